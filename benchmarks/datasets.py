@@ -1,0 +1,51 @@
+"""The public matrices, and the protocol for hiding cells and scoring fills."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from geneimpute.arrays import Doubles, Mask
+
+SHARED = Path(os.environ.get("GENEIMPUTE_SHARED", Path(__file__).parents[2] / "shared"))
+TEN_SETS = (
+    *("spellman", "gasch", "derisi", "infection", "ronen"),
+    *("ogawa", "yoshi", "colon", "srbct", "methyl_christensen"),
+)
+LOGGED_BY_PROTOCOL = ("colon", "derisi", "srbct")
+
+
+def load_frame(name: str) -> pd.DataFrame:
+    return pd.read_csv(SHARED / "data" / f"{name}.tsv.gz", sep="\t", index_col=0).astype(float)
+
+
+def load_labels(name: str) -> pd.Series:
+    return pd.read_csv(SHARED / "data" / f"{name}.labels.tsv", sep="\t", index_col=0).iloc[:, 0]
+
+
+def load(name: str) -> Doubles:
+    """A matrix as the protocol prepares it: on a log scale, no gene more than half missing."""
+    values = load_frame(name).to_numpy()
+    if name in LOGGED_BY_PROTOCOL:
+        values = np.log2(values)
+    return np.ascontiguousarray(values[np.isnan(values).mean(axis=1) <= 0.5])
+
+
+def hide(truth: Doubles, rate: float = 0.1, seed: int = 0) -> tuple[Doubles, Mask]:
+    """The matrix with a random share of its observed cells hidden, and those cells."""
+    hidden = (np.random.default_rng(seed).random(truth.shape) < rate) & ~np.isnan(truth)
+    return np.where(hidden, np.nan, truth), hidden
+
+
+def nrmse(filled: Doubles, truth: Doubles, hidden: Mask) -> float:
+    return float(np.sqrt(np.mean((filled[hidden] - truth[hidden]) ** 2)) / truth[hidden].std())
+
+
+def synthetic(genes: int, samples: int, missing: float = 0.1, seed: int = 0) -> Doubles:
+    """Five factors plus noise, with gaps at random and no tied distances."""
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(genes, 5)) @ rng.normal(size=(5, samples))
+    values += 0.5 * rng.normal(size=values.shape)
+    values[rng.random(values.shape) < missing] = np.nan
+    return values

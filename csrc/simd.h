@@ -1,0 +1,134 @@
+/* Vector types and primitives: the only file that knows the instruction set.
+ *
+ * vf holds VF floats and vd holds VD doubles. Arithmetic uses the compiler's vector operators,
+ * and a * b + c is fused where the hardware can. No pointer needs alignment.
+ */
+#ifndef GI_SIMD_H
+#define GI_SIMD_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+#if defined(__AVX512F__)
+#define GI_VECTOR_BYTES 64
+#define GI_X86(op) _mm512_##op
+#elif defined(__AVX2__)
+#define GI_VECTOR_BYTES 32
+#define GI_X86(op) _mm256_##op
+#else
+#define GI_VECTOR_BYTES 16
+#if defined(__x86_64__)
+#define GI_X86(op) _mm_##op
+#endif
+#endif
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+#define GI_REGISTERS 32
+#else
+#define GI_REGISTERS 16
+#endif
+
+#define GI_INLINE static inline __attribute__((always_inline))
+#define GI_UNROLL _Pragma("GCC unroll 32")
+#define GI_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define GI_MAX(a, b) ((a) > (b) ? (a) : (b))
+
+enum { VF = GI_VECTOR_BYTES / 4, VD = GI_VECTOR_BYTES / 8 };
+typedef float vf __attribute__((vector_size(GI_VECTOR_BYTES)));
+typedef double vd __attribute__((vector_size(GI_VECTOR_BYTES)));
+/* What comparing two vf, or two vd, gives: -1 where true, 0 elsewhere. */
+typedef int32_t vf_mask __attribute__((vector_size(GI_VECTOR_BYTES)));
+typedef int64_t vd_mask __attribute__((vector_size(GI_VECTOR_BYTES)));
+
+#define GI_COMMON_PRIMITIVES(V, T, LANES)                                                  \
+    GI_INLINE V V##_load(const T *from) { V v; memcpy(&v, from, sizeof v); return v; }     \
+    GI_INLINE void V##_store(T *to, V v) { memcpy(to, &v, sizeof v); }                     \
+    GI_INLINE V V##_splat(T x) { return x - (V){0}; }                                      \
+    GI_INLINE V V##_select(V##_mask where, V yes, V no)                                    \
+    {                                                                                      \
+        return (V)((where & (V##_mask)yes) | (~where & (V##_mask)no));                     \
+    }                                                                                      \
+    GI_INLINE V V##_nan_to_zero(V v) { return (V)((V##_mask)(v == v) & (V##_mask)v); }
+GI_COMMON_PRIMITIVES(vf, float, VF)
+GI_COMMON_PRIMITIVES(vd, double, VD)
+
+/* max and min give b where either argument is NaN. */
+#if defined(__x86_64__)
+#define GI_ARITHMETIC_PRIMITIVES(V, LANES, X)                                \
+    GI_INLINE V V##_max(V a, V b) { return GI_X86(max_##X)(a, b); }          \
+    GI_INLINE V V##_min(V a, V b) { return GI_X86(min_##X)(a, b); }          \
+    GI_INLINE V V##_sqrt(V a) { return GI_X86(sqrt_##X)(a); }
+#else
+#define GI_ARITHMETIC_PRIMITIVES(V, LANES, X)                                \
+    GI_INLINE V V##_max(V a, V b) { return V##_select(a > b, a, b); }        \
+    GI_INLINE V V##_min(V a, V b) { return V##_select(a < b, a, b); }        \
+    GI_INLINE V V##_sqrt(V a)                                                \
+    {                                                                        \
+        for (int i = 0; i < LANES; i++) a[i] = __builtin_sqrt(a[i]);         \
+        return a;                                                            \
+    }
+#endif
+GI_ARITHMETIC_PRIMITIVES(vf, VF, ps)
+GI_ARITHMETIC_PRIMITIVES(vd, VD, pd)
+
+/* below(a, b): bit i is set where a[i] < b[i].
+ * load_first, store_first: the first `count` lanes only, 0 <= count <= LANES; the rest load as 0.
+ * sum: the total of the lanes. */
+#if defined(__AVX512F__)
+#define GI_LANE_PRIMITIVES(V, T, LANES, X)                                                       \
+    GI_INLINE unsigned V##_below(V a, V b) { return _mm512_cmp_##X##_mask(a, b, _CMP_LT_OQ); }   \
+    GI_INLINE V V##_load_first(const T *from, int count)                                         \
+    {                                                                                            \
+        return _mm512_maskz_loadu_##X((1u << count) - 1, from);                                  \
+    }                                                                                            \
+    GI_INLINE void V##_store_first(T *to, V v, int count)                                        \
+    {                                                                                            \
+        _mm512_mask_storeu_##X(to, (1u << count) - 1, v);                                        \
+    }                                                                                            \
+    GI_INLINE T V##_sum(V v) { return _mm512_reduce_add_##X(v); }
+#else
+#if defined(__x86_64__)
+#define GI_BELOW(V, LANES, X) return GI_X86(movemask_##X)((V)(a < b));
+#else
+#define GI_BELOW(V, LANES, X)                                               \
+    unsigned bits = 0;                                                      \
+    for (int i = 0; i < LANES; i++) bits |= (unsigned)(a[i] < b[i]) << i;   \
+    return bits;
+#endif
+#if defined(__AVX2__)
+GI_INLINE __m256i gi_first_bytes(int bytes)
+{
+    return (__m256i)((vf_mask){0, 4, 8, 12, 16, 20, 24, 28} < bytes);
+}
+#define GI_LOAD_FIRST(V, T, LANES, X) \
+    return _mm256_maskload_##X(from, gi_first_bytes(count * (int)sizeof(T)));
+#else
+#define GI_LOAD_FIRST(V, T, LANES, X)                                       \
+    V v = {0};                                                              \
+    GI_UNROLL for (int i = 0; i < LANES; i++) if (i < count) v[i] = from[i]; \
+    return v;
+#endif
+#define GI_LANE_PRIMITIVES(V, T, LANES, X)                                                     \
+    GI_INLINE unsigned V##_below(V a, V b) { GI_BELOW(V, LANES, X) }                           \
+    GI_INLINE V V##_load_first(const T *from, int count) { GI_LOAD_FIRST(V, T, LANES, X) }     \
+    GI_INLINE void V##_store_first(T *to, V v, int count)                                      \
+    {                                                                                          \
+        if (count == LANES) V##_store(to, v);                                                  \
+        else GI_UNROLL for (int i = 0; i < LANES - 1; i++) if (i < count) to[i] = v[i];        \
+    }                                                                                          \
+    GI_INLINE T V##_sum(V v)                                                                   \
+    {                                                                                          \
+        GI_UNROLL for (int half = LANES / 2; half; half /= 2)                                  \
+            GI_UNROLL for (int i = 0; i < half; i++) v[i] += v[i + half];                      \
+        return v[0];                                                                           \
+    }
+#endif
+GI_LANE_PRIMITIVES(vf, float, VF, ps)
+GI_LANE_PRIMITIVES(vd, double, VD, pd)
+
+#endif

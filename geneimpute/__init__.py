@@ -1,0 +1,42 @@
+"""Impute and analyse incomplete gene-expression matrices. Genes are rows; NaN is missing."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ._version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from .errors import ConvergenceWarning as ConvergenceWarning
+    from .errors import FallbackWarning as FallbackWarning
+    from .errors import InputError as InputError
+    from .imputation.api import impute as impute
+    from .imputation.report import Report as Report
+    from .isa import instruction_set as instruction_set
+    from .isa import instruction_sets as instruction_sets
+    from .isa import use_instruction_set as use_instruction_set
+    from .threads import thread_count as thread_count
+
+# Names load on first use, so that importing the package and `--help` stay quick.
+_MODULES = {
+    "ConvergenceWarning": "errors",
+    "FallbackWarning": "errors",
+    "InputError": "errors",
+    "Report": "imputation.report",
+    "impute": "imputation.api",
+    "instruction_set": "isa",
+    "instruction_sets": "isa",
+    "thread_count": "threads",
+    "use_instruction_set": "isa",
+}
+__all__ = sorted(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f".{_MODULES[name]}", __name__), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,23 @@
+"""Array types, and allocation for the kernels."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Doubles = NDArray[np.float64]
+Singles = NDArray[np.float32]
+Floats = NDArray[np.floating[Any]]
+Mask = NDArray[np.bool_]
+Indexes = NDArray[np.intp]
+
+CACHE_LINE = 64
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """An uninitialised array that starts on a cache line, so that no vector load spans two."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + CACHE_LINE, np.uint8)
+    start = -raw.__array_interface__["data"][0] % CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)

@@ -1,0 +1,50 @@
+"""The errors and warnings that users meet."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """The data, a file or an option is wrong. The message names the cause and the place."""
+
+
+class OptionError(InputError):
+    """An option is wrong. `option` lets the command speak of its flag instead."""
+
+    def __init__(self, option: str, problem: str) -> None:
+        super().__init__(option, problem)
+        self.option = option
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{self.option} {self.problem}"
+
+
+class MissingExtraError(ImportError):
+    """An optional dependency is not installed."""
+
+
+class FallbackWarning(UserWarning):
+    """Some cells could not be filled by the chosen method, and got a simpler estimate."""
+
+
+class ConvergenceWarning(UserWarning):
+    """An iteration limit was reached. The message names `max_iter`."""
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or name the extra that installs it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"this needs {module}, from geneimpute's '{extra}' extra: "
+            f'run pip install ".[{extra}]" in the geneimpute folder'
+        ) from error
+
+
+def some_of(names: Sequence[str], most: int = 5) -> str:
+    """The first few names, and a count of the rest."""
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest} more" if rest > 0 else "")

@@ -1,0 +1,120 @@
+"""Turn what users pass into a labelled float matrix, and results back into their kind of object."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .arrays import Floats
+from .errors import InputError
+
+
+def _unchanged(values: Floats) -> Floats:
+    return values
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Genes x samples, float32 or float64, C-contiguous, with NaN for gaps and no infinity.
+
+    `values` may be the user's own memory: never write to it. `wrap` turns an array of the same
+    shape into the kind of object that the user gave.
+    """
+
+    values: Floats
+    genes: Sequence[Any] | None = None
+    samples: Sequence[Any] | None = None
+    wrap: Callable[[Floats], Any] = _unchanged
+
+    def gene(self, row: int) -> str:
+        return f"row {row}" if self.genes is None else f"'{self.genes[row]}'"
+
+    def sample(self, column: int) -> str:
+        return f"column {column}" if self.samples is None else f"'{self.samples[column]}'"
+
+    def cell(self, row: int, column: int) -> str:
+        gene = "" if self.genes is None else "gene "
+        sample = "" if self.samples is None else "sample "
+        return f"{gene}{self.gene(row)}, {sample}{self.sample(column)}"
+
+
+def as_matrix(data: Any) -> Matrix:
+    """Accept an array of any layout, nested lists, a DataFrame or a Matrix."""
+    pandas = sys.modules.get("pandas")
+    if isinstance(data, Matrix):
+        matrix = data
+    elif pandas is not None and isinstance(data, pandas.DataFrame):
+        matrix = _from_frame(data)
+    else:
+        matrix = Matrix(_from_array(data))
+    if matrix.values.size == 0:
+        genes, samples = matrix.values.shape
+        raise InputError(f"the matrix is empty: {genes} genes x {samples} samples")
+    infinite = np.isinf(matrix.values)
+    if infinite.any():
+        row, column = divmod(int(infinite.argmax()), infinite.shape[1])
+        raise InputError(
+            f"{matrix.cell(row, column)} is {matrix.values[row, column]}: replace infinite "
+            "values (often the log of zero) with a number, or mark them as missing"
+        )
+    return matrix
+
+
+def _from_frame(frame: Any) -> Matrix:
+    import pandas as pd
+
+    dtypes = set(frame.dtypes)
+    if all(dtype.kind in "fiub" for dtype in dtypes):
+        single = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in dtypes)
+        cells = frame.to_numpy(np.float32 if single else np.float64, na_value=np.nan)
+    else:
+        cells = frame.to_numpy(object, na_value=np.nan)
+    return Matrix(
+        _as_floats(cells, frame.index, frame.columns),
+        frame.index,
+        frame.columns,
+        lambda values: pd.DataFrame(values, frame.index, frame.columns, copy=False),
+    )
+
+
+def _from_array(data: Any) -> Floats:
+    if hasattr(data, "toarray"):
+        data = data.toarray()
+    try:
+        cells = np.asarray(data)
+    except ValueError as error:
+        raise InputError("the rows of the matrix differ in length") from error
+    if cells.ndim != 2:
+        raise InputError(
+            f"expected a matrix of genes x samples, not a {cells.ndim}-dimensional "
+            f"{type(data).__name__}"
+            + (": read a file with geneimpute.read" if cells.ndim == 0 else "")
+        )
+    if isinstance(data, np.ma.MaskedArray):
+        cells = np.where(np.ma.getmaskarray(data), np.nan, cells)
+    return _as_floats(cells, None, None)
+
+
+def _as_floats(cells: Any, genes: Sequence[Any] | None, samples: Sequence[Any] | None) -> Floats:
+    if cells.dtype.kind in "cmMV":
+        raise InputError(f"the matrix holds {cells.dtype} values, not real numbers")
+    single = cells.dtype.kind == "f" and cells.dtype.itemsize <= 4
+    try:
+        return np.require(cells, np.float32 if single else np.float64, ["C", "A", "E"])
+    except (TypeError, ValueError, OverflowError):
+        _reject_text(Matrix(cells, genes, samples))
+
+
+def _reject_text(matrix: Matrix) -> NoReturn:
+    for row, cells in enumerate(matrix.values.tolist()):
+        for column, cell in enumerate(cells):
+            try:
+                np.float64(cell).item()
+            except (TypeError, ValueError, OverflowError):
+                raise InputError(
+                    f"{matrix.cell(row, column)} holds {cell!r}, which is not a number: "
+                    "drop text columns or move them to the index, and mark gaps as NaN"
+                ) from None
+    raise InputError("the matrix holds values that are not numbers")

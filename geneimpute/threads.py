@@ -1,0 +1,119 @@
+"""Decide the thread count, and keep BLAS and forks from interfering with it."""
+
+import math
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ._kernels import cpu
+from .options import Option
+
+THREADS = Option("threads", int, optional=True, minimum=1, maximum=1024)
+
+
+def thread_count(threads: int | None = None) -> int:
+    """The number of threads that a call will use.
+
+    An explicit count wins. Otherwise it is OpenMP's (which follows OMP_NUM_THREADS), capped by
+    CPU affinity, the cgroup quota and SLURM_CPUS_PER_TASK. A build without OpenMP uses one.
+    """
+    threads = THREADS.check(threads)
+    if not cpu.has_openmp():
+        return 1
+    if threads is not None:
+        return threads
+    limits = [cpu.openmp_threads(), _cgroup_quota()]
+    if hasattr(os, "sched_getaffinity"):
+        limits.append(len(os.sched_getaffinity(0)))
+    for name in ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK"):
+        count = os.environ.get(name, "").split(",")[0].strip()
+        if count.isdecimal():
+            limits.append(int(count))
+    return min(limit for limit in limits if limit)
+
+
+@cache
+def _cgroup_quota(
+    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
+) -> int | None:
+    """The tightest CPU quota, in whole cores, on this process's cgroups and their ancestors."""
+    quotas = []
+    for line in _words(membership):
+        controllers, _, group = line.partition(":")[2].partition(":")
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        relative = Path(group.lstrip("/"))
+        for ancestor in (relative, *relative.parents):
+            folder = root / controllers / ancestor
+            quota = _words(folder / "cpu.max") or (
+                _words(folder / "cpu.cfs_quota_us") + _words(folder / "cpu.cfs_period_us")
+            )
+            if len(quota) == 2 and quota[0].isdecimal():
+                quotas.append(math.ceil(int(quota[0]) / int(quota[1])))
+    return min(quotas, default=None)
+
+
+def _words(path: Path) -> list[str]:
+    try:
+        return path.read_text().split()
+    except OSError:
+        return []
+
+
+@cache
+def _blas_libraries(scipy_is_loaded: bool) -> list[Any]:
+    """Finding them takes milliseconds, so it is redone only when SciPy adds its own."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+class _BlasHold:
+    """Counts the calls under way, so that the last to end restores BLAS's own setting."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.calls = 0
+        self.original: dict[str, tuple[Any, int]] = {}
+
+    def take(self) -> None:
+        with self.lock:
+            self.calls += 1
+            for library in _blas_libraries("scipy.linalg" in sys.modules):
+                if library.filepath not in self.original and library.num_threads != 1:
+                    self.original[library.filepath] = library, library.num_threads
+                    library.set_num_threads(1)
+
+    def release(self) -> None:
+        with self.lock:
+            self.calls -= 1
+            while self.calls == 0 and self.original:
+                library, count = self.original.popitem()[1]
+                library.set_num_threads(count)
+
+
+_blas_hold = _BlasHold()
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Hold BLAS to one thread: its rounding varies with its thread count, and ours must not."""
+    _blas_hold.take()
+    try:
+        yield
+    finally:
+        _blas_hold.release()
+
+
+def _renew_lock() -> None:
+    _blas_hold.lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    # libgomp hangs in a child whose parent still owned a pool of threads.
+    os.register_at_fork(before=cpu.release_threads, after_in_child=_renew_lock)
