@@ -1,0 +1,134 @@
+"""The `impute` function."""
+
+import platform
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import scipy
+
+from .._version import __version__
+from ..arrays import Indexes
+from ..errors import ConvergenceWarning, FallbackWarning, OptionError, some_of
+from ..isa import instruction_set
+from ..matrix import Matrix, as_matrix
+from ..options import Option, checked_options
+from ..runtime import Progress, running
+from .method import Fill, Method, Problem
+from .report import Report
+from .rules import complete
+from .table import DEFAULT_METHOD, method_named
+
+
+def impute(
+    X: Any,
+    method: str = DEFAULT_METHOD,
+    *,
+    groups: Sequence[Any] | None = None,
+    clip: bool = True,
+    threads: int | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+    return_report: bool = False,
+    **options: Any,
+) -> Any:
+    """Fill the gaps of a genes x samples matrix.
+
+    Returns a new object of the kind given, with its labels; float32 stays float32, and observed
+    values come back bit for bit. The result is the same at any thread count.
+
+    X: an array or a data frame, with NaN for gaps.
+    method: a name from docs/imputation.md, which also lists each method's `options`.
+    groups: one label per sample. Methods for censored data use them.
+    clip: keep non-negative data non-negative, and data within [0, 1] within it.
+    threads: by default, as many as `thread_count()` finds.
+    progress: called with (stage, done, total) as the work advances.
+    return_report: return `(filled, Report)`.
+    """
+    chosen = method_named(method)
+    settings = checked_options(chosen.options, options, f"method '{chosen.name}'")
+    clip = Option("clip", bool).check(clip)
+    matrix = as_matrix(X)
+    with running(threads, seed, progress) as run:
+        values = matrix.values.astype(np.float64, copy=False)
+        problem = Problem(values, run, _group_numbers(groups, matrix))
+        fill = complete(chosen, problem, settings, clip)
+
+    cautions = _cautions(chosen, matrix, problem, fill)
+    for caution in cautions:
+        warnings.warn(caution, stacklevel=2)
+    filled = matrix.wrap(fill.values.astype(matrix.values.dtype, copy=False))
+    if not return_report:
+        return filled
+    return filled, Report(
+        method=chosen.name,
+        parameters=asdict(settings) | fill.chosen,
+        filled=np.isnan(values),
+        fallback=np.zeros(values.shape, bool) if fill.fallback is None else fill.fallback,
+        converged=fill.converged,
+        iterations=fill.iterations,
+        details=fill.details,
+        per_cell=fill.per_cell,
+        warnings=tuple(map(str, cautions)),
+        seed=run.seed,
+        threads=run.threads,
+        instruction_set=instruction_set(),
+        versions={
+            "geneimpute": __version__,
+            "numpy": np.__version__,
+            "scipy": scipy.__version__,
+            "python": platform.python_version(),
+        },
+    )
+
+
+def _group_numbers(groups: Any, matrix: Matrix) -> Indexes | None:
+    """A Series or a mapping is matched by sample name; any other sequence by position."""
+    if groups is None:
+        return None
+    if hasattr(groups, "keys") and matrix.samples is not None:
+        unknown = [f"'{name}'" for name in matrix.samples if name not in groups]
+        if unknown:
+            raise OptionError("groups", f"has no label for sample {some_of(unknown)}")
+        groups = [groups[name] for name in matrix.samples]
+    labels = [str(label) for label in groups]
+    samples = matrix.values.shape[1]
+    if len(labels) != samples:
+        raise OptionError("groups", f"has {len(labels)} labels for {samples} samples")
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def _cautions(method: Method[Any], matrix: Matrix, problem: Problem, fill: Fill) -> list[Warning]:
+    found = problem.survey
+    cautions: list[Warning] = []
+    for axis, other, counts, name in (
+        ("gene", "sample", found.gene_counts, matrix.gene),
+        ("sample", "gene", found.sample_counts, matrix.sample),
+    ):
+        if empty := [name(int(index)) for index in np.flatnonzero(counts == 0)]:
+            source = f"{other} means" if method.constant is None else f"{method.constant:g}"
+            cautions.append(
+                FallbackWarning(
+                    f"{len(empty)} {axis}(s) with no observed value, filled with {source}: "
+                    + some_of(empty)
+                )
+            )
+    if fill.fallback is not None:
+        others = fill.fallback & (found.gene_counts > 0)[:, None] & (found.sample_counts > 0)
+        if others.any():
+            first = matrix.cell(*divmod(int(others.argmax()), others.shape[1]))
+            cautions.append(
+                FallbackWarning(
+                    f"{method.name} could not fill {others.sum()} cell(s), the first at {first}; "
+                    "they got a simpler estimate"
+                )
+            )
+    if not fill.converged:
+        cautions.append(
+            ConvergenceWarning(
+                f"{method.name} did not converge in {fill.iterations} iterations: raise max_iter"
+            )
+        )
+    return cautions

@@ -1,0 +1,61 @@
+"""What an imputation method is given, and what it gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Generic
+
+from ..arrays import Doubles, Indexes, Mask
+from ..options import Options
+from ..runtime import Runtime
+from ..survey import Survey, survey
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A matrix to fill: genes x samples, C-contiguous float64, NaN for gaps, never written to.
+
+    Every gene and sample has an observed value, and there is a gap, so both sides are at least 2.
+    `groups` numbers each sample's group from 0, if the user gave groups.
+    """
+
+    values: Doubles
+    run: Runtime
+    groups: Indexes | None = None
+
+    @cached_property
+    def survey(self) -> Survey:
+        return survey(self.values, self.run)
+
+
+@dataclass(frozen=True)
+class Fill:
+    """A method's answer.
+
+    values: a new C-contiguous matrix. Only its gaps are read; one left NaN gets its sample's mean
+        and counts as a fallback.
+    chosen: the options that were None and were chosen from the data. Passing them back skips
+        the tuning.
+    fallback: cells that the method itself filled by a simpler rule.
+    details: further facts for the report, as JSON would hold them.
+    per_cell: further arrays for the report, shaped like `values`.
+    """
+
+    values: Doubles
+    chosen: dict[str, Any] = field(default_factory=dict)
+    fallback: Mask | None = None
+    converged: bool = True
+    iterations: int | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+    per_cell: dict[str, Doubles] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Method(Generic[Options]):
+    """`options` is a dataclass of `option` fields. `constant`, if set, is the fill of every gap."""
+
+    name: str
+    summary: str
+    options: type[Options]
+    fill: Callable[[Problem, Options], Fill]
+    constant: float | None = None

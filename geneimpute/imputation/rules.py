@@ -1,0 +1,65 @@
+"""Run a method under the rules that all share: empty genes and samples, fallbacks and range."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._kernels import cells
+from ..errors import InputError
+from .method import Fill, Method, Problem
+
+# Beyond these, squares and their sums leave the range of float64.
+LARGEST_VALUE = 1e100
+SMALLEST_SCALE = 1e-100
+
+
+def complete(method: Method[Any], problem: Problem, options: Any, clip: bool = True) -> Fill:
+    """Fill any matrix that has an observed value. The result has no gap and keeps the rest."""
+    values, run, found = problem.values, problem.run, problem.survey
+    if not found.gene_counts.any():
+        raise InputError("every value is missing, so there is nothing to fill from")
+    magnitude = max(-found.lowest, found.highest)
+    if magnitude > LARGEST_VALUE or 0 < magnitude < SMALLEST_SCALE:
+        raise InputError(
+            f"the largest value has magnitude {magnitude:.3g}: rescale the matrix so that it "
+            f"lies between {SMALLEST_SCALE:g} and {LARGEST_VALUE:g}"
+        )
+    fill = _fill_observed_part(method, problem, options)
+    bounds = found.evident_range() if clip else (-np.inf, np.inf)
+    if not cells.finish(values, fill.values, *bounds, run.threads, run.isa):
+        return fill
+
+    unfilled = np.isnan(fill.values)
+    rows, columns = np.nonzero(unfilled)
+    means = np.where(
+        found.sample_counts[columns] > 0, found.sample_means[columns], found.gene_means[rows]
+    )
+    fill.values[rows, columns] = means if method.constant is None else method.constant
+    return replace(fill, fallback=unfilled if fill.fallback is None else unfilled | fill.fallback)
+
+
+def _fill_observed_part(method: Method[Any], problem: Problem, options: Any) -> Fill:
+    """Run the method without the empty genes and samples, and leave those NaN."""
+    values, found = problem.values, problem.survey
+    genes, samples = np.flatnonzero(found.gene_counts), np.flatnonzero(found.sample_counts)
+    if found.sample_counts.sum() == genes.size * samples.size:
+        return Fill(values.copy())
+    if (genes.size, samples.size) == values.shape:
+        return method.fill(problem, options)
+
+    part: Any = genes if samples.size == values.shape[1] else np.ix_(genes, samples)
+
+    def expand(array: Any, elsewhere: Any) -> Any:
+        whole = np.full(values.shape, elsewhere)
+        whole[part] = array
+        return whole
+
+    groups = None if problem.groups is None else problem.groups[samples]
+    fill = method.fill(Problem(values[part], problem.run, groups), options)
+    return replace(
+        fill,
+        values=expand(fill.values, np.nan),
+        fallback=None if fill.fallback is None else expand(fill.fallback, False),
+        per_cell={name: expand(array, np.nan) for name, array in fill.per_cell.items()},
+    )
