@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from .errors import InputError as InputError
     from .imputation.api import impute as impute
     from .imputation.report import Report as Report
+    from .io.reading import read as read
+    from .io.writing import write as write
     from .isa import instruction_set as instruction_set
     from .isa import instruction_sets as instruction_sets
     from .isa import use_instruction_set as use_instruction_set
@@ -25,8 +27,10 @@ _MODULES = {
     "impute": "imputation.api",
     "instruction_set": "isa",
     "instruction_sets": "isa",
+    "read": "io.reading",
     "thread_count": "threads",
     "use_instruction_set": "isa",
+    "write": "io.writing",
 }
 __all__ = sorted(_MODULES)
 

@@ -1,0 +1,50 @@
+"""The `geneimpute` command. Each subcommand is a module here that defines `command`.
+
+They share `inputs` (reading a matrix), `paths` (files in and out), `flags` (options, threads and
+seed) and `console` (progress, warnings, errors and signals).
+"""
+
+from importlib import import_module
+
+import click
+
+from .._version import __version__
+from .console import reporting
+
+# A module loads only when its subcommand runs, so that `--help` needs no NumPy.
+SUBCOMMANDS = {
+    "impute": "Fill the gaps of a matrix.",
+}
+
+
+class _Subcommands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(SUBCOMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in SUBCOMMANDS:
+            return None
+        return import_module(f".{cmd_name}", __name__).command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(SUBCOMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> None:
+        with reporting(lambda: self.get_command(ctx, ctx.invoked_subcommand or "")):
+            super().invoke(ctx)
+
+
+@click.group(
+    "geneimpute",
+    cls=_Subcommands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="geneimpute")
+def main() -> None:
+    """Impute and analyse incomplete gene-expression matrices. Genes are rows.
+
+    \b
+    Example:
+      geneimpute impute expression.tsv -o filled.tsv
+    """

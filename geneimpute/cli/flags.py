@@ -1,0 +1,98 @@
+"""Flags that derive from option declarations, and those that every computation takes."""
+
+from collections.abc import Callable, Collection, Mapping
+from functools import wraps
+from typing import Any
+
+import click
+
+from ..options import Option, declared_options
+from ..runtime import SEED
+from ..threads import THREADS
+
+Callback = Callable[..., Any]
+
+
+def _checked_by(option: Option) -> Callback:
+    return lambda ctx, param, value: option.check(value)
+
+
+threads_flag = click.option(
+    "--threads",
+    type=int,
+    metavar="N",
+    callback=_checked_by(THREADS),
+    help="Threads to use; the result is the same for any.  [default: all that are allowed]",
+)
+seed_flag = click.option(
+    "--seed",
+    type=int,
+    metavar="N",
+    default=SEED.default,
+    show_default=True,
+    callback=_checked_by(SEED),
+    help="Seed of every random choice.",
+)
+
+
+def option_flags(
+    declarations: type | Mapping[str, type], into: str = "options", skip: Collection[str] = ()
+) -> Callable[[Callback], Callback]:
+    """Add a flag for each field of an options dataclass, or of several, keyed by method name.
+
+    The command gets one argument, `into`: a dict of the options that the user gave. Methods may
+    share a name. Values are left for the library to check, against the method that was chosen.
+    """
+    owners = declarations if isinstance(declarations, Mapping) else {"": declarations}
+    by_name: dict[str, dict[str, Option]] = {}
+    for owner, declaration in owners.items():
+        for name, option in declared_options(declaration).items():
+            if name not in skip:
+                by_name.setdefault(name, {})[owner] = option
+
+    def decorate(callback: Callback) -> Callback:
+        @wraps(callback)
+        def gather(**arguments: Any) -> Any:
+            values = {name: arguments.pop(name) for name in by_name}
+            given = {name: value for name, value in values.items() if value is not None}
+            return callback(**arguments, **{into: given})
+
+        for name, options in reversed(by_name.items()):
+            _flag(name, options)(gather)
+        return gather
+
+    return decorate
+
+
+def _flag(name: str, options: Mapping[str, Option]) -> Callable[[Callback], Callback]:
+    flag = name.rstrip("_").replace("_", "-")
+    kinds = {option.kind for option in options.values()}
+    if kinds == {bool}:
+        return click.option(f"--{flag}/--no-{flag}", name, default=None, help=_help(options))
+    choices = dict.fromkeys(choice for option in options.values() for choice in option.choices)
+    metavar = "|".join(choices) or ("TEXT" if str in kinds else "X" if float in kinds else "N")
+    kind = kinds.pop() if len(kinds) == 1 else _number_or_text
+    return click.option(f"--{flag}", name, type=kind, metavar=metavar, help=_help(options))
+
+
+def _number_or_text(text: str) -> int | float | str:
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return text
+
+
+def _help(options: Mapping[str, Option]) -> str:
+    """One sentence for each distinct meaning and default, after the methods that have it."""
+    owners: dict[str, list[str]] = {}
+    for owner, option in options.items():
+        default = option.default
+        if isinstance(default, bool):
+            default = "on" if default else "off"
+        text = option.help if default is None else f"{option.help} [default: {default}]"
+        owners.setdefault(text, []).append(owner)
+    return " ".join(
+        f"({', '.join(names)}) {text}" if any(names) else text for text, names in owners.items()
+    )

@@ -1,0 +1,41 @@
+"""The matrix that a subcommand reads: its argument, and the flags that say how to read it."""
+
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+
+import click
+
+from ..io.labels import read_labels
+from ..io.reading import ReadOptions, read_table
+from ..io.table import Table
+from .flags import Callback, option_flags
+from .paths import INPUT
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str
+    options: dict[str, Any]
+
+    def read(self, threads: int | None = None, path: str | None = None) -> Table:
+        """The matrix, which any function of the library takes. `path` reads another one alike."""
+        return read_table(path or self.path, threads=threads, **self.options)
+
+
+def labels_for(table: Table, path: str) -> list[str]:
+    """One label for each of the table's samples, from a label file or a CLS file."""
+    return read_labels(path, table.samples)
+
+
+reading_flags = option_flags(ReadOptions, into="reading")
+
+
+def matrix_input(callback: Callback) -> Callback:
+    """Add the argument INPUT and the reading flags. The command gets them as `source`."""
+
+    @wraps(callback)
+    def gather(input_path: str, reading: dict[str, Any], **arguments: Any) -> Any:
+        return callback(source=Source(input_path, reading), **arguments)
+
+    return click.argument("input_path", metavar="INPUT", type=INPUT)(reading_flags(gather))

@@ -1,0 +1,5 @@
+"""scikit-learn estimators. Samples are rows here, as that ecosystem has them."""
+
+from ..errors import require
+
+require("sklearn", "sklearn")
