@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .errors import ConvergenceWarning as ConvergenceWarning
     from .errors import FallbackWarning as FallbackWarning
     from .errors import InputError as InputError
+    from .evaluation.api import compare as compare
     from .imputation.api import impute as impute
     from .imputation.report import Report as Report
     from .io.reading import read as read
@@ -24,6 +25,7 @@ _MODULES = {
     "FallbackWarning": "errors",
     "InputError": "errors",
     "Report": "imputation.report",
+    "compare": "evaluation.api",
     "impute": "imputation.api",
     "instruction_set": "isa",
     "instruction_sets": "isa",

@@ -1,23 +1,20 @@
 """The `impute` function."""
 
-import platform
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import scipy
 
-from .._version import __version__
 from ..arrays import Indexes
 from ..errors import ConvergenceWarning, FallbackWarning, OptionError, some_of
 from ..isa import instruction_set
 from ..matrix import Matrix, as_matrix
-from ..options import Option, checked_options
+from ..options import Option
 from ..runtime import Progress, running
 from .method import Fill, Method, Problem
-from .report import Report
+from .report import Report, versions
 from .rules import complete
 from .table import DEFAULT_METHOD, method_named
 
@@ -48,12 +45,12 @@ def impute(
     return_report: return `(filled, Report)`.
     """
     chosen = method_named(method)
-    settings = checked_options(chosen.options, options, f"method '{chosen.name}'")
+    settings = chosen.settings(options)
     clip = Option("clip", bool).check(clip)
     matrix = as_matrix(X)
     with running(threads, seed, progress) as run:
         values = matrix.values.astype(np.float64, copy=False)
-        problem = Problem(values, run, _group_numbers(groups, matrix))
+        problem = Problem(values, run, group_numbers(groups, matrix))
         fill = complete(chosen, problem, settings, clip)
 
     cautions = _cautions(chosen, matrix, problem, fill)
@@ -75,16 +72,11 @@ def impute(
         seed=run.seed,
         threads=run.threads,
         instruction_set=instruction_set(),
-        versions={
-            "geneimpute": __version__,
-            "numpy": np.__version__,
-            "scipy": scipy.__version__,
-            "python": platform.python_version(),
-        },
+        versions=versions(),
     )
 
 
-def _group_numbers(groups: Any, matrix: Matrix) -> Indexes | None:
+def group_numbers(groups: Any, matrix: Matrix) -> Indexes | None:
     """A Series or a mapping is matched by sample name; any other sequence by position."""
     if groups is None:
         return None

@@ -1,12 +1,12 @@
 """What an imputation method is given, and what it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic
 
 from ..arrays import Doubles, Indexes, Mask
-from ..options import Options
+from ..options import Options, checked_options
 from ..runtime import Runtime
 from ..survey import Survey, survey
 
@@ -59,3 +59,7 @@ class Method(Generic[Options]):
     options: type[Options]
     fill: Callable[[Problem, Options], Fill]
     constant: float | None = None
+
+    def settings(self, given: Mapping[str, Any]) -> Options:
+        """What the user gave, validated, and the defaults of the rest."""
+        return checked_options(self.options, given, f"method '{self.name}'")

@@ -1,9 +1,24 @@
 """What an imputation did."""
 
+import platform
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import scipy
+
+from .._version import __version__
 from ..arrays import Doubles, Mask
+
+
+def versions() -> dict[str, str]:
+    """Of everything that could change a result."""
+    return {
+        "geneimpute": __version__,
+        "numpy": np.__version__,
+        "scipy": scipy.__version__,
+        "python": platform.python_version(),
+    }
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,0 +1,1 @@
+"""Score imputation methods on observed cells that were hidden from them."""

@@ -1,0 +1,129 @@
+"""The `compare` function."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import closing
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Doubles, Indexes
+from ..errors import InputError, OptionError
+from ..holdout import HIDERS, count_at_rate
+from ..imputation.api import group_numbers
+from ..imputation.report import versions
+from ..jobs import outcomes
+from ..matrix import Matrix, as_matrix
+from ..options import Option
+from ..runtime import Progress, Runtime, running
+from ..survey import Survey, survey
+from .candidates import Candidate, MethodChoice, as_list, candidates
+from .ranking import Setting, ranked_table
+from .trial import Conditions, Score, run_trial
+
+RATE = Option("rates", float, above=0, below=1)
+HIDE = Option("hide", str, choices=tuple(HIDERS))
+REPEATS = Option("repeats", int, minimum=1, maximum=10_000)
+LOG = Option("log", bool)
+
+
+def compare(
+    X: Any,
+    methods: MethodChoice | Iterable[MethodChoice] | None = None,
+    rates: float | Iterable[float] = (0.05, 0.2),
+    *,
+    hide: str | Iterable[str] = "random",
+    repeats: int = 3,
+    sweep: Mapping[str, Any] | None = None,
+    log: bool = False,
+    groups: Sequence[Any] | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+) -> pd.DataFrame:
+    """Rank imputation methods by how well they restore observed cells that were hidden.
+
+    Returns one row for each way of hiding, rate and method, best first; docs/compare.md lists the
+    columns. Every method meets the same cells. One that fails keeps its row, with the reason under
+    `error`, and does not stop the others.
+
+    X: genes x samples, with or without gaps.
+    methods: names, or (name, options) pairs, or "all". By default, one of each quick family.
+    rates: the shares of the observed cells to hide.
+    hide: "random", "pattern" (like the matrix's own gaps) or "intensity" (low values), or several.
+    repeats: how often to draw the cells afresh.
+    sweep: values to try, such as {"k": [5, 10, 20]}, on every method that has the option.
+    log: measure errors on a log2 scale, as suits raw intensities and counts.
+    groups, threads, seed: passed to each method, as by `impute`. The seed also picks the cells.
+    executor: runs the trials side by side; `threads` then counts for each of them.
+    """
+    entrants = candidates(methods, sweep)
+    ways = dict.fromkeys(map(HIDE.check, as_list("hide", hide)))
+    settings = list(product(ways, dict.fromkeys(map(RATE.check, as_list("rates", rates)))))
+    repeats = REPEATS.check(repeats)
+    matrix = as_matrix(X)
+    values = matrix.values.astype(np.float64, copy=False)
+    results: dict[Setting, dict[Candidate, list[Score | Exception]]] = {
+        setting: defaultdict(list) for setting in settings
+    }
+    hidden: dict[Setting, list[int]] = defaultdict(list)
+
+    with running(threads, seed, progress) as run:
+        found = survey(values, run)
+        offset = _log_offset(matrix) if LOG.check(log) else None
+        conditions = Conditions(group_numbers(groups, matrix), offset, threads, run.seed)
+
+        def calls() -> Iterator[tuple[Any, ...]]:
+            for setting, repeat in product(settings, range(repeats)):
+                cells = _hidden_cells(values, found, setting, repeat, run)
+                hidden[setting].append(cells.size)
+                yield from ((values, cells, entrant, conditions) for entrant in entrants)
+
+        trials = list(product(settings, range(repeats), entrants))
+        run.tick("comparing", 0, len(trials))
+        with closing(outcomes(run_trial, calls(), executor)) as scores:
+            for done, ((setting, _, entrant), score) in enumerate(zip(trials, scores, strict=True)):
+                try:
+                    results[setting][entrant].append(score())
+                except Exception as failure:
+                    # Its traceback would keep the method's working arrays alive.
+                    results[setting][entrant].append(failure.with_traceback(None))
+                run.tick("comparing", done + 1, len(trials))
+
+    table = ranked_table(results, hidden)
+    table.attrs = {"repeats": repeats, "log_offset": offset, "seed": run.seed}
+    table.attrs["versions"] = versions()
+    return table
+
+
+def _hidden_cells(
+    values: Doubles, found: Survey, setting: Setting, repeat: int, run: Runtime
+) -> Indexes:
+    """The stream follows from the setting itself, so adding a rate changes no other row."""
+    how, rate = setting
+    rng = run.random(list(HIDERS).index(how), round(rate * 2**30), repeat)
+    cells = HIDERS[how](values, found, count_at_rate(found, rate), rng)
+    if cells.size == 0:
+        raise InputError(
+            f"hiding by '{how}' at rate {rate:g} found no cell to hide: there are too few "
+            "observed values, since every gene and sample must keep one"
+        )
+    return cells
+
+
+def _log_offset(matrix: Matrix) -> float:
+    """The smallest positive value: 1 for counts, and next to nothing for intensities."""
+    negative = matrix.values < 0
+    if negative.any():
+        row, column = divmod(int(negative.argmax()), negative.shape[1])
+        raise OptionError(
+            "log",
+            f"needs values of 0 or more, but {matrix.cell(row, column)} is "
+            f"{matrix.values[row, column]:g}: the matrix may be on a log scale already",
+        )
+    positive = matrix.values[matrix.values > 0]
+    return float(positive.min()) if positive.size else 1.0

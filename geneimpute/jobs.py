@@ -1,0 +1,35 @@
+"""Run independent jobs, here or on a concurrent.futures-style executor."""
+
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Executor
+from functools import partial
+from typing import Any, TypeVar
+
+from .errors import OptionError
+
+Result = TypeVar("Result")
+
+
+def outcomes(
+    job: Callable[..., Result], calls: Iterable[tuple[Any, ...]], executor: Executor | None
+) -> Generator[Callable[[], Result], None, None]:
+    """For each tuple of arguments, in order, a function that returns the job's result or raises.
+
+    Without an executor, that function does the work. With one, `job` and its arguments must
+    pickle, and whatever has not started is cancelled when the iterator is closed.
+    """
+    if executor is None:
+        yield from (partial(job, *arguments) for arguments in calls)
+        return
+    if not hasattr(executor, "submit"):
+        raise OptionError("executor", f"must be a concurrent.futures.Executor, not {executor!r}")
+    futures = []
+    try:
+        for arguments in calls:
+            futures.append(executor.submit(job, *arguments))
+        while futures:
+            yield futures[0].result
+            del futures[0]
+    finally:
+        for future in futures:
+            future.cancel()
