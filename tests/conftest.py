@@ -1,7 +1,13 @@
+from dataclasses import dataclass
+from types import SimpleNamespace
+
 import pytest
 
 import geneimpute as gi
 from benchmarks.datasets import SHARED
+from geneimpute.imputation.method import Fill, Method
+from geneimpute.imputation.table import METHODS
+from geneimpute.options import option
 
 
 @pytest.fixture(params=gi.instruction_sets())
@@ -17,3 +23,24 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip(f"the public data is not at {SHARED}")
     return SHARED
+
+
+@dataclass(frozen=True)
+class OracleOptions:
+    shift: float = option(0.0, "Added to the true value.")
+    fail: bool = option(False, "Raise.")
+
+
+@pytest.fixture
+def oracle(monkeypatch):
+    """Adds a method that fills from `oracle.truth`, so its errors are known beforehand."""
+    oracle = SimpleNamespace(truth=None, problems=[])
+
+    def fill(problem, options):
+        oracle.problems.append(problem)
+        if options.fail:
+            raise MemoryError("out of room")
+        return Fill(oracle.truth + options.shift)
+
+    monkeypatch.setitem(METHODS, "oracle", Method("oracle", "", OracleOptions, fill))
+    return oracle

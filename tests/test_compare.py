@@ -1,6 +1,5 @@
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,33 +8,16 @@ import pytest
 import geneimpute as gi
 from benchmarks.datasets import synthetic
 from geneimpute.evaluation.trial import errors_of
-from geneimpute.imputation.method import Fill, Method
 from geneimpute.imputation.table import METHODS
-from geneimpute.options import option
 
 TRUTH = synthetic(200, 12, missing=0) + 20
 X = np.where(np.isnan(synthetic(200, 12)), np.nan, TRUTH)
 
 
-@dataclass(frozen=True)
-class OracleOptions:
-    shift: float = option(0.0, "Added to the true value.")
-    fail: bool = option(False, "Raise.")
-
-
 @pytest.fixture
-def oracle(monkeypatch):
-    """A method that knows the truth, so its errors are known. Gives the problems that it met."""
-    problems = []
-
-    def fill(problem, options):
-        problems.append(problem)
-        if options.fail:
-            raise MemoryError("out of room")
-        return Fill(TRUTH + options.shift)
-
-    monkeypatch.setitem(METHODS, "oracle", Method("oracle", "", OracleOptions, fill))
-    return problems
+def oracle(oracle):
+    oracle.truth = TRUTH
+    return oracle
 
 
 def untimed(table):
@@ -50,7 +32,7 @@ def test_errors_by_hand():
 def test_scores_are_those_of_impute_on_the_same_cells(oracle):
     table = gi.compare(X, ["oracle", "mean"], 0.1, repeats=3).set_index("method")
     nrmse = []
-    for problem in oracle:
+    for problem in oracle.problems:
         hidden = np.isnan(problem.values) & ~np.isnan(X)
         assert hidden.sum() == table.cells["mean"] == round(0.1 * np.isfinite(X).sum())
         errors = (gi.impute(problem.values, "mean") - X)[hidden]
@@ -98,7 +80,7 @@ def test_hiding_low_values_shows_the_bias_of_the_mean():
 
 def test_errors_on_the_log_scale(oracle):
     table = gi.compare(X, ("oracle", {"shift": 5}), 0.1, repeats=1, log=True)
-    truth = X[np.isnan(oracle[0].values) & ~np.isnan(X)] + np.nanmin(X)
+    truth = X[np.isnan(oracle.problems[0].values) & ~np.isnan(X)] + np.nanmin(X)
     assert table.bias[0] == pytest.approx(np.log2((truth + 5) / truth).mean())
 
 
@@ -111,7 +93,7 @@ def test_equal_true_values_are_ranked_by_rmse():
 def test_groups_reach_the_method_and_progress_ends(oracle):
     ticks = []
     gi.compare(X, "oracle", 0.1, groups=list("ab" * 6), progress=lambda *tick: ticks.append(tick))
-    assert list(oracle[0].groups) == [0, 1] * 6
+    assert list(oracle.problems[0].groups) == [0, 1] * 6
     assert [tick[1:] for tick in ticks] == [(0, 3), (1, 3), (2, 3), (3, 3)]
 
 

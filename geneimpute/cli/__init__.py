@@ -14,6 +14,7 @@ from .console import reporting
 # A module loads only when its subcommand runs, so that `--help` needs no NumPy.
 SUBCOMMANDS = {
     "impute": "Fill the gaps of a matrix.",
+    "compare": "Rank the imputation methods on a matrix.",
 }
 
 

@@ -71,11 +71,11 @@ def _flag(name: str, options: Mapping[str, Option]) -> Callable[[Callback], Call
         return click.option(f"--{flag}/--no-{flag}", name, default=None, help=_help(options))
     choices = dict.fromkeys(choice for option in options.values() for choice in option.choices)
     metavar = "|".join(choices) or ("TEXT" if str in kinds else "X" if float in kinds else "N")
-    kind = kinds.pop() if len(kinds) == 1 else _number_or_text
+    kind = kinds.pop() if len(kinds) == 1 else number_or_text
     return click.option(f"--{flag}", name, type=kind, metavar=metavar, help=_help(options))
 
 
-def _number_or_text(text: str) -> int | float | str:
+def number_or_text(text: str) -> int | float | str:
     for kind in (int, float):
         try:
             return kind(text)

@@ -75,6 +75,8 @@ def compare(
     with running(threads, seed, progress) as run:
         found = survey(values, run)
         offset = _log_offset(matrix) if LOG.check(log) else None
+        # A worker may be on another machine, so it counts its own threads.
+        threads = run.threads if executor is None else threads
         conditions = Conditions(group_numbers(groups, matrix), offset, threads, run.seed)
 
         def calls() -> Iterator[tuple[Any, ...]]:
