@@ -4,6 +4,7 @@ import math
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -24,6 +25,10 @@ def thread_count(threads: int | None = None) -> int:
     """
     threads = THREADS.check(threads)
     if not cpu.has_openmp():
+        if threads is not None and threads > 1:
+            warnings.warn(
+                "geneimpute was built without OpenMP, so it uses one thread", stacklevel=2
+            )
         return 1
     if threads is not None:
         return threads
@@ -73,28 +78,50 @@ def _blas_libraries(scipy_is_loaded: bool) -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set_threads(library: Any, count: int) -> None:
+    # threadpoolctl 3.8 lets the first thread that sets OpenBLAS own it, and ignores the others.
+    # Calls come from any thread, and must not take that ownership from the host program.
+    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
+
+
+def _is_set_per_thread(library: Any) -> bool:
+    return library.internal_api == "mkl" or getattr(library, "threading_layer", "") == "openmp"
+
+
 class _BlasHold:
     """Counts the calls under way, so that the last to end restores BLAS's own setting."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.calls = 0
-        self.original: dict[str, tuple[Any, int]] = {}
+        self.callers: list[int] = []
+        # By the thread whose setting it is (None for the whole process) and the library's path.
+        self.original: dict[tuple[int | None, str], tuple[Any, int]] = {}
 
-    def take(self) -> None:
+    def take(self, caller: int) -> None:
         with self.lock:
-            self.calls += 1
+            self.callers.append(caller)
             for library in _blas_libraries("scipy.linalg" in sys.modules):
-                if library.filepath not in self.original and library.num_threads != 1:
-                    self.original[library.filepath] = library, library.num_threads
-                    library.set_num_threads(1)
+                if (count := library.num_threads) != 1:
+                    owner = caller if _is_set_per_thread(library) else None
+                    self.original.setdefault((owner, library.filepath), (library, count))
+                    _set_threads(library, 1)
 
-    def release(self) -> None:
+    def release(self, caller: int) -> None:
         with self.lock:
-            self.calls -= 1
-            while self.calls == 0 and self.original:
-                library, count = self.original.popitem()[1]
-                library.set_num_threads(count)
+            self.callers.remove(caller)
+            self._restore_if_idle(caller)
+
+    def forget_other_threads(self) -> None:
+        """Only the thread that forked lives on in a child, so the others' calls will never end."""
+        self.lock = threading.Lock()
+        self.callers = [caller for caller in self.callers if caller == threading.get_ident()]
+        self._restore_if_idle(threading.get_ident())
+
+    def _restore_if_idle(self, caller: int) -> None:
+        if caller not in self.callers:
+            for owner, path in list(self.original):
+                if owner == caller or (owner is None and not self.callers):
+                    _set_threads(*self.original.pop((owner, path)))
 
 
 _blas_hold = _BlasHold()
@@ -103,17 +130,14 @@ _blas_hold = _BlasHold()
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Hold BLAS to one thread: its rounding varies with its thread count, and ours must not."""
-    _blas_hold.take()
+    caller = threading.get_ident()
+    _blas_hold.take(caller)
     try:
         yield
     finally:
-        _blas_hold.release()
-
-
-def _renew_lock() -> None:
-    _blas_hold.lock = threading.Lock()
+        _blas_hold.release(caller)
 
 
 if hasattr(os, "register_at_fork"):
     # libgomp hangs in a child whose parent still owned a pool of threads.
-    os.register_at_fork(before=cpu.release_threads, after_in_child=_renew_lock)
+    os.register_at_fork(before=cpu.release_threads, after_in_child=_blas_hold.forget_other_threads)
