@@ -6,6 +6,7 @@ Every `csrc/*.c` is compiled once per instruction set into one static library, a
 
 import os
 import platform
+import shutil
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,7 @@ from pathlib import Path
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
-from setuptools.errors import CompileError, LinkError
+from setuptools.errors import CompileError, LinkError, PlatformError
 
 KERNELS = Path("geneimpute/_kernels")
 HEADERS = sorted(str(path) for path in Path("csrc").glob("*.h"))
@@ -31,13 +32,34 @@ if platform.machine().lower() in ("x86_64", "amd64"):
         *("-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"),
     ]
 
+if sys.platform == "win32":
+    # MinGW's GCC spills AVX registers to a stack that it cannot align.
+    KERNEL_FLAGS.append("-Wa,-muse-unaligned-vector-move")
+if sys.platform == "darwin":
+    # A universal Python would ask for two architectures, but ISA_FLAGS suit only one.
+    os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
+
+SANITIZER_FLAGS = []
+if os.environ.get("GENEIMPUTE_SANITIZE") == "1":
+    SANITIZER_FLAGS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    # Python builds with -fwrapv, which would hide signed overflow.
+    SANITIZER_FLAGS += ["-O1", "-g1", "-fno-omit-frame-pointer", "-fno-wrapv"]
+
 OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
 
 
 class BuildKernels(build_ext):
     def build_extensions(self) -> None:
+        if self.compiler.compiler_type == "msvc":
+            raise PlatformError(
+                "geneimpute's kernels use GCC's vector extensions, which MSVC lacks: "
+                "build with MinGW-w64, as docs/installing.md describes"
+            )
         self.parallel = self.parallel or min(os.cpu_count() or 1, 8)
         compile_flags, link_flags = self.openmp_flags()
+        compile_flags += SANITIZER_FLAGS
+        link_flags += SANITIZER_FLAGS
+        self.rebuild_if_changed([*self.compiler.compiler_so, *KERNEL_FLAGS, *compile_flags])
         library = self.build_micro_kernels()
         for extension in self.extensions:
             extension.include_dirs.append("csrc")
@@ -47,6 +69,16 @@ class BuildKernels(build_ext):
                 extension.extra_objects.append(library)
                 extension.depends += [library, *HEADERS]
         super().build_extensions()
+
+    def rebuild_if_changed(self, command: list[str]) -> None:
+        """Drop objects from another compiler or other flags: file times cannot tell them apart."""
+        stamp = Path(self.build_temp, "command.txt")
+        if stamp.exists() and stamp.read_text() != " ".join(command):
+            shutil.rmtree(self.build_temp)
+            for extension in self.extensions:
+                Path(self.get_ext_fullpath(extension.name)).unlink(missing_ok=True)
+        stamp.parent.mkdir(parents=True, exist_ok=True)
+        stamp.write_text(" ".join(command))
 
     def openmp_flags(self) -> tuple[list[str], list[str]]:
         """The compiler's and the linker's flags for OpenMP; none if it is absent or unwanted."""
@@ -91,7 +123,12 @@ class BuildKernels(build_ext):
                 [source],
                 folder,
                 macros=[("GI_ISA", isa)],
-                extra_postargs=[*KERNEL_FLAGS, *ISA_FLAGS[isa], "-fvisibility=hidden"],
+                extra_postargs=[
+                    *KERNEL_FLAGS,
+                    *ISA_FLAGS[isa],
+                    "-fvisibility=hidden",
+                    *SANITIZER_FLAGS,
+                ],
             )
         return target
 
@@ -118,6 +155,7 @@ setup(
             "wraparound": False,
             "initializedcheck": False,
             "cdivision": True,
+            "autotestdict": False,
         },
     ),
     cmdclass={"build_ext": BuildKernels},

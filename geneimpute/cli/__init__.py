@@ -36,12 +36,33 @@ class _Subcommands(click.Group):
             super().invoke(ctx)
 
 
+def _show_version(ctx: click.Context, param: click.Parameter, wanted: bool) -> None:
+    if not wanted:
+        return
+    from .._kernels.cpu import has_openmp
+    from ..isa import instruction_set
+    from ..threads import thread_count
+
+    with reporting(lambda: None):
+        openmp = "OpenMP" if has_openmp() else "built without OpenMP"
+        click.echo(f"geneimpute, version {__version__}")
+        click.echo(f"kernels: {instruction_set()}, {openmp}, {thread_count()} thread(s)")
+    ctx.exit()
+
+
 @click.group(
     "geneimpute",
     cls=_Subcommands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.version_option(__version__, prog_name="geneimpute")
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_show_version,
+    help="Show the version, the instruction set and the threads, and exit.",
+)
 def main() -> None:
     """Impute and analyse incomplete gene-expression matrices. Genes are rows.
 
