@@ -1,9 +1,11 @@
 """Run independent jobs, here or on a concurrent.futures-style executor."""
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor
 from functools import partial
 from typing import Any, TypeVar
+
+import numpy as np
 
 from .errors import OptionError
 
@@ -25,7 +27,7 @@ def outcomes(
         raise OptionError("executor", f"must be a concurrent.futures.Executor, not {executor!r}")
     futures = []
     try:
-        for arguments in calls:
+        for arguments in _sharing_arrays(calls, executor):
             futures.append(executor.submit(job, *arguments))
         while futures:
             yield futures[0].result
@@ -33,3 +35,18 @@ def outcomes(
     finally:
         for future in futures:
             future.cancel()
+
+
+def _sharing_arrays(calls: Iterable[tuple[Any, ...]], executor: Any) -> Iterator[tuple[Any, ...]]:
+    """An executor with a `share` method is sent each array once, however many jobs take it."""
+    # Holding an array keeps its id from being reused.
+    sent: dict[int, tuple[Any, Any]] = {}
+
+    def shared(argument: Any) -> Any:
+        if not (isinstance(argument, np.ndarray) and hasattr(executor, "share")):
+            return argument
+        if id(argument) not in sent:
+            sent[id(argument)] = argument, executor.share(argument)
+        return sent[id(argument)][1]
+
+    return (tuple(map(shared, arguments)) for arguments in calls)

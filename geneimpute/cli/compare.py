@@ -13,6 +13,7 @@ from ..evaluation.ranking import labels, printable
 from ..holdout import HIDERS
 from ..imputation.table import METHODS, method_named
 from ..io.output import STREAM, write_results
+from .cluster import cluster_flags
 from .console import progress_bar, say
 from .flags import Callback, number_or_text, seed_flag, threads_flag
 from .inputs import Source, labels_for, matrix_input
@@ -65,6 +66,7 @@ def _list_flag(*names: str, **settings: Any) -> Callable[[Callback], Callback]:
 @click.option("--log", is_flag=True, help="Score on a log2 scale, for raw intensities and counts.")
 @click.option("--groups", type=INPUT, help="Each sample's group: a label file or a CLS file.")
 @click.option("-o", "--output", type=OUTPUT, help="Write the full table, as TSV or CSV.")
+@cluster_flags
 @threads_flag
 @seed_flag
 @matrix_input

@@ -1,0 +1,97 @@
+"""On a real cluster of two worker processes, on loopback."""
+
+import io
+import os
+import signal
+import socket
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import geneimpute as gi
+from benchmarks.datasets import synthetic
+from geneimpute.cli import main
+from geneimpute.distributed import cluster as cluster_module
+from geneimpute.distributed import connect
+
+pytest.importorskip("distributed")
+psutil = pytest.importorskip("psutil")
+
+X = synthetic(1500, 20) + 20
+TIMES = ["seconds", "seconds_sd"]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    before = gi.thread_count(), os.environ.get("OMP_NUM_THREADS")
+    with connect(workers=2) as cluster:
+        assert (gi.thread_count(), os.environ.get("OMP_NUM_THREADS")) == before
+        yield cluster
+
+
+def worker_ids(cluster):
+    cluster.client.wait_for_workers(2, timeout=120)
+    return list(cluster.client.run(os.getpid).values())
+
+
+def killer(cluster, killed):
+    """A progress callback that, once work is under way, kills the worker that holds most data."""
+    cluster.client.wait_for_workers(2, timeout=120)
+    ids = cluster.client.run(os.getpid)
+
+    def progress(stage, done, total):
+        if done and not killed:
+            held = cluster.client.run(
+                lambda dask_worker: sum("shared" in str(key) for key in dask_worker.data)
+            )
+            killed.append(ids[max(held, key=held.get)])
+            os.kill(killed[0], signal.SIGKILL)
+
+    return progress
+
+
+def test_a_local_cluster_listens_on_loopback_only(cluster):
+    processes = map(psutil.Process, [os.getpid(), *worker_ids(cluster)])
+    sockets = [each for process in processes for each in process.net_connections()]
+    assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
+
+
+def test_compare_gives_the_single_machine_table_even_if_a_worker_is_killed(cluster):
+    expected = gi.compare(X, repeats=5).drop(columns=TIMES)
+    killed = []
+    for progress in (None, killer(cluster, killed)):
+        table = gi.compare(X, repeats=5, executor=cluster, progress=progress)
+        pd.testing.assert_frame_equal(table.drop(columns=TIMES), expected, check_exact=True)
+    assert killed[0] not in worker_ids(cluster)
+
+
+def test_the_matrix_is_sent_once(cluster, monkeypatch):
+    sent, share = [], cluster.share
+    monkeypatch.setattr(cluster, "share", lambda value: sent.append(value.shape) or share(value))
+    gi.compare(X, ["mean", "zero"], executor=cluster)
+    assert sent.count(X.shape) == 1
+
+
+def test_the_command_joins_a_scheduler_and_leaves_it_running(cluster, tmp_path):
+    gi.write(X, tmp_path / "in.tsv")
+    address = cluster.client.scheduler.address
+    flags = [str(tmp_path / "in.tsv"), "--methods", "mean", "--scheduler", address, "-o", "-"]
+    cluster.client.run(lambda dask_worker: setattr(dask_worker.state, "executed_count", 0))
+    done = CliRunner().invoke(main, ["compare", *flags])
+    table = pd.read_csv(io.StringIO(done.stdout), sep="\t")
+    assert np.allclose(table.nrmse, gi.compare(X, "mean").nrmse)
+    counts = cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert sum(counts.values()) >= 6
+
+
+def test_an_absent_scheduler_is_named(monkeypatch):
+    monkeypatch.setattr(cluster_module, "CONNECT_SECONDS", 0.2)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(gi.InputError, match=f"cannot join .* {address}"), connect(address):
+            pass
+        with pytest.raises(gi.InputError, match="workers is for"), connect(address, workers=2):
+            pass
