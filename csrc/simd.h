@@ -131,4 +131,48 @@ GI_INLINE __m256i gi_first_bytes(int bytes)
 GI_LANE_PRIMITIVES(vf, float, VF, ps)
 GI_LANE_PRIMITIVES(vd, double, VD, pd)
 
+/* shift_in: the last lane of `before`, then all but the last lane of v.
+ * nibble_counts: each byte, which must be below 16, becomes the number of its set bits. */
+#if defined(__AVX512F__)
+GI_INLINE vd vd_shift_in(vd before, vd v)
+{
+    return (vd)_mm512_alignr_epi64((__m512i)v, (__m512i)before, 7);
+}
+#elif defined(__AVX2__)
+GI_INLINE vd vd_shift_in(vd before, vd v)
+{
+    return _mm256_shuffle_pd(_mm256_permute2f128_pd(before, v, 0x21), v, 5);
+}
+#else
+GI_INLINE vd vd_shift_in(vd before, vd v) { return (vd){before[1], v[0]}; }
+#endif
+
+GI_INLINE vf_mask gi_nibble_counts(vf_mask bytes)
+{
+#if defined(__AVX2__)
+    const __typeof__(GI_X86(set1_epi32)(0)) nibbles = (__typeof__(nibbles))bytes;
+    vf_mask table;
+    GI_UNROLL for (int i = 0; i < VF; i++)
+        table[i] = 0x02010100 + 0x01010101 * ((i & 1) + (i >> 1 & 1));
+    return (vf_mask)GI_X86(shuffle_epi8)((__typeof__(nibbles))table, nibbles);
+#else
+    bytes -= bytes >> 1 & 0x05050505;
+    return (bytes & 0x03030303) + (bytes >> 2 & 0x03030303);
+#endif
+}
+
+/* Appends base + the position of each set bit, and returns the new end. Writing four at a time,
+ * up to four past the end, spares a mispredicted branch on most words. */
+GI_INLINE int32_t *gi_append_set_bits(int32_t *out, int32_t base, uint64_t bits)
+{
+    int32_t *const end = out + __builtin_popcountll(bits);
+    do {
+        GI_UNROLL for (int i = 0; i < 4; i++) {
+            *out++ = base + __builtin_ctzll(bits | 1ull << 63);
+            bits &= bits - 1;
+        }
+    } while (bits);
+    return end;
+}
+
 #endif

@@ -3,17 +3,23 @@
 from typing import Any
 
 from ..options import Option
+from .knn import KNN
 from .method import Method
+from .mknn import MKNN
 from .simple import MEAN, ZERO
+from .sknn import SKNN
 
 METHODS: dict[str, Method[Any]] = {
     method.name: method
     for method in (
+        KNN,
+        SKNN,
+        MKNN,
         MEAN,
         ZERO,
     )
 }
-DEFAULT_METHOD = "mean"
+DEFAULT_METHOD = "mknn"
 
 
 def method_named(name: str) -> Method[Any]:

@@ -1,0 +1,45 @@
+/* The float32 screen of the exact neighbour search: mean squared differences over shared columns.
+ *
+ * Genes sit at positions, in panels of GI_PANEL. Position p of column j is at
+ * [(p / GI_PANEL * columns + j) * GI_PANEL + p % GI_PANEL]. Arrays by position are padded to
+ * whole panels.
+ */
+#ifndef GI_SCREEN_H
+#define GI_SCREEN_H
+
+#include "dispatch.h"
+
+enum { GI_PANEL = 32, GI_WORD_COLUMNS = 16, GI_LIST_STEP = 8 };
+
+typedef struct {
+    ptrdiff_t columns, words;
+    float *panels;     /* (value - centre) * scale, a negative NaN for a gap */
+    int32_t *observed; /* panels of words: one bit per observed column, four in each byte */
+    /* A gene may be a donor only to targets that share fewer columns with it than this: 0 for
+     * none, infinity for all, its own observed count for those that it can tell something new. */
+    float *donor_limit;
+
+    /* Each target's best donors so far, ascending. An entry is the float32 distance widened to a
+     * double, with the donor's position in the spare low bits; unused entries are infinite. */
+    double *lists;
+    ptrdiff_t capacity; /* a multiple of GI_LIST_STEP */
+    int32_t *depth;     /* how many entries each target needs */
+    float *threshold;   /* the distance of the last of those; 0 for a gene that is no target */
+} gi_screen_state;
+
+typedef struct {
+    /* Stores a gene's row at a position; NULL stores an empty one. */
+    void (*place)(const gi_screen_state *s, ptrdiff_t position, const double *row,
+                  const double *centre, double scale);
+    /* Offers the donors to the targets and, if `mutual`, the reverse from the same distances.
+     * Bounds are positions, at panel edges. Returns the columns visited, summed over pairs. */
+    int64_t (*offer)(const gi_screen_state *s, ptrdiff_t targets_from, ptrdiff_t targets_to,
+                     ptrdiff_t donors_from, ptrdiff_t donors_to, int mutual);
+    /* One target's distances to whole panels of donors; infinite for those that are not eligible. */
+    void (*scan)(const gi_screen_state *s, ptrdiff_t target, ptrdiff_t donors_from,
+                 ptrdiff_t donors_to, float *distances);
+} gi_screen_kernels;
+
+GI_DECLARE_KERNELS(screen)
+
+#endif

@@ -1,0 +1,23 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Doubles, Indexes
+
+class Filler:
+    def __init__(
+        self,
+        values: Doubles,
+        current: Doubles,
+        threads: int,
+        isa: int,
+        *,
+        candidates: int,
+        covariance_rows: int,
+        covariance_groups: int,
+        k: int,
+        shrinkage: float,
+        observed_only: bool,
+        correct: bool,
+    ) -> None: ...
+    def fill(self, genes: Indexes, rows: Doubles, singular: NDArray[np.uint8]) -> None: ...
+    def publish(self, genes: Indexes, rows: Doubles) -> None: ...
