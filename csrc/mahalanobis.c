@@ -7,7 +7,7 @@
 #include "ranking.h"
 #include "simd.h"
 
-enum { TILE_ROWS = GI_REGISTERS == 32 ? 8 : 6, STAGE = 2 * VD, BATCH = 16 * TILE_ROWS, CHUNK = 64 };
+enum { TILE_ROWS = GI_REGISTERS == 32 ? 8 : 6, STAGE = 2 * VD, BATCH = 16 * TILE_ROWS, CHUNK = 64, LINE = 8 };
 
 /* Columns are permuted so that the `used` ones, which enter the distance, come first. */
 typedef struct {
@@ -124,10 +124,15 @@ static void find_nearest(const gi_mahalanobis_options *o, const double *target, 
     for (ptrdiff_t first = 0, count; first < o->candidates; first += count) {
         count = GI_MIN(o->candidates - first, first ? BATCH : 3 * TILE_ROWS);
         const double limit = held < o->k ? INFINITY : w->nearest[held - 1].distance * (1 + 0x1p-30);
-        for (ptrdiff_t i = 0; i < count; i++) batch[i] = (gi_neighbour){0, gi_key_index(keys[first + i])};
+        for (ptrdiff_t i = 0; i < count; i++) {
+            batch[i] = (gi_neighbour){0, gi_key_index(keys[first + i])};
+            for (int j = 0; j <= STAGE; j += LINE)
+                __builtin_prefetch(o->current + batch[i].gene * o->columns + j, 0, 2);
+        }
         ptrdiff_t alive = count;
         for (ptrdiff_t c = 0; c < w->used && alive; c += STAGE) {
             const ptrdiff_t depth = w->column_at[GI_MIN(c + STAGE, w->used) - 1] + 1;
+            const ptrdiff_t next_depth = w->column_at[GI_MIN(c + 2 * STAGE, w->used) - 1] + 1;
             if (!first) {
                 /* The same arithmetic as for the candidates, so that a duplicate is at exactly 0. */
                 for (int r = 0; r < TILE_ROWS; r++) rows[r] = target;
@@ -138,6 +143,10 @@ static void find_nearest(const gi_mahalanobis_options *o, const double *target, 
             for (ptrdiff_t i = 0; i < alive; i += TILE_ROWS) {
                 GI_UNROLL for (int r = 0; r < TILE_ROWS; r++)
                     rows[r] = o->current + batch[GI_MIN(i + r, alive - 1)].gene * o->columns;
+                /* The rows are scattered, so the next stage's columns are fetched by hand. */
+                for (ptrdiff_t j = depth; j < next_depth; j += LINE)
+                    GI_UNROLL for (int r = 0; r < TILE_ROWS; r++)
+                        __builtin_prefetch(rows[r] + j + LINE - 1, 0, 2);
                 whiten(rows, w->whitener + c, w->ld, depth, y);
                 GI_UNROLL for (int r = 0; r < TILE_ROWS; r++) {
                     const vd left = y[r][0] - vd_load(whitened_target + c);

@@ -6,7 +6,7 @@ from scipy.special import xlogy
 
 from geneimpute.arrays import Doubles
 
-from .neighbours import nearest
+from .neighbours import nearest, sknn
 
 
 def unit_profiles(rows: Doubles) -> Doubles:
@@ -26,18 +26,24 @@ def entropy_weights(distances: Doubles) -> Doubles:
 
 def mknn(
     X: Doubles,
-    k: int = 10,
-    shrinkage: float = 0.5,
-    min_candidates: int = 500,
-    min_covariance_genes: int = 64,
+    k: int = 20,
+    first_fill: str = "sknn",
+    shrinkage: float = 0.25,
+    min_candidates: int | None = None,
+    min_covariance_genes: int = 128,
     observed_only: bool = True,
     correct: bool = True,
     wave: int = 384,
 ) -> Doubles:
     n, m = X.shape
     missing = np.isnan(X)
-    current = np.where(missing, np.nanmean(X, axis=1, keepdims=True), X)
+    if first_fill == "sknn":
+        current = sknn(X, k)
+    else:
+        current = np.where(missing, np.nanmean(X, axis=1, keepdims=True), X)
     profiles = unit_profiles(current)
+    if min_candidates is None:
+        min_candidates = max(500, 16_000 // m)
     count = n if n < 5 * m else 5 * m if n <= 10 * m else 10 * m
     count = min(max(count, min_candidates, k), n - 1)
     size = min(max(2 * m, min_covariance_genes), count) // 2 * 2

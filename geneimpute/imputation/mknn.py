@@ -9,17 +9,23 @@ from .._kernels.mahalanobis import Filler
 from ..errors import OptionError
 from ..options import option
 from .method import Fill, Method, Problem
+from .sknn import SknnOptions, fill_sknn
 
+CANDIDATE_CELLS = 16_000
 FORMS: dict[str, dict[str, Any]] = {
     "repaired": {
-        "shrinkage": 0.5,
+        "k": 20,
+        "first_fill": "sknn",
+        "shrinkage": 0.25,
         "min_candidates": 500,
-        "min_covariance_genes": 64,
+        "min_covariance_genes": 128,
         "observed_only": True,
         "correct": True,
         "wave": 384,
     },
     "published": {
+        "k": 10,
+        "first_fill": "mean",
         "shrinkage": 1e-6,
         "min_candidates": 0,
         "min_covariance_genes": 0,
@@ -32,11 +38,14 @@ FORMS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class MknnOptions:
-    k: int = option(10, "Number of donor genes.", minimum=1)
+    k: int | None = option(None, "Number of donor genes.", minimum=1)
     form: str = option(
         "repaired",
         "The repaired method or the paper's; it sets the options that are not given.",
         choices=tuple(FORMS),
+    )
+    first_fill: str | None = option(
+        None, "What stands in a gene's gaps until its turn.", choices=("mean", "sknn")
     )
     shrinkage: float | None = option(
         None, "How far the covariance is drawn toward a sphere.", above=0, maximum=1
@@ -60,7 +69,11 @@ def fill_mknn(problem: Problem, options: MknnOptions) -> Fill:
     values, found, run = problem.values, problem.survey, problem.run
     genes, samples = values.shape
     given = {name: value for name, value in asdict(options).items() if value is not None}
-    settings = FORMS[options.form] | given
+    settings = dict(FORMS[options.form])
+    if options.form == "repaired":
+        # Over few samples correlation says little of distance, and candidates are cheap.
+        settings["min_candidates"] = max(settings["min_candidates"], CANDIDATE_CELLS // samples)
+    settings |= given
     if settings["correct"] and not settings["observed_only"]:
         if options.correct:
             raise OptionError("correct", "needs the distance over observed samples only")
@@ -69,7 +82,7 @@ def fill_mknn(problem: Problem, options: MknnOptions) -> Fill:
     published = (
         genes if genes < 5 * samples else 5 * samples if genes <= 10 * samples else 10 * samples
     )
-    candidates = min(max(published, settings["min_candidates"], options.k), genes - 1)
+    candidates = min(max(published, settings["min_candidates"], settings["k"]), genes - 1)
     if candidates < 2 * samples:
         groups, rows = 1, min(samples, candidates)
     else:
@@ -78,7 +91,10 @@ def fill_mknn(problem: Problem, options: MknnOptions) -> Fill:
             min(max(2 * samples, settings["min_covariance_genes"]), candidates) // 2 * 2,
         )
 
-    current = np.where(np.isnan(values), found.gene_means[:, None], values)
+    if settings["first_fill"] == "sknn":
+        current = fill_sknn(problem, SknnOptions(settings["k"])).values
+    else:
+        current = np.where(np.isnan(values), found.gene_means[:, None], values)
     filler = Filler(
         values,
         current,
@@ -87,7 +103,7 @@ def fill_mknn(problem: Problem, options: MknnOptions) -> Fill:
         candidates=candidates,
         covariance_rows=rows,
         covariance_groups=groups,
-        k=min(options.k, candidates),
+        k=min(settings["k"], candidates),
         shrinkage=settings["shrinkage"],
         observed_only=settings["observed_only"],
         correct=settings["correct"],
