@@ -14,6 +14,7 @@ import numpy as np
 
 from .arrays import Doubles, Indexes
 from .errors import InputError
+from .options import Option
 from .survey import Survey
 
 Hider = Callable[[Doubles, Survey, int, np.random.Generator], Indexes]
@@ -104,6 +105,7 @@ HIDERS: dict[str, Hider] = {
     "pattern": hide_in_pattern,
     "intensity": hide_low_values,
 }
+HIDE = Option("hide", str, choices=tuple(HIDERS))
 
 
 def _distinct(cells: Indexes) -> Indexes:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.linalg  # noqa: F401  (so that its BLAS is watched too)
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import geneimpute as gi

@@ -9,15 +9,17 @@ import pandas as pd
 from ..errors import InputError, OptionError
 from ..evaluation.api import compare
 from ..evaluation.candidates import USUAL_METHODS, MethodChoice
-from ..evaluation.ranking import labels, printable
+from ..evaluation.display import printable, problems
 from ..holdout import HIDERS
 from ..imputation.table import METHODS, method_named
 from ..io.output import STREAM, write_results
+from ..reports import comparison_report
 from .cluster import cluster_flags
 from .console import progress_bar, say
 from .flags import Callback, number_or_text, seed_flag, threads_flag
 from .inputs import Source, labels_for, matrix_input
 from .paths import INPUT, OUTPUT
+from .report import report_flag
 
 WORDS = {"true": True, "on": True, "false": False, "off": False, "none": None}
 
@@ -66,6 +68,7 @@ def _list_flag(*names: str, **settings: Any) -> Callable[[Callback], Callback]:
 @click.option("--log", is_flag=True, help="Score on a log2 scale, for raw intensities and counts.")
 @click.option("--groups", type=INPUT, help="Each sample's group: a label file or a CLS file.")
 @click.option("-o", "--output", type=OUTPUT, help="Write the full table, as TSV or CSV.")
+@report_flag
 @cluster_flags
 @threads_flag
 @seed_flag
@@ -76,6 +79,7 @@ def command(
     sweep: tuple[str, ...],
     groups: str | None,
     output: str | None,
+    report: str | None,
     threads: int | None,
     **settings: Any,
 ) -> None:
@@ -94,9 +98,14 @@ def command(
         )
     if output:
         write_results(output, table.astype(object).where(table.notna(), "NA"))
-    if output != STREAM:
-        click.echo(printable(table).to_string(index=False))
-    _explain_failures(table)
+    if STREAM not in (output, report):
+        click.echo(pd.DataFrame(printable(table)).to_string(index=False))
+    if report:
+        comparison_report(table, source=source.name).write(report)
+    for problem in problems(table):
+        say(f"Warning: {problem}")
+    if table["rank"].isna().all():
+        raise InputError("every method failed")
 
 
 def _with_sweeps(
@@ -118,14 +127,3 @@ def _with_sweeps(
         values = [WORDS.get(str(value).lower(), value) for value in _values(listed)]
         (own[method] if method else shared).setdefault(option, []).extend(values)
     return list(own.items()), shared
-
-
-def _explain_failures(table: pd.DataFrame) -> None:
-    names = labels(table)
-    for name, error in dict.fromkeys(zip(names, table["error"], strict=True)):
-        if error:
-            say(f"Warning: {name} failed: {error}")
-    for name in names[~table["converged"].fillna(True)].unique():
-        say(f"Warning: {name} did not converge: try a higher limit, with --sweep max_iter=N")
-    if table["rank"].isna().all():
-        raise InputError("every method failed")

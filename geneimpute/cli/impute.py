@@ -6,18 +6,18 @@ import click
 
 from ..imputation.api import impute
 from ..imputation.table import DEFAULT_METHOD, METHODS
-from ..io.output import write_json
 from ..io.writing import write
 from .console import progress_bar, say
 from .flags import option_flags, seed_flag, threads_flag
 from .inputs import Source, labels_for, matrix_input
 from .paths import INPUT, OUTPUT
+from .report import report_flag
 
 
 @click.command("impute")
 @click.option("-o", "--output", type=OUTPUT, required=True, help="The filled matrix.")
 @click.option("--method", default=DEFAULT_METHOD, show_default=True, help=", ".join(METHODS))
-@click.option("--report", type=OUTPUT, help="Write what was done to this JSON file.")
+@report_flag
 @click.option("--groups", type=INPUT, help="Each sample's group: a label file or a CLS file.")
 @click.option("--no-clip", is_flag=True, help="Let fills leave the evident range of the data.")
 @threads_flag
@@ -37,11 +37,12 @@ def command(
 ) -> None:
     """Fill the gaps of the matrix in INPUT. Observed values and labels are kept."""
     table = source.read(threads)
+    labels = labels_for(table, groups) if groups else None
     with progress_bar() as progress:
         filled, facts = impute(
             table,
             method,
-            groups=labels_for(table, groups) if groups else None,
+            groups=labels,
             clip=not no_clip,
             threads=threads,
             seed=seed,
@@ -51,5 +52,7 @@ def command(
         )
     write(filled, output)
     if report:
-        write_json(report, facts.to_dict())
+        from ..reports import imputation_report
+
+        imputation_report(table, filled, facts, groups=labels, source=source.name).write(report)
     say(f"Filled {facts.filled.sum():,} of {facts.filled.size:,} cells with {facts.method}.")

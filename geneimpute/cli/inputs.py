@@ -18,6 +18,11 @@ class Source:
     path: str
     options: dict[str, Any]
 
+    @property
+    def name(self) -> str:
+        """For a report, which may be passed on: it tells nothing of the user's folders."""
+        return "standard input" if self.path == "-" else click.format_filename(self.path, True)
+
     def read(self, threads: int | None = None, path: str | None = None) -> Table:
         """The matrix, which any function of the library takes. `path` reads another one alike."""
         return read_table(path or self.path, threads=threads, **self.options)

@@ -12,9 +12,8 @@ import pandas as pd
 
 from ..arrays import Doubles, Indexes
 from ..errors import InputError, OptionError
-from ..holdout import HIDERS, count_at_rate
+from ..holdout import HIDE, HIDERS, count_at_rate
 from ..imputation.api import group_numbers
-from ..imputation.report import versions
 from ..jobs import outcomes
 from ..matrix import Matrix, as_matrix
 from ..options import Option
@@ -22,10 +21,9 @@ from ..runtime import Progress, Runtime, running
 from ..survey import Survey, survey
 from .candidates import Candidate, MethodChoice, as_list, candidates
 from .ranking import Setting, ranked_table
-from .trial import Conditions, Score, run_trial
+from .trial import Conditions, Score, log_offset, run_trial
 
 RATE = Option("rates", float, above=0, below=1)
-HIDE = Option("hide", str, choices=tuple(HIDERS))
 REPEATS = Option("repeats", int, minimum=1, maximum=10_000)
 LOG = Option("log", bool)
 
@@ -74,7 +72,7 @@ def compare(
 
     with running(threads, seed, progress) as run:
         found = survey(values, run)
-        offset = _log_offset(matrix) if LOG.check(log) else None
+        offset = _checked_log_offset(matrix) if LOG.check(log) else None
         # A worker may be on another machine, so it counts its own threads.
         threads = run.threads if executor is None else threads
         conditions = Conditions(group_numbers(groups, matrix), offset, threads, run.seed)
@@ -97,8 +95,14 @@ def compare(
                 run.tick("comparing", done + 1, len(trials))
 
     table = ranked_table(results, hidden)
-    table.attrs = {"repeats": repeats, "log_offset": offset, "seed": run.seed}
-    table.attrs["versions"] = versions()
+    genes, samples = values.shape
+    table.attrs = {
+        "genes": genes,
+        "samples": samples,
+        "repeats": repeats,
+        "seed": run.seed,
+        "log_offset": offset,
+    }
     return table
 
 
@@ -117,8 +121,7 @@ def _hidden_cells(
     return cells
 
 
-def _log_offset(matrix: Matrix) -> float:
-    """The smallest positive value: 1 for counts, and next to nothing for intensities."""
+def _checked_log_offset(matrix: Matrix) -> float:
     negative = matrix.values < 0
     if negative.any():
         row, column = divmod(int(negative.argmax()), negative.shape[1])
@@ -127,5 +130,4 @@ def _log_offset(matrix: Matrix) -> float:
             f"needs values of 0 or more, but {matrix.cell(row, column)} is "
             f"{matrix.values[row, column]:g}: the matrix may be on a log scale already",
         )
-    positive = matrix.values[matrix.values > 0]
-    return float(positive.min()) if positive.size else 1.0
+    return log_offset(matrix.values)

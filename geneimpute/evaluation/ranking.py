@@ -59,30 +59,3 @@ def _summary(scores: Sequence[Score | Exception]) -> dict[str, Any]:
         "converged": all(score.converged for score in done),
         "error": "",
     }
-
-
-def labels(table: pd.DataFrame) -> pd.Series:
-    """Each row's method, with its options if it has any."""
-    return table["method"] + (" (" + table["options"] + ")").where(table["options"] != "", "")
-
-
-def printable(table: pd.DataFrame) -> pd.DataFrame:
-    """The main columns as text for a reader, with the spread beside the mean."""
-
-    def figure(value: float, style: str) -> str:
-        return "-" if np.isnan(value) else f"{value:{style}}".rstrip(".")
-
-    return pd.DataFrame(
-        {
-            "hide": row.hide,
-            "rate": f"{row.rate:g}",
-            "rank": "failed" if row.error else str(row.rank),
-            "method": label,
-            "NRMSE": figure(row.nrmse, ".4f"),
-            "sd": figure(row.nrmse_sd, ".4f"),
-            "RMSE": figure(row.rmse, "#.4g"),
-            "bias": figure(row.bias, "+.4f" if 0.01 < row.rmse < 100 else "+.3g"),
-            "seconds": figure(row.seconds, ".3f"),
-        }
-        for row, label in zip(table.itertuples(), labels(table), strict=True)
-    )

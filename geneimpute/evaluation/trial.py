@@ -5,7 +5,7 @@ from time import perf_counter
 
 import numpy as np
 
-from ..arrays import Doubles, Indexes
+from ..arrays import Doubles, Floats, Indexes
 from ..holdout import without
 from ..imputation.method import Problem
 from ..imputation.rules import complete
@@ -36,6 +36,16 @@ class Score:
     converged: bool
 
 
+def log_offset(values: Floats) -> float:
+    """The smallest positive value: 1 for counts, and next to nothing for intensities."""
+    positive = values[values > 0]
+    return float(positive.min()) if positive.size else 1.0
+
+
+def on_scale(values: Doubles, offset: float | None) -> Doubles:
+    return values if offset is None else np.log2(np.maximum(values, 0) + offset)
+
+
 def errors_of(fills: Doubles, truth: Doubles) -> tuple[float, float, float]:
     """NRMSE, RMSE and bias. NRMSE is NaN if the true values are all equal."""
     difference = fills - truth
@@ -47,6 +57,13 @@ def errors_of(fills: Doubles, truth: Doubles) -> tuple[float, float, float]:
 def run_trial(
     values: Doubles, cells: Indexes, candidate: Candidate, conditions: Conditions
 ) -> Score:
+    return fill_hidden(values, cells, candidate, conditions)[2]
+
+
+def fill_hidden(
+    values: Doubles, cells: Indexes, candidate: Candidate, conditions: Conditions
+) -> tuple[Doubles, Doubles, Score]:
+    """The fills of the cells and their true values, on the scale of the score; and the score."""
     method = METHODS[candidate.method]
     settings = method.settings(dict(candidate.options))
     holed = without(values, cells)
@@ -54,8 +71,7 @@ def run_trial(
         began = perf_counter()
         fill = complete(method, Problem(holed, run, conditions.groups), settings)
         seconds = perf_counter() - began
-    fills, truth = fill.values.take(cells), values.take(cells)
-    if conditions.log_offset is not None:
-        fills, truth = (np.log2(part + conditions.log_offset) for part in (fills, truth))
+    fills = on_scale(fill.values.take(cells), conditions.log_offset)
+    truth = on_scale(values.take(cells), conditions.log_offset)
     fallback = 0.0 if fill.fallback is None else float(fill.fallback.take(cells).mean())
-    return Score(*errors_of(fills, truth), seconds, fallback, fill.converged)
+    return fills, truth, Score(*errors_of(fills, truth), seconds, fallback, fill.converged)

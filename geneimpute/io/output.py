@@ -24,6 +24,10 @@ def file_identity(path: PathLike) -> Hashable | None:
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
+def is_page(path: PathLike) -> bool:
+    return os.fspath(path).lower().endswith((".html", ".htm"))
+
+
 def check_writable(path: PathLike) -> None:
     """Fail now, not after the work, if the file's folder is absent or closed."""
     if path == STREAM or file_identity(path) is None:

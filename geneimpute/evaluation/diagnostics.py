@@ -1,0 +1,116 @@
+"""Facts that show whether to trust the fills of one matrix."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Doubles, Floats
+from ..holdout import HIDERS, count_at_rate
+from ..imputation.report import Report
+from ..imputation.table import METHODS
+from ..runtime import running
+from ..survey import survey
+from .candidates import Candidate
+from .trial import Conditions, Score, fill_hidden, log_offset, on_scale, run_trial
+
+# Of a larger matrix, diagnostics see evenly spaced genes that make up about this many cells.
+MOST_CELLS = 2_000_000
+FEWEST_GENES = 2000
+CHECK_RATE = 0.05
+INTENSITY_BINS = 20
+
+
+def gene_step(values: Floats) -> int:
+    return -(-len(values) // max(FEWEST_GENES, MOST_CELLS // values.shape[1]))
+
+
+@dataclass(frozen=True)
+class View:
+    """The genes that diagnostics look at, and the scale on which they are best seen."""
+
+    values: Doubles
+    log_offset: float | None
+
+    @classmethod
+    def of(cls, values: Floats) -> "View":
+        """Raw intensities and counts, whose top percent dwarfs the median, are seen logged."""
+        part = np.ascontiguousarray(values[:: gene_step(values)], np.float64)
+        positive = part[part > 0]
+        if positive.size == 0 or positive.max() <= 1 or (part < 0).any():
+            return cls(part, None)
+        median, top = np.quantile(positive, [0.5, 0.99])
+        return cls(part, log_offset(part) if top > 8 * median else None)
+
+    @property
+    def unit(self) -> str:
+        return "value" if self.log_offset is None else "log2 value"
+
+    def scaled(self, values: Doubles | None = None) -> Doubles:
+        return on_scale(self.values if values is None else values, self.log_offset)
+
+    def genes_by_intensity(self) -> tuple[Doubles, Any]:
+        """Observed means in ascending order, and those genes' gaps. Empty genes have no mean."""
+        gaps = np.isnan(self.values)
+        counts = (~gaps).sum(axis=1)
+        seen = np.flatnonzero(counts)
+        means = np.nansum(self.scaled(), axis=1)[seen] / counts[seen]
+        order = np.argsort(means, kind="stable")
+        return means[order], gaps[seen[order]]
+
+
+@dataclass(frozen=True)
+class IntensityProfile:
+    """Genes in bins of equal size, by their observed mean: its median, and the share missing."""
+
+    intensity: Doubles
+    missing: Doubles
+
+    @classmethod
+    def of(cls, view: View) -> "IntensityProfile":
+        means, gaps = view.genes_by_intensity()
+        bins = np.array_split(np.arange(means.size), np.clip(means.size // 10, 1, INTENSITY_BINS))
+        bins = [rows for rows in bins if rows.size]
+        return cls(
+            np.array([np.median(means[rows]) for rows in bins]),
+            np.array([gaps[rows].mean() for rows in bins]),
+        )
+
+    def gathers_low(self) -> bool:
+        """Whether the dimmest quarter of the genes has clearly more gaps than the brightest."""
+        if self.missing.size < 4:
+            return False
+        quarter = self.missing.size // 4
+        low, high = self.missing[:quarter].mean(), self.missing[-quarter:].mean()
+        return bool(low > 2 * high and low - high > 0.05)
+
+
+@dataclass(frozen=True)
+class HiddenCheck:
+    """True values and fills of hidden cells, on the view's scale; `baseline` is the gene mean's."""
+
+    hide: str
+    truth: Doubles
+    fills: Doubles
+    score: Score
+    baseline: Score
+
+
+def check_on_hidden_cells(
+    view: View, report: Report, hide: str = "random", groups: Any = None
+) -> HiddenCheck | None:
+    """Repeat the reported imputation with more cells hidden. None if no cell can be spared."""
+    values = view.values
+    with running(report.threads, report.seed) as run:
+        found = survey(values, run)
+        rng = run.random(len(HIDERS), list(HIDERS).index(hide))
+        cells = HIDERS[hide](values, found, count_at_rate(found, CHECK_RATE), rng)
+    if cells.size == 0:
+        return None
+    names = [field.name for field in fields(METHODS[report.method].options)]
+    candidate = Candidate(report.method, tuple((name, report.parameters[name]) for name in names))
+    conditions = Conditions(groups, view.log_offset, report.threads, report.seed)
+    fills, truth, score = fill_hidden(values, cells, candidate, conditions)
+    return HiddenCheck(
+        hide, truth, fills, score, run_trial(values, cells, Candidate("mean"), conditions)
+    )

@@ -1,0 +1,121 @@
+"""Pictures of a matrix's gaps, and of the fills."""
+
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..evaluation.diagnostics import (
+    HiddenCheck,
+    IntensityProfile,
+    View,
+    check_on_hidden_cells,
+    gene_step,
+)
+from ..holdout import HIDE
+from ..imputation.api import group_numbers
+from ..imputation.report import Report
+from ..matrix import as_matrix
+from .style import (
+    BLUE,
+    FAINT,
+    GREY,
+    ORANGE,
+    Axes,
+    Figure,
+    heat_map,
+    in_percent,
+    name_ticks,
+    styled,
+)
+
+MOST_BANDS = 150
+MOST_DOTS = 3000
+
+
+def gaps(X: Any, ax: Axes = None) -> Figure:
+    """Where the gaps are: samples across, and bands of genes from the lowest mean upwards."""
+    matrix = as_matrix(X)
+    missing = View.of(matrix.values).genes_by_intensity()[1]
+    if missing.size == 0:
+        raise InputError("every value is missing, so there is no pattern to draw")
+    shares = np.array(
+        [band.mean(0) for band in np.array_split(missing, min(len(missing), MOST_BANDS))]
+    )
+    ax = styled(ax, "Sample", "Genes, by mean")
+    bar = heat_map(ax, shares, "Missing", vmin=0, vmax=shares.max() or 1, origin="lower")
+    in_percent(bar.ax.yaxis)
+    name_ticks(ax.xaxis, matrix.samples)
+    ax.set_yticks([0, len(shares) - 1], ["low", "high"])
+    return ax.figure
+
+
+def missing_by_intensity(X: Any, ax: Axes = None) -> Figure:
+    """The share of missing cells against the genes' mean. A fall to the right means censoring."""
+    view = View.of(as_matrix(X).values)
+    profile = IntensityProfile.of(view)
+    ax = styled(ax, f"Gene's mean {view.unit}", "Missing")
+    ax.plot(profile.intensity, profile.missing, "o-", color=BLUE, markersize=4, clip_on=False)
+    ax.set_ylim(0, min(1, 1.25 * profile.missing.max(initial=0)) or 1)
+    ax.grid(axis="y", color=FAINT)
+    in_percent(ax.yaxis)
+    return ax.figure
+
+
+def observed_and_filled(X: Any, filled: Any, ax: Axes = None) -> Figure:
+    """The distribution of the fills over that of the observed values, each of area 1."""
+    values, complete = as_matrix(X).values, as_matrix(filled).values
+    if values.shape != complete.shape:
+        raise InputError(f"X has shape {values.shape}, but filled has shape {complete.shape}")
+    view = View.of(values)
+    missing = np.isnan(view.values)
+    scaled = view.scaled(complete[:: gene_step(values)].astype(np.float64))
+    parts = {"observed": scaled[~missing], "filled": scaled[missing]}
+    parts = {name: part for name, part in parts.items() if part.size}
+    edges = np.histogram_bin_edges([], 60, _span(*parts.values()))
+    ax = styled(ax, view.unit.capitalize(), "Density")
+    for name, part in parts.items():
+        colour = BLUE if name == "observed" else ORANGE
+        density = np.histogram(part, edges)[0] / part.size / np.diff(edges)
+        ax.stairs(density, edges, fill=True, color=colour, alpha=0.18)
+        ax.stairs(density, edges, color=colour, linewidth=1.5, label=name)
+    ax.legend(frameon=False)
+    return ax.figure
+
+
+def hidden_accuracy(
+    X: Any, report: Report, ax: Axes = None, *, hide: str = "random", groups: Any = None
+) -> Figure:
+    """Fills against true values, after repeating the reported imputation with 5% more hidden."""
+    matrix = as_matrix(X)
+    view = View.of(matrix.values)
+    check = check_on_hidden_cells(view, report, HIDE.check(hide), group_numbers(groups, matrix))
+    if check is None:
+        raise InputError("the matrix has too few observed values to hide any")
+    return draw_check(check, view.unit, ax)
+
+
+def draw_check(check: HiddenCheck, unit: str, ax: Axes = None) -> Figure:
+    ax = styled(ax, f"True {unit}", f"Filled {unit}")
+    low, high = _span(check.truth, check.fills)
+    dots = slice(None, None, -(-check.truth.size // MOST_DOTS))
+    few = check.truth.size < 300
+    ax.scatter(
+        check.truth[dots],
+        check.fills[dots],
+        s=16 if few else 7,
+        color=BLUE,
+        alpha=0.7 if few else 0.3,
+        linewidths=0,
+    )
+    ax.plot([low, high], [low, high], color=GREY, linewidth=1, linestyle="--")
+    ax.set(xlim=(low, high), ylim=(low, high))
+    return ax.figure
+
+
+def _span(*parts: Any) -> tuple[float, float]:
+    """A range that holds all but the outermost thousandth of each part, and is never empty."""
+    ends = np.array([np.quantile(part, [0.001, 0.999]) for part in parts])
+    low, high = ends.min(), ends.max()
+    margin = 0.04 * (high - low) if high - low > 1e-9 * abs(high) else max(1, abs(high))
+    return low - margin, high + margin

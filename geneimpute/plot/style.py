@@ -1,0 +1,75 @@
+"""The look that all pictures share. It is set on each axes, never through rcParams or pyplot."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..errors import require
+
+Axes = Any
+Figure = Any
+
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+BLUE, ORANGE, GREEN = "#0072b2", "#d55e00", "#009e73"
+COLOURS = (BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+INK, GREY, FAINT = "#24292f", "#7d8590", "#e4e7eb"
+SIZE = (5.4, 3.7)
+MOST_NAMES = 30
+LONGEST_NAME = 22
+
+
+def new_figure(size: tuple[float, float] = SIZE) -> Figure:
+    require("matplotlib", "plot")
+    from matplotlib.figure import Figure
+
+    return Figure(size, layout="constrained")
+
+
+def styled(ax: Axes, x: str = "", y: str = "", size: tuple[float, float] = SIZE) -> Axes:
+    """The axes given, or new ones, with their labels."""
+    if ax is None:
+        ax = new_figure(size).add_subplot()
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[:].set_color(GREY)
+    ax.tick_params(colors=GREY, labelcolor=INK, labelsize=9)
+    ax.set_xlabel(x, color=INK)
+    ax.set_ylabel(y, color=INK)
+    ax.set_axisbelow(True)
+    return ax
+
+
+def name_ticks(axis: Any, names: Sequence[Any] | None, most: int = MOST_NAMES) -> None:
+    """Label the rows or columns of a picture, if they are few enough to read."""
+    if names is None or len(names) > most:
+        axis.get_major_locator().set_params(integer=True)
+        return
+    short = [_shortened(str(name)) for name in names]
+    upright = axis.axis_name == "x" and len(short) * (max(map(len, short)) + 1) > 50
+    # Without parse_math, a name with two dollar signs would be read as a formula.
+    axis.set_ticks(
+        range(len(short)),
+        short,
+        parse_math=False,
+        rotation=90 if upright else 0,
+        fontsize=9 if len(short) < 16 else 7,
+    )
+
+
+def _shortened(name: str) -> str:
+    half = LONGEST_NAME // 2
+    return name if len(name) <= LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}"
+
+
+def heat_map(ax: Axes, cells: Any, label: str, colours: str = "Blues", **settings: Any) -> Any:
+    """Returns the colour bar. Cells that are NaN show grey."""
+    ax.set_facecolor("#b8bec6")
+    image = ax.imshow(cells, aspect="auto", interpolation="nearest", cmap=colours, **settings)
+    ax.spines[:].set_visible(True)
+    bar = ax.figure.colorbar(image, ax=ax, aspect=28, pad=0.03)
+    bar.set_label(label, color=INK)
+    bar.outline.set_visible(False)
+    bar.ax.tick_params(colors=GREY, labelcolor=INK, labelsize=9)
+    return bar
+
+
+def in_percent(axis: Any) -> None:
+    axis.set_major_formatter(lambda share, place: f"{100 * share:.3g}%")

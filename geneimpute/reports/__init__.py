@@ -1,0 +1,10 @@
+"""Reports of results, as one self-contained HTML page or as JSON. See docs/reports.md.
+
+Each function gives a `Document`, whose `write` method picks the format from the file's name.
+"""
+
+from .comparison import comparison_report
+from .document import Document
+from .imputation import imputation_report
+
+__all__ = ["Document", "comparison_report", "imputation_report"]

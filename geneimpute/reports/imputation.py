@@ -1,0 +1,155 @@
+"""The report of one imputation."""
+
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from .. import plot
+from ..evaluation.diagnostics import (
+    HiddenCheck,
+    IntensityProfile,
+    View,
+    check_on_hidden_cells,
+)
+from ..imputation.api import group_numbers
+from ..imputation.report import Report
+from ..matrix import Matrix, as_matrix
+from ..plot.imputation import draw_check
+from ..plot.ranking import WAYS
+from .citations import imputation_phrase
+from .document import Document, Listing, Picture
+from .wording import SOFTWARE, decimals, fact_rows, percent, settings_phrase
+
+
+def imputation_report(
+    X: Any, filled: Any, report: Report, *, groups: Any = None, source: str = ""
+) -> Document:
+    """From the input and both results of `impute(X, return_report=True)`.
+
+    It repeats the imputation with more cells hidden, to measure its accuracy: at random, and also
+    by intensity if the gaps gather at low values.
+    """
+    matrix = as_matrix(X)
+    view = View.of(matrix.values)
+    profile = IntensityProfile.of(view)
+    ways = ["random", "intensity"] if profile.gathers_low() else ["random"]
+    numbers = group_numbers(groups, matrix)
+    tried = ways if report.filled.any() else []
+    checks = [c for way in tried if (c := check_on_hidden_cells(view, report, way, numbers))]
+    genes, samples = matrix.values.shape
+    facts: dict[str, Any] = report.to_dict() | {
+        "missing_by_sample": _missing_by_sample(matrix, report),
+        "diagnostic_genes": len(view.values),
+        "diagnostic_log_offset": view.log_offset,
+        "missing_by_intensity": asdict(profile),
+        "gaps_gather_at_low_intensity": profile.gathers_low(),
+        "hidden_cell_checks": [_check_facts(check) for check in checks],
+    }
+    headline = {
+        "genes by samples": f"{genes:,} \N{MULTIPLICATION SIGN} {samples:,}",
+        f"cells filled ({percent(report.filled.mean())})": f"{facts['filled_cells']:,}",
+        "method": report.method,
+    }
+    for check in checks:
+        headline[f"NRMSE, hidden {WAYS[check.hide]}"] = decimals(check.score.nrmse)
+    run = {name: facts[name] for name in ("fallback_cells", "converged", "iterations", "seed")}
+    sections: dict[str, list[Picture | Listing]] = {
+        "Gaps": _gap_pictures(matrix, profile) if report.filled.any() else [],
+        "Fills": [_distributions(matrix, filled), *(_accuracy(check, view) for check in checks)],
+        "Details": [
+            Listing(
+                "Settings and findings", [*fact_rows(report.parameters | report.details | run)]
+            ),
+            Listing("Samples, by share missing", _worst_first(facts["missing_by_sample"])),
+        ],
+    }
+    paragraph = _paragraph(report, checks, view)
+    return Document(
+        "impute", "Imputation", source, facts, headline, paragraph, sections, report.warnings
+    )
+
+
+def _missing_by_sample(matrix: Matrix, report: Report) -> list[dict[str, Any]]:
+    counts = report.filled.sum(axis=0).tolist()
+    names = range(len(counts)) if matrix.samples is None else matrix.samples
+    return [
+        {"sample": str(name), "missing": count, "share": count / len(report.filled)}
+        for name, count in zip(names, counts, strict=True)
+    ]
+
+
+def _worst_first(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    ordered = sorted(rows, key=lambda row: -row["missing"])
+    return [row | {"share": f"{row['share']:.1%}"} for row in ordered]
+
+
+def _check_facts(check: HiddenCheck) -> dict[str, Any]:
+    return {
+        "hide": check.hide,
+        "cells": check.truth.size,
+        "nrmse": check.score.nrmse,
+        "rmse": check.score.rmse,
+        "bias": check.score.bias,
+        "nrmse_of_gene_means": check.baseline.nrmse,
+    }
+
+
+def _gap_pictures(matrix: Matrix, profile: IntensityProfile) -> list[Picture | Listing]:
+    verdict = (
+        "Gaps gather in the genes of low intensity, as they do under a detection limit. Fills "
+        "should then lie below the observed values."
+        if profile.gathers_low()
+        else "Gaps do not clearly gather in the genes of low intensity, as they would under a "
+        "detection limit."
+    )
+    return [
+        Picture(
+            "Pattern of gaps",
+            "Each row is a band of genes of like mean. A dark column is a poor sample.",
+            partial(plot.gaps, matrix),
+        ),
+        Picture("Gaps against intensity", verdict, partial(plot.missing_by_intensity, matrix)),
+    ]
+
+
+def _distributions(matrix: Matrix, filled: Any) -> Picture:
+    return Picture(
+        "Observed and filled values",
+        "Each curve has area 1. Estimates carry no noise, so they usually spread less than "
+        "measurements do.",
+        partial(plot.observed_and_filled, matrix, filled),
+    )
+
+
+def _accuracy(check: HiddenCheck, view: View) -> Picture:
+    return Picture(
+        f"Accuracy on cells hidden {WAYS[check.hide]}",
+        f"{check.truth.size:,} observed cells were hidden and filled again. NRMSE is "
+        f"{decimals(check.score.nrmse)}, against {decimals(check.baseline.nrmse)} for each gene's mean; "
+        f"bias is {check.score.bias:+.3g}. Perfect fills would lie on the line. "
+        "Real gaps may be harder to fill than cells that were measured.",
+        partial(draw_check, check, view.unit),
+    )
+
+
+def _paragraph(report: Report, checks: list[HiddenCheck], view: View) -> str:
+    genes, samples = report.filled.shape
+    if not report.filled.any():
+        return f"The matrix of {genes:,} genes and {samples:,} samples had no missing value."
+    settings = settings_phrase({"method": report.method, **report.parameters, "seed": report.seed})
+    text = (
+        f"In a matrix of {genes:,} genes and {samples:,} samples, {report.filled.sum():,} missing "
+        f"values ({percent(report.filled.mean())}) were filled with "
+        f"{imputation_phrase(report.method)}, using {SOFTWARE} ({settings})."
+    )
+    if report.fallback.any():
+        text += f" Of these, {report.fallback.sum():,} got a simpler estimate."
+    subset = f" of {len(view.values):,} evenly spaced genes" if len(view.values) < genes else ""
+    scale = "" if view.log_offset is None else " on a log2 scale"
+    for check in checks:
+        text += (
+            f" With {check.truth.size:,} observed values{subset} hidden "
+            f"{WAYS[check.hide]}, the normalised root mean squared error{scale} was "
+            f"{decimals(check.score.nrmse)}."
+        )
+    return text
