@@ -125,8 +125,8 @@ def _accuracy(check: HiddenCheck, view: View) -> Picture:
     return Picture(
         f"Accuracy on cells hidden {WAYS[check.hide]}",
         f"{check.truth.size:,} observed cells were hidden and filled again. NRMSE is "
-        f"{decimals(check.score.nrmse)}, against {decimals(check.baseline.nrmse)} for each gene's mean; "
-        f"bias is {check.score.bias:+.3g}. Perfect fills would lie on the line. "
+        f"{decimals(check.score.nrmse)}, against {decimals(check.baseline.nrmse)} for each "
+        f"gene's mean; bias is {check.score.bias:+.3g}. Perfect fills would lie on the line. "
         "Real gaps may be harder to fill than cells that were measured.",
         partial(draw_check, check, view.unit),
     )
