@@ -139,7 +139,7 @@ static ptrdiff_t average(const gi_search *s, const gi_neighbour *found, ptrdiff_
         const int lanes = GI_MIN(VD, column_count - first);
         int32_t at[VD];
         for (int lane = 0; lane < VD; lane++) at[lane] = columns[first + GI_MIN(lane, lanes - 1)];
-        vd sum = {0}, total = {0}, taken = {0}, one = vd_splat(1);
+        vd sum = {0}, total = {0}, taken = {0}, first_value = {0}, one = vd_splat(1);
         vd_mask open = taken == taken;
         for (ptrdiff_t i = 0; i < count; i++) {
             const double *donor = s->donors + found[i].gene * m;
@@ -149,10 +149,12 @@ static ptrdiff_t average(const gi_search *s, const gi_neighbour *found, ptrdiff_
             const vd_mask takes = (value == value) & (taken < (double)k);
             const double weight = weighted && i >= identical ? 1 / sqrt(found[i].distance) : 1;
             const vd share = vd_select(takes & open, vd_splat(weight), (vd){0});
-            sum += share * vd_nan_to_zero(value), total += share;
+            /* Averaging differences from the first value makes equal values come back exact. */
+            first_value = vd_select(taken == 0, value, first_value);
+            sum += share * vd_nan_to_zero(value - first_value), total += share;
             taken += vd_select(takes, one, (vd){0});
         }
-        const vd mean = sum / total;
+        const vd mean = first_value + sum / total;
         for (int lane = 0; lane < lanes; lane++) {
             row[at[lane]] = mean[lane];
             columns[short_columns] = at[lane];

@@ -18,7 +18,7 @@ def donor_mean(donors: Doubles, squared: Doubles, weighted: bool = True) -> Doub
     if not weighted:
         return donors.mean(axis=0)
     weights = squared == 0 if (squared == 0).any() else squared**-0.5
-    return weights @ donors / weights.sum()
+    return donors[0] + weights @ (donors - donors[0]) / weights.sum()
 
 
 def squared_distances(X: Doubles, gene: int) -> Doubles:

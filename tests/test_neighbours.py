@@ -1,0 +1,163 @@
+"""knn, sknn and mknn against their references, their peers and hand-worked cases."""
+
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.impute import KNNImputer
+
+import geneimpute as gi
+from benchmarks.datasets import hide, load, nrmse, synthetic
+from geneimpute._kernels.correlated import CorrelatedGenes
+from geneimpute.isa import isa_code
+from geneimpute.neighbours import nearest_genes
+from geneimpute.runtime import running
+from references import neighbours as reference
+from references.mknn import mknn
+
+_ = np.nan
+pytestmark = pytest.mark.filterwarnings("ignore::geneimpute.FallbackWarning")
+
+
+def hard_matrices():
+    rng = np.random.default_rng(0)
+    patchy = synthetic(500, 20, 0.05)
+    patchy[patchy[:, 0] > 0, 10:16] = _
+    patchy[rng.random(500) < 0.97, 19] = _
+    cases = {
+        "plain": synthetic(600, 17),
+        "ties": np.round(synthetic(600, 5, 0.3)),
+        "patchy": patchy,
+        "few gaps": synthetic(900, 7, 0.01),
+        "wide": synthetic(70, 260),
+        "large offset": synthetic(300, 9) * 1e-3 + 1e6,
+        "closer than float32": synthetic(300, 9) * 1e-8 + rng.integers(3, size=(300, 1)),
+        "heavy tails": np.exp(2 * synthetic(300, 9)),
+    }
+    return [pytest.param(X[~np.isnan(X).all(axis=1)], id=name) for name, X in cases.items()]
+
+
+@pytest.mark.parametrize("X", hard_matrices())
+def test_knn_and_sknn_equal_their_references(X):
+    expected = {
+        (donors, k): reference.knn(X, k, donors, weighted=donors != "gene")
+        for donors, k in [("cell", 10), ("gene", 4), ("complete", 3), ("cell", 140)]
+        if donors != "complete" or not np.isnan(X).any(axis=1).all()
+    }
+    sequential = {k: reference.sknn(X, k) for k in (1, 10, 140)}
+    for name in gi.instruction_sets():
+        with gi.use_instruction_set(name):
+            for (donors, k), fills in expected.items():
+                assert_allclose(gi.impute(X, "knn", k=k, donors=donors), fills, 1e-12, 1e-12)
+            for k, fills in sequential.items():
+                assert_allclose(gi.impute(X, "sknn", k=k), fills, 1e-12, 1e-12)
+
+
+@pytest.mark.parametrize("weights", ["distance", "uniform"])
+def test_knn_equals_scikit_learn(weights, isa):
+    X = synthetic(800, 25, 0.2)
+    peer = KNNImputer(n_neighbors=10, weights=weights).fit_transform(X)
+    assert_allclose(gi.impute(X, "knn", weights=weights), peer, rtol=0, atol=1e-8)
+
+
+def test_the_per_gene_rule_equals_impute_knn():
+    folder = Path(__file__).parent / "fixtures" / "impute_knn"
+    X, peer = np.loadtxt(folder / "input.tsv"), np.loadtxt(folder / "expected.tsv")
+    ours, report = gi.impute(X, "knn", donors="gene", max_missing=0.5, return_report=True)
+    # Its fallback means are taken over other cells than ours.
+    assert_allclose(ours[~report.fallback], peer[~report.fallback], atol=1e-12)
+    assert_array_equal(report.fallback.any(axis=1), np.isnan(X).mean(axis=1) > 0.5)
+
+
+def test_a_gene_that_shares_no_column_is_no_donor(isa):
+    assert gi.impute([[3, 7], [_, 100], [2, _]], "knn", k=2, weights="uniform")[2, 1] == 7
+
+
+@pytest.mark.parametrize("method", ["knn", "sknn"])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_ties_go_to_the_lowest_indexes(method, threads, isa):
+    X = [[1, 1, _]] + [[1, 1, i] for i in range(400)]
+    assert gi.impute(X, method, k=3, threads=threads)[0, 2] == 1
+
+
+def test_distance_weights_by_hand():
+    # Distances 1 and 3, so weights 3/4 and 1/4.
+    assert gi.impute([[0, _], [1, 8], [-3, 4], [9, 99]], "knn", k=2)[0, 1] == pytest.approx(7)
+
+
+def test_sknn_reuses_a_filled_gene():
+    X = [[0, 0, 1], [10, 10, 2], [4, 9, _], [3, _, _]]
+    assert gi.impute(X, "sknn", k=1)[2:].tolist() == [[4, 9, 2], [3, 9, 2]]
+
+
+def test_without_complete_genes_the_complete_rule_says_that_it_fell_back():
+    X = np.where(np.eye(6), _, synthetic(6, 6, 0))
+    with pytest.warns(gi.FallbackWarning, match="6 cell"):
+        filled = gi.impute(X, "knn", donors="complete")
+    assert_array_equal(filled, gi.impute(X, "knn"))
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((900, 6), {}),
+        ((2500, 37), {"k": 10}),
+        ((60, 45), {"k": 1}),
+        ((200, 9), {"wave": 1, "correct": False, "observed_only": False}),
+    ],
+)
+def test_mknn_equals_its_reference(shape, options):
+    X = synthetic(*shape, missing=0.1 if shape[0] < 1000 else 0.005)
+    expected = mknn(X, **options)
+    for name in gi.instruction_sets():
+        with gi.use_instruction_set(name):
+            assert_allclose(gi.impute(X, "mknn", **options), expected, atol=1e-9)
+
+
+def test_published_mknn_equals_its_reference(isa):
+    X = synthetic(200, 9)
+    expected = mknn(X, 10, "mean", 1e-6, 0, 0, observed_only=False, correct=False, wave=1)
+    assert_allclose(gi.impute(X, "mknn", form="published"), expected, atol=1e-8)
+
+
+def test_mknn_beats_sknn_on_real_data(shared):
+    truth = load("yoshi")
+    X, hidden = hide(truth)
+    errors = [nrmse(gi.impute(X, name), truth, hidden) for name in ("mknn", "sknn")]
+    assert errors[0] < 0.9 * errors[1]
+
+
+def test_nearest_genes_come_in_order_and_are_padded(isa):
+    X = synthetic(40, 4, 0.4)
+    X = X[~np.isnan(X).all(axis=1)]
+    with running(2) as run:
+        genes, distances = nearest_genes(X, 36, run)
+    for gene in range(len(X)):
+        squared = reference.squared_distances(X, gene)
+        near = reference.nearest(squared, 36)
+        assert genes[gene].tolist() == [*near, *[-1] * (36 - len(near))]
+        assert_allclose(distances[gene, : len(near)], np.sqrt(squared[near]))
+
+
+@pytest.mark.parametrize("by_magnitude", [False, True])
+@pytest.mark.parametrize("wanted", [1, 60, 2999])
+def test_most_correlated_genes_equal_a_full_sort(by_magnitude, wanted, isa):
+    X = synthetic(3000, 11, 0)
+    genes = np.arange(0, 3000, 7)
+    correlations = np.corrcoef(X)[genes]
+    scores = np.abs(correlations) if by_magnitude else correlations
+    scores[np.arange(len(genes)), genes] = -2
+    found = CorrelatedGenes(X, by_magnitude, 2, isa_code()).most_correlated(genes, wanted)
+    assert_allclose(np.take_along_axis(scores, found, 1), -np.sort(-scores)[:, :wanted], atol=1e-9)
+
+
+@pytest.mark.parametrize("method", ["knn", "sknn", "mknn"])
+def test_no_genes_by_genes_table_is_held(method):
+    X = synthetic(12_000, 20)
+    tracemalloc.start()
+    gi.impute(X, method, threads=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(X) ** 2 / 8
