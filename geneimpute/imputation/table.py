@@ -3,11 +3,13 @@
 from typing import Any
 
 from ..options import Option
+from .bpca import BPCA
 from .knn import KNN
 from .method import Method
 from .mknn import MKNN
 from .simple import MEAN, ZERO
 from .sknn import SKNN
+from .svd import SVD
 
 METHODS: dict[str, Method[Any]] = {
     method.name: method
@@ -15,6 +17,8 @@ METHODS: dict[str, Method[Any]] = {
         KNN,
         SKNN,
         MKNN,
+        SVD,
+        BPCA,
         MEAN,
         ZERO,
     )
