@@ -10,6 +10,12 @@ if TYPE_CHECKING:
     from .errors import FallbackWarning as FallbackWarning
     from .errors import InputError as InputError
     from .evaluation.api import compare as compare
+    from .factor.api import nmf as nmf
+    from .factor.consensus import Consensus as Consensus
+    from .factor.consensus import consensus as consensus
+    from .factor.rank import RankChoice as RankChoice
+    from .factor.rank import choose_rank as choose_rank
+    from .factor.result import Factorisation as Factorisation
     from .imputation.api import impute as impute
     from .imputation.report import Report as Report
     from .io.reading import read as read
@@ -17,10 +23,20 @@ if TYPE_CHECKING:
     from .isa import instruction_set as instruction_set
     from .isa import instruction_sets as instruction_sets
     from .isa import use_instruction_set as use_instruction_set
+    from .selection.ranking import GeneRanking as GeneRanking
+    from .selection.ranking import rank_genes as rank_genes
     from .threads import thread_count as thread_count
 
 # Names load on first use, so that importing the package and `--help` stay quick.
 _MODULES = {
+    "Consensus": "factor.consensus",
+    "Factorisation": "factor.result",
+    "RankChoice": "factor.rank",
+    "choose_rank": "factor.rank",
+    "consensus": "factor.consensus",
+    "nmf": "factor.api",
+    "GeneRanking": "selection.ranking",
+    "rank_genes": "selection.ranking",
     "ConvergenceWarning": "errors",
     "FallbackWarning": "errors",
     "InputError": "errors",

@@ -1,0 +1,18 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Doubles, Floats, Indexes
+
+BATCH: int
+
+def trim(
+    values: Floats,
+    members: Indexes,
+    batches: Indexes,
+    share: float,
+    means: Doubles,
+    sds: Doubles,
+    kept: NDArray[np.uint8] | None,
+    threads: int,
+    isa: int,
+) -> None: ...

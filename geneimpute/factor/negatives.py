@@ -1,0 +1,53 @@
+"""Ways to make a matrix non-negative, learned from one set of samples and applied to any."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats, Mask
+from ..errors import InputError
+from ..matrix import Matrix
+from ..options import Option
+
+NEGATIVES = Option("negatives", str, "refuse", choices=("refuse", "shift", "split", "exp2"))
+
+
+@dataclass(frozen=True)
+class NonNegative:
+    """`floors` holds each gene's lowest training value, for the rule `shift`."""
+
+    rule: str
+    floors: Floats | None = None
+
+    @classmethod
+    def learn(cls, rule: str, values: Floats) -> "NonNegative":
+        rule = NEGATIVES.check(rule)
+        return cls(rule, np.nan_to_num(np.fmin.reduce(values, axis=1)) if rule == "shift" else None)
+
+    def apply(self, matrix: Matrix) -> Floats:
+        """Gaps stay gaps. `split` gives the positive parts, and under them the negative parts."""
+        values = matrix.values
+        if self.rule == "split":
+            return np.maximum(np.vstack([values, -values]), 0)
+        if self.floors is not None:
+            _refuse(matrix, np.abs(values) > np.finfo(values.dtype).max / 2, "rescale the matrix")
+            return np.maximum(values - self.floors[:, None], 0)
+        if self.rule == "exp2":
+            too_high = values >= np.finfo(values.dtype).maxexp
+            _refuse(matrix, too_high, "negatives='exp2' is for values on a log2 scale")
+            return np.exp2(values)
+        if np.fmin.reduce(values, axis=None) < 0:
+            _refuse(
+                matrix,
+                values < 0,
+                "NMF needs non-negative values. For log ratios, set negatives (--negatives) to "
+                "'shift' (subtract each gene's minimum), 'split' (separate up from down) or "
+                "'exp2' (undo log2)",
+            )
+        return values
+
+
+def _refuse(matrix: Matrix, wrong: Mask, remedy: str) -> None:
+    if wrong.any():
+        row, column = divmod(int(wrong.argmax()), wrong.shape[1])
+        raise InputError(f"{matrix.cell(row, column)} is {matrix.values[row, column]:g}: {remedy}")

@@ -1,0 +1,165 @@
+"""A fitted factorisation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..alignment import names_or_numbers, with_genes
+from ..arrays import Doubles, Floats, Indexes
+from ..errors import InputError
+from ..matrix import as_matrix
+from ..options import Option
+from ..runtime import running
+from .negatives import NonNegative
+from .projection import project
+
+_COUNT = Option("count", int, minimum=1)
+_BY = Option("by", str, choices=("specificity", "loading"))
+
+
+def labelled(values: Floats, rows: Sequence[Any] | None, columns: Sequence[Any] | None) -> Any:
+    """A DataFrame if both sides have names, or else the array."""
+    if rows is None or columns is None:
+        return values
+    import pandas as pd
+
+    return pd.DataFrame(values, rows, columns, copy=False)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Factorisation:
+    """X ~ W @ H. `W`, `H` and `outliers` are DataFrames if X had labels, and arrays if not.
+
+    loadings, coefficients, outlier_values: those three, always as arrays.
+    loss_history: the loss after each of `loss_iterations`.
+    noise: mrcnmf's robust sd of the residuals. Rank cells by abs(outliers) / noise.
+    """
+
+    method: str
+    parameters: dict[str, Any]
+    loadings: Floats
+    coefficients: Floats
+    loss_history: Doubles
+    loss_iterations: Indexes
+    converged: bool
+    outlier_values: Floats | None
+    noise: float | None
+    details: dict[str, float]
+    genes: Sequence[Any] | None
+    samples: Sequence[Any] | None
+    non_negative: NonNegative
+    seed: int
+
+    @property
+    def rank(self) -> int:
+        return len(self.coefficients)
+
+    @property
+    def loss(self) -> float:
+        return float(self.loss_history[-1])
+
+    @property
+    def iterations(self) -> int:
+        return int(self.loss_iterations[-1])
+
+    @property
+    def metagenes(self) -> list[str]:
+        return [f"metagene_{number + 1}" for number in range(self.rank)]
+
+    @cached_property
+    def rows(self) -> Sequence[Any] | None:
+        """The names of W's rows: the genes or, if they were split, each with + and then with -."""
+        if self.genes is None or self.non_negative.rule != "split":
+            return self.genes
+        return [f"{gene}{sign}" for sign in "+-" for gene in self.genes]
+
+    @property
+    def W(self) -> Any:
+        """Genes x metagenes. Each column has length 1."""
+        return labelled(self.loadings, self.rows, self.metagenes)
+
+    @property
+    def H(self) -> Any:
+        """Metagenes x samples."""
+        return labelled(self.coefficients, self.metagenes, self.samples)
+
+    @property
+    def outliers(self) -> Any:
+        """mrcnmf's E: the part of each residual beyond the cut. None for other methods."""
+        if self.outlier_values is None:
+            return None
+        return labelled(self.outlier_values, self.rows, self.samples)
+
+    @property
+    def clusters(self) -> Indexes:
+        """Each sample's strongest metagene, from 0."""
+        return self.coefficients.argmax(axis=0)
+
+    def top_genes(self, count: int = 20, by: str = "specificity") -> dict[str, list[Any]]:
+        """Up to `count` genes (or row numbers) that load on each metagene, best first.
+
+        by: 'specificity' is the loading less the gene's largest on any other metagene, so genes
+            that are high everywhere do not crowd the lists; 'loading' is the loading itself.
+        """
+        count, w = _COUNT.check(count), self.loadings
+        scores = w
+        if _BY.check(by) == "specificity" and self.rank > 1:
+            second, first = np.sort(w, axis=1)[:, -2:].T[:, :, None]
+            scores = w - np.where(w == first, second, first)
+        rows = range(len(w)) if self.rows is None else self.rows
+        top = {}
+        for name, score, loading in zip(self.metagenes, scores.T, w.T, strict=True):
+            order = np.argsort(-score, kind="stable")
+            top[name] = [rows[row] for row in order[loading[order] > 0][:count].tolist()]
+        return top
+
+    def project(self, X: Any, *, threads: int | None = None) -> Any:
+        """H for new samples (genes x samples), from the genes observed in each.
+
+        Genes are matched by name if both matrices have names. `kl` minimises its divergence; the
+        other methods use non-negative least squares, without their regularisers.
+        """
+        halves = 2 if self.non_negative.rule == "split" else 1
+        matrix = with_genes(as_matrix(X), self.genes, len(self.loadings) // halves)
+        empty = np.isnan(np.fmax.reduce(matrix.values, axis=0))
+        if empty.any():
+            raise InputError(
+                f"sample {matrix.sample(int(empty.argmax()))} has no observed value: drop it"
+            )
+        with running(threads) as run:
+            h = project(self.loadings, self.non_negative.apply(matrix), run, self.method == "kl")
+        return labelled(h.astype(matrix.values.dtype, order="C"), self.metagenes, matrix.samples)
+
+    def to_dict(self, top: int = 20) -> dict[str, Any]:
+        """The facts as JSON would hold them, with each metagene's top genes in place of W."""
+        named: Any = int if self.rows is None else str
+        return {
+            "method": self.method,
+            "rank": self.rank,
+            "parameters": self.parameters,
+            "negatives": self.non_negative.rule,
+            "seed": self.seed,
+            "converged": self.converged,
+            "iterations": self.iterations,
+            "loss": self.loss,
+            "loss_iterations": self.loss_iterations.tolist(),
+            "loss_history": self.loss_history.tolist(),
+            "noise": self.noise,
+            "details": self.details,
+            "metagenes": self.metagenes,
+            "top_genes": {
+                name: [*map(named, genes)] for name, genes in self.top_genes(top).items()
+            },
+            "samples": names_or_numbers(self.samples, self.coefficients.shape[1]),
+            "clusters": self.clusters.tolist(),
+            "coefficients": self.coefficients.tolist(),
+        }
+
+    def __repr__(self) -> str:
+        return (
+            f"Factorisation(method={self.method!r}, rank={self.rank}, loss={self.loss:.6g}, "
+            f"iterations={self.iterations}, converged={self.converged})"
+        )

@@ -1,0 +1,91 @@
+"""The matrix that is factorised, in the forms that the solvers read. Each is made once."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._kernels import nmf as kernel
+from ..arrays import Doubles, Floats
+from ..errors import InputError, OptionError
+from ..runtime import Runtime
+from ..survey import survey
+
+# Within these, no product or sum in the kernels can overflow or reach their floor, even in float32.
+SAFE_MAGNITUDES = (2.0**-6, 2.0**24)
+STRONGEST_ANCHOR = 0.1
+
+
+def scaled_safely(values: Floats, highest: float) -> tuple[Floats, int]:
+    """The values over 2^exponent, which loses no bit, and the exponent: usually 0, with no copy."""
+    if SAFE_MAGNITUDES[0] <= highest <= SAFE_MAGNITUDES[1]:
+        return values, 0
+    exponent = math.frexp(highest)[1]
+    return np.ldexp(values, -exponent), exponent
+
+
+class Target:
+    """Non-negative genes x samples, NaN for gaps. `values` is the original over 2^exponent."""
+
+    def __init__(self, values: Floats) -> None:
+        highest = values.max()
+        self.has_gaps = bool(np.isnan(highest))
+        if self.has_gaps:
+            highest = np.fmax.reduce(values, axis=None)
+        if not highest > 0:
+            raise InputError("every value is zero or missing, so there is nothing to factorise")
+        self.values, self.exponent = scaled_safely(values, float(highest))
+        self._made: dict[Any, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The strips are cheap to remake, and would lose their alignment and spare rows."""
+        return self.__dict__ | {"_made": {}}
+
+    def check_rank(self, rank: int, option: str = "rank") -> None:
+        genes, samples = self.values.shape
+        if rank > min(genes, samples):
+            raise OptionError(
+                option,
+                f"must be at most {min(genes, samples)} for {genes} genes x {samples} samples, "
+                f"not {rank}",
+            )
+
+    def filled(self, run: Runtime) -> Floats:
+        """With each gene's mean in its gaps: for starts and for distances between samples."""
+        if not self.has_gaps:
+            return self.values
+        if "filled" not in self._made:
+            means = self._genes(run)[0].astype(self.values.dtype)
+            self._made["filled"] = np.where(np.isnan(self.values), means[:, None], self.values)
+        return self._made["filled"]
+
+    def sweeps(self, rule: str, w: Floats, h: Floats, run: Runtime) -> kernel.Sweeps:
+        x, weights = self._strips(len(h), run)
+        return kernel.Sweeps(rule, x, weights, w.astype(x.dtype), h, run.threads, run.isa)
+
+    def _strips(self, rank: int, run: Runtime) -> tuple[Floats, Floats | None]:
+        rank = rank if self.has_gaps else 0
+        made = self._made.get("strips")
+        if made is None or made[0] != rank:
+            x, weights = kernel.to_strips(self.values, run.threads), None
+            if self.has_gaps:
+                means, counts = self._genes(run)
+                weights = kernel.weigh_gaps(x, means, self.anchors(rank, counts), run.threads)
+            made = self._made["strips"] = rank, x, weights
+        return made[1], made[2]
+
+    def anchors(self, rank: int, counts: Doubles) -> Doubles:
+        """The weight with which a gene's gaps are drawn to its mean, beside 1 for an observed cell.
+
+        A gene with about as few values as loadings could otherwise fit them with huge loadings.
+        With eight times as many values, the weight is 0.00002.
+        """
+        return STRONGEST_ANCHOR * np.minimum(rank / np.maximum(counts, 1), 1) ** 4
+
+    def _genes(self, run: Runtime) -> tuple[Doubles, Doubles]:
+        """Each gene's mean, which is 0 if it is empty, and count."""
+        if "genes" not in self._made:
+            found = survey(self.values.astype(np.float64, copy=False), run)
+            counts = found.gene_counts.astype(np.float64)
+            self._made["genes"] = np.where(counts > 0, found.gene_means, 0), counts
+        return self._made["genes"]

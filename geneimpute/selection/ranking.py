@@ -1,0 +1,141 @@
+"""The `rank_genes` function and its result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Doubles, Floats, Indexes
+from ..errors import InputError
+from ..matrix import as_matrix
+from ..options import Option, checked_options
+from ..runtime import running
+from .classes import Classes
+from .scores import ScoreOptions, chosen_genes, class_scores
+
+USUAL_CLUSTERS = 50
+GENES = Option("genes", int, optional=True, minimum=1)
+# Beyond these, the squares in a variance leave the range of float64.
+SMALLEST_SCALE, LARGEST_VALUE = 1e-100, 1e100
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class GeneRanking:
+    """As an array, it is `scores`.
+
+    scores: each gene's score, in the order of the matrix. With more than two classes, its best
+        against the rest, over the classes.
+    order: the rows of the genes chosen, best first.
+    marks: for each of those, the place in `classes` of the class that it was chosen for. With
+        two classes, that is the one in which it is higher.
+    class_scores, means, sds: classes x genes. Means and sds are after ACSP.
+    """
+
+    score: str
+    keep: float
+    classes: list[Any]
+    genes: Sequence[Any] | None
+    scores: Doubles
+    order: Indexes
+    marks: Indexes
+    class_scores: Doubles
+    means: Doubles
+    sds: Doubles
+
+    def top(self, count: int | None = None) -> list[Any]:
+        """The names, or else the row numbers, of the best genes."""
+        rows = self.order[: Option("count", int, optional=True, minimum=1).check(count)].tolist()
+        return rows if self.genes is None else [self.genes[row] for row in rows]
+
+    def columns(self, count: int | None = None) -> dict[str, list[Any]]:
+        """A table of the best genes, with the score for the class that each was chosen for."""
+        genes, rows, marks = self.top(count), self.order[:count], self.marks[:count]
+        table = {
+            "gene": genes,
+            "rank": list(range(1, len(rows) + 1)),
+            "score": self.class_scores[marks, rows].tolist(),
+            "class": [self.classes[mark] for mark in marks.tolist()],
+        }
+        for name, means, sds in zip(self.classes, self.means, self.sds, strict=True):
+            table |= {f"mean_{name}": means[rows].tolist(), f"sd_{name}": sds[rows].tolist()}
+        return table
+
+    def to_frame(self) -> Any:
+        import pandas as pd
+
+        return pd.DataFrame(self.columns()).set_index("gene")
+
+    def to_dict(self, top: int = 100) -> dict[str, Any]:
+        """The facts as JSON would hold them, with the best `top` genes."""
+        table = self.columns(top)
+        return {
+            "score": self.score,
+            "keep": self.keep,
+            "classes": self.classes,
+            "genes_scored": len(self.scores),
+            "genes": table["gene"] if self.genes is None else [*map(str, table["gene"])],
+            "scores": table["score"],
+            "marks": table["class"],
+        }
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self.scores, dtype)
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __repr__(self) -> str:
+        return f"GeneRanking(score={self.score!r}, genes={len(self)}, top={self.top(5)})"
+
+
+def rank_genes(
+    X: Any,
+    labels: Any,
+    score: str = "rfsc",
+    *,
+    keep: float | None = None,
+    genes: int | None = None,
+    threads: int | None = None,
+) -> GeneRanking:
+    """Rank the genes (rows) by how well they tell the samples' classes apart. Gaps are allowed.
+
+    labels: two or more classes. A Series or a mapping is matched by sample name.
+    score: rfsc, s2n or clustered_s2n; docs/classification.md defines them.
+    keep: the share of each class's values that ACSP keeps: 0.8 for rfsc, and otherwise all.
+    genes: how many to choose: all, or 50 for clustered_s2n.
+    """
+    options = checked_options(ScoreOptions, {"score": score, "keep": keep}, "rank_genes")
+    count = GENES.check(genes)
+    matrix = as_matrix(X)
+    classes = Classes.of(labels, matrix)
+    check_magnitude(matrix.values)
+    if count is None:
+        count = USUAL_CLUSTERS if options.score == "clustered_s2n" else len(matrix.values)
+    members = [np.flatnonzero(classes.codes == code) for code in range(len(classes.names))]
+    with running(threads) as run:
+        found = class_scores(matrix.values, members, options, run)
+        order, marks = chosen_genes(matrix.values, members, found, count, options)
+    return GeneRanking(
+        score=options.score,
+        keep=options.share,
+        classes=classes.names,
+        genes=matrix.genes,
+        scores=found.scores.max(axis=0),
+        order=order,
+        marks=marks,
+        class_scores=found.scores,
+        means=found.means,
+        sds=found.sds,
+    )
+
+
+def check_magnitude(values: Floats) -> None:
+    magnitude = float(max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)))
+    if np.isnan(magnitude):
+        raise InputError("every value is missing")
+    if magnitude > LARGEST_VALUE or 0 < magnitude < SMALLEST_SCALE:
+        raise InputError(
+            f"the largest value has magnitude {magnitude:.3g}: rescale the matrix so that it "
+            f"lies between {SMALLEST_SCALE:g} and {LARGEST_VALUE:g}"
+        )
