@@ -27,8 +27,8 @@ def outcomes(
         raise OptionError("executor", f"must be a concurrent.futures.Executor, not {executor!r}")
     futures = []
     try:
-        for arguments in _sharing_arrays(calls, executor):
-            futures.append(executor.submit(job, *arguments))
+        for arguments in _sending_once(job, calls, executor):
+            futures.append(executor.submit(run_job, *arguments))
         while futures:
             yield futures[0].result
             del futures[0]
@@ -37,16 +37,23 @@ def outcomes(
             future.cancel()
 
 
-def _sharing_arrays(calls: Iterable[tuple[Any, ...]], executor: Any) -> Iterator[tuple[Any, ...]]:
-    """An executor with a `share` method is sent each array once, however many jobs take it."""
-    # Holding an array keeps its id from being reused.
+def _sending_once(
+    job: Callable[..., Any], calls: Iterable[tuple[Any, ...]], executor: Any
+) -> Iterator[tuple[Any, ...]]:
+    """An executor with a `share` method is sent the job, and each array, once for all the calls."""
+    # Holding an object keeps its id from being reused.
     sent: dict[int, tuple[Any, Any]] = {}
 
-    def shared(argument: Any) -> Any:
-        if not (isinstance(argument, np.ndarray) and hasattr(executor, "share")):
-            return argument
-        if id(argument) not in sent:
-            sent[id(argument)] = argument, executor.share(argument)
-        return sent[id(argument)][1]
+    def shared(item: Any) -> Any:
+        if not (isinstance(item, np.ndarray | partial) and hasattr(executor, "share")):
+            return item
+        if id(item) not in sent:
+            sent[id(item)] = item, executor.share(item)
+        return sent[id(item)][1]
 
-    return (tuple(map(shared, arguments)) for arguments in calls)
+    return (tuple(map(shared, (job, *arguments))) for arguments in calls)
+
+
+def run_job(job: Callable[..., Result], *arguments: Any) -> Result:
+    """Taking the job as an argument lets it be shared, with any data that is bound to it."""
+    return job(*arguments)

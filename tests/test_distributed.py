@@ -67,6 +67,17 @@ def test_compare_gives_the_single_machine_table_even_if_a_worker_is_killed(clust
     assert killed[0] not in worker_ids(cluster)
 
 
+def test_restarts_give_the_single_machine_consensus_even_if_a_worker_is_killed(cluster):
+    expected, killed = gi.consensus(X, 3, runs=40, tol=0, max_iter=100), []
+    for progress in (None, killer(cluster, killed)):
+        found = gi.consensus(
+            X, 3, runs=40, tol=0, max_iter=100, executor=cluster, progress=progress
+        )
+        assert found.to_dict() == expected.to_dict()
+        assert np.array_equal(found.best.W, expected.best.W)
+    assert killed[0] not in worker_ids(cluster)
+
+
 def test_the_matrix_is_sent_once(cluster, monkeypatch):
     sent, share = [], cluster.share
     monkeypatch.setattr(cluster, "share", lambda value: sent.append(value.shape) or share(value))

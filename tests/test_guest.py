@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import geneimpute as gi
 from benchmarks.datasets import synthetic
 from geneimpute._kernels import cpu
+from geneimpute.factor.table import SOLVERS
 from geneimpute.imputation.table import METHODS
 from geneimpute.threads import _cgroup_quota, single_threaded_blas
 
@@ -29,8 +30,18 @@ pytestmark = [
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's process interfaces")
 threaded = pytest.mark.skipif(not cpu.has_openmp(), reason="built without OpenMP")
 
+
+def factorise(X, method, threads):
+    complete = np.nan_to_num(X, nan=25)
+    return gi.nmf(complete, 4, method, max_iter=20, threads=threads).W
+
+
 # Each takes a matrix and a thread count, and gives an array.
 JOBS = {name: partial(gi.impute, method=name) for name in METHODS}
+JOBS |= {f"nmf-{name}": partial(factorise, method=name) for name in SOLVERS} | {
+    "consensus": lambda X, threads: gi.consensus(X, 3, runs=4, max_iter=20, threads=threads).losses,
+    "rank_genes": lambda X, threads: gi.rank_genes(X, [0, 1] * 15, threads=threads).scores,
+}
 every_job = pytest.mark.parametrize("job", JOBS)
 
 
