@@ -45,7 +45,7 @@ def gaps(X: Any, ax: Axes = None) -> Figure:
     ax = styled(ax, "Sample", "Genes, by mean")
     bar = heat_map(ax, shares, "Missing", vmin=0, vmax=shares.max() or 1, origin="lower")
     in_percent(bar.ax.yaxis)
-    name_ticks(ax.xaxis, matrix.samples)
+    name_ticks(ax.xaxis, matrix.samples, range(missing.shape[1]))
     ax.set_yticks([0, len(shares) - 1], ["low", "high"])
     return ax.figure
 

@@ -37,12 +37,16 @@ def styled(ax: Axes, x: str = "", y: str = "", size: tuple[float, float] = SIZE)
     return ax
 
 
-def name_ticks(axis: Any, names: Sequence[Any] | None, most: int = MOST_NAMES) -> None:
-    """Label the rows or columns of a picture, if they are few enough to read."""
-    if names is None or len(names) > most:
-        axis.get_major_locator().set_params(integer=True)
+def name_ticks(axis: Any, names: Sequence[Any] | None, order: Any) -> None:
+    """Label a picture's rows or columns, which show the items `order`, if they are few enough."""
+    if len(order) > MOST_NAMES:
+        # Positions would mislead where the items are reordered.
+        if list(order) == list(range(len(order))):
+            axis.get_major_locator().set_params(integer=True)
+        else:
+            axis.set_ticks([])
         return
-    short = [_shortened(str(name)) for name in names]
+    short = [_shortened(str(item if names is None else names[int(item)])) for item in order]
     upright = axis.axis_name == "x" and len(short) * (max(map(len, short)) + 1) > 50
     # Without parse_math, a name with two dollar signs would be read as a formula.
     axis.set_ticks(

@@ -5,6 +5,7 @@ Each function gives a `Document`, whose `write` method picks the format from the
 
 from .comparison import comparison_report
 from .document import Document
+from .factorisation import nmf_report
 from .imputation import imputation_report
 
-__all__ = ["Document", "comparison_report", "imputation_report"]
+__all__ = ["Document", "comparison_report", "imputation_report", "nmf_report"]

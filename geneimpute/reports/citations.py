@@ -21,6 +21,15 @@ IMPUTATION_METHODS = {
     "zero": "zero",
 }
 
+FACTORISATION_METHODS = {
+    "hals": "hierarchical alternating least squares (Cichocki and Phan 2009)",
+    "mu": "multiplicative updates of the squared error (Lee and Seung 2001)",
+    "kl": "multiplicative updates of the Kullback-Leibler divergence (Lee and Seung 2001)",
+    "gnmf": "graph-regularised non-negative matrix factorisation (Cai et al. 2011)",
+    "mrcnmf": "a reconstruction of multi-regulariser constrained NMF, which adds low-rank and "
+    "sparse terms to graph-regularised NMF (Cai et al. 2011)",
+}
+
 REFERENCES = {
     "Brunet et al. 2004": "Proceedings of the National Academy of Sciences 101:4164",
     "Cai et al. 2011": "IEEE Transactions on Pattern Analysis and Machine Intelligence 33:1548",

@@ -7,15 +7,15 @@ from .. import plot
 from ..evaluation.display import labels, printable, problems
 from ..plot.ranking import WAYS
 from .citations import imputation_phrase
-from .document import Document, Listing, Picture
-from .wording import SOFTWARE, decimals, joined, percent
+from .document import Document, Listing, Part, Picture
+from .wording import SOFTWARE, decimals, dimensions, joined, percent
 
 
 def comparison_report(table: Any, *, source: str = "") -> Document:
     """From the table that `compare` returned."""
     genes, samples = table.attrs["genes"], table.attrs["samples"]
     names = labels(table)
-    headline = {"genes by samples": f"{genes:,} \N{MULTIPLICATION SIGN} {samples:,}"}
+    headline = dimensions(genes, samples)
     for row in table[table["rank"] == 1].drop_duplicates(["hide", "rate"]).itertuples():
         caption = f"is best with {percent(row.rate)} hidden {WAYS[row.hide]}"
         headline[f"{caption} (NRMSE {decimals(row.nrmse)})"] = names[row.Index]
@@ -24,7 +24,7 @@ def comparison_report(table: Any, *, source: str = "") -> Document:
         "bias": "The mean of fill minus truth. Above zero, fills are too high.",
         "seconds": "For one imputation, with any tuning.",
     }
-    pictures: list[Picture | Listing] = [
+    pictures: list[Part] = [
         Picture(title, captions[measure], partial(plot.comparison, table, measure))
         for title, measure in (("Error", "nrmse"), ("Bias", "bias"), ("Time", "seconds"))
         if table[measure].notna().any()

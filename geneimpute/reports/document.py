@@ -29,6 +29,9 @@ class Listing:
     caption: str = ""
 
 
+Part = Picture | Listing
+
+
 @dataclass(frozen=True)
 class Document:
     """All text is plain: the page escapes it.
@@ -45,7 +48,7 @@ class Document:
     facts: dict[str, Any]
     headline: dict[str, str]
     methods: str
-    sections: dict[str, list[Picture | Listing]]
+    sections: dict[str, list[Part]]
     warnings: Sequence[str] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:

@@ -17,8 +17,8 @@ from ..matrix import Matrix, as_matrix
 from ..plot.imputation import draw_check
 from ..plot.ranking import WAYS
 from .citations import imputation_phrase
-from .document import Document, Listing, Picture
-from .wording import SOFTWARE, decimals, fact_rows, percent, settings_phrase
+from .document import Document, Listing, Part, Picture
+from .wording import SOFTWARE, decimals, dimensions, fact_rows, percent, settings_phrase
 
 
 def imputation_report(
@@ -46,14 +46,14 @@ def imputation_report(
         "hidden_cell_checks": [_check_facts(check) for check in checks],
     }
     headline = {
-        "genes by samples": f"{genes:,} \N{MULTIPLICATION SIGN} {samples:,}",
+        **dimensions(genes, samples),
         f"cells filled ({percent(report.filled.mean())})": f"{facts['filled_cells']:,}",
         "method": report.method,
     }
     for check in checks:
         headline[f"NRMSE, hidden {WAYS[check.hide]}"] = decimals(check.score.nrmse)
     run = {name: facts[name] for name in ("fallback_cells", "converged", "iterations", "seed")}
-    sections: dict[str, list[Picture | Listing]] = {
+    sections: dict[str, list[Part]] = {
         "Gaps": _gap_pictures(matrix, profile) if report.filled.any() else [],
         "Fills": [_distributions(matrix, filled), *(_accuracy(check, view) for check in checks)],
         "Details": [
@@ -94,7 +94,7 @@ def _check_facts(check: HiddenCheck) -> dict[str, Any]:
     }
 
 
-def _gap_pictures(matrix: Matrix, profile: IntensityProfile) -> list[Picture | Listing]:
+def _gap_pictures(matrix: Matrix, profile: IntensityProfile) -> list[Part]:
     verdict = (
         "Gaps gather in the genes of low intensity, as they do under a detection limit. Fills "
         "should then lie below the observed values."

@@ -9,7 +9,7 @@ from importlib.resources import files
 
 from ..imputation.report import versions
 from .citations import references_in
-from .document import Document, Listing, Picture
+from .document import Document, Listing, Part, Picture
 from .wording import shown
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -60,7 +60,9 @@ def _items(kind: str, texts: Iterable[str]) -> str:
     return f'<ul class="{kind}">{items}</ul>' if items else ""
 
 
-def _part(part: Picture | Listing) -> str:
+def _part(part: Part) -> str:
+    if isinstance(part, Listing) and not part.rows:
+        return ""
     body, wide = _image(part) if isinstance(part, Picture) else _table(part)
     return (
         f'<figure class="{"wide" if wide else "half"}"><h3>{escape(part.title)}</h3>{body}'

@@ -28,6 +28,11 @@ def decimals(value: float) -> str:
     return "undefined" if value != value else f"{value:.3f}"
 
 
+def dimensions(genes: int, samples: int) -> dict[str, str]:
+    """A headline figure."""
+    return {"genes by samples": f"{genes:,} \N{MULTIPLICATION SIGN} {samples:,}"}
+
+
 def percent(share: float) -> str:
     return f"{100 * share:.3g}%"
 
