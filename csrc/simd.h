@@ -175,4 +175,32 @@ GI_INLINE int32_t *gi_append_set_bits(int32_t *out, int32_t base, uint64_t bits)
     return end;
 }
 
+/* Bit i is set where byte i, of the 64 at `from`, equals `wanted`. */
+GI_INLINE uint64_t gi_bytes_equal(const char *from, char wanted)
+{
+#if defined(__AVX512F__)
+    return _mm512_cmpeq_epi8_mask(_mm512_loadu_si512(from), _mm512_set1_epi8(wanted));
+#elif defined(__x86_64__)
+    typedef char bytes __attribute__((vector_size(GI_VECTOR_BYTES)));
+    typedef long long words __attribute__((vector_size(GI_VECTOR_BYTES)));
+    uint64_t bits = 0;
+    GI_UNROLL for (int i = 0; i < 64; i += GI_VECTOR_BYTES) {
+        bytes v;
+        memcpy(&v, from + i, sizeof v);
+        bits |= (uint64_t)(uint32_t)GI_X86(movemask_epi8)((words)(v == wanted)) << i;
+    }
+    return bits;
+#else
+    typedef char bytes __attribute__((vector_size(8)));
+    uint64_t bits = 0;
+    GI_UNROLL for (int i = 0; i < 64; i += 8) {
+        bytes v;
+        memcpy(&v, from + i, sizeof v);
+        /* The product gathers the lowest bit of each byte into the top byte. */
+        bits |= (((uint64_t)(v == wanted) & 0x0101010101010101) * 0x0102040810204080 >> 56) << i;
+    }
+    return bits;
+#endif
+}
+
 #endif

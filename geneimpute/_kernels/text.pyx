@@ -1,0 +1,192 @@
+"""Delimited text to numbers and strings, and back. `text` always ends in PADDING spare bytes."""
+
+from cpython.unicode cimport PyUnicode_DecodeUTF8
+from cython.parallel cimport prange
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memcpy
+
+import numpy as np
+
+cdef extern from "text.h" nogil:
+    enum:
+        GI_TEXT_PADDING, GI_LONGEST_NUMBER, GI_LOWEST_POWER, GI_HIGHEST_POWER
+
+    ctypedef struct gi_power:
+        uint64_t high, low
+
+    ctypedef struct gi_line:
+        int64_t start, stop, number, odd_quotes
+
+    ctypedef struct gi_dialect:
+        char separator, point
+        const char *marks
+        const gi_power *powers
+
+    ctypedef struct gi_style:
+        char before[16]
+        char after[16]
+        char gap[16]
+        int before_size, after_size, gap_size
+        const gi_power *powers
+
+    ctypedef struct gi_text_kernels:
+        Py_ssize_t lines(
+            const char *text, int64_t size, gi_line *cursor, gi_line *found, Py_ssize_t most) nogil
+        Py_ssize_t parse(
+            const char *line, const char *end, const gi_dialect *dialect, const int32_t *slots,
+            Py_ssize_t count, double *values, Py_ssize_t *faults) nogil
+        Py_ssize_t locate(
+            const char *line, const char *end, char separator, const int32_t *slots,
+            Py_ssize_t count, int64_t *spans) nogil
+        char *format(
+            char *to, const void *values, Py_ssize_t n, int single, const gi_style *style) nogil
+
+    const gi_text_kernels *gi_text(int isa)
+
+cdef enum:
+    PARALLEL_BYTES = 1 << 19  # below this, waking threads costs more than it saves
+    LINES_AT_ONCE = 1 << 14
+
+PADDING = GI_TEXT_PADDING
+cdef gi_power powers[GI_HIGHEST_POWER - GI_LOWEST_POWER + 1]
+
+
+cdef fill_powers():
+    cdef int power
+    exact = 1
+    for power in range(-GI_LOWEST_POWER + 1):
+        size = exact.bit_length()
+        one = <object>1
+        if power <= GI_HIGHEST_POWER:
+            set_power(power, (exact << 128) >> size)
+        if power > 0:
+            set_power(-power, (one << (127 + size)) // exact)
+        exact *= 10
+
+
+cdef set_power(int power, leading_bits):
+    powers[power - GI_LOWEST_POWER].high = leading_bits >> 64
+    powers[power - GI_LOWEST_POWER].low = leading_bits & 0xFFFFFFFFFFFFFFFF
+
+
+fill_powers()
+
+
+def lines(const unsigned char[::1] text, int isa):
+    """Start, stop, line number and parity of quotes, for each line that is not blank."""
+    cdef int64_t size = text.shape[0] - GI_TEXT_PADDING
+    cdef gi_line cursor = gi_line(0, 0, 1, 0)
+    cdef int64_t[:, ::1] found
+    cdef Py_ssize_t count
+    parts = [np.empty((0, 4), np.int64)]
+    while cursor.start < size:
+        found = part = np.empty((min(LINES_AT_ONCE, size), 4), np.int64)
+        with nogil:
+            count = gi_text(isa).lines(
+                <const char *>&text[0], size, &cursor, <gi_line *>&found[0, 0], found.shape[0])
+        parts.append(part[:count])
+    return np.concatenate(parts)
+
+
+def widths(const unsigned char[::1] text, const int64_t[:, ::1] rows, char separator, int isa):
+    """The number of fields in each line."""
+    cdef const char *base = <const char *>&text[0]
+    cdef Py_ssize_t row
+    result = np.empty(rows.shape[0], np.intp)
+    cdef Py_ssize_t[::1] counts = result
+    with nogil:
+        for row in range(rows.shape[0]):
+            counts[row] = gi_text(isa).locate(
+                base + rows[row, 0], base + rows[row, 1], separator, NULL, text.shape[0], NULL)
+    return result
+
+
+def parse(
+    const unsigned char[::1] text, const int64_t[:, ::1] rows, char separator, char point,
+    bytes marks, const int32_t[::1] slots, double[:, ::1] values, Py_ssize_t[::1] counts,
+    Py_ssize_t[::1] faults, int threads, int isa,
+):
+    """Fill `values`, each row's count of fields, and its count of cells that are no number."""
+    cdef const gi_text_kernels *kernels = gi_text(isa)
+    cdef const char *base = <const char *>&text[0]
+    cdef gi_dialect dialect = gi_dialect(separator, point, marks, &powers[0])
+    cdef Py_ssize_t row, n = rows.shape[0]
+    if n == 0 or rows[n - 1, 1] - rows[0, 0] < PARALLEL_BYTES:
+        threads = 1
+    for row in prange(n, nogil=True, num_threads=threads, schedule="guided"):
+        faults[row] = 0
+        counts[row] = kernels.parse(
+            base + rows[row, 0], base + rows[row, 1], &dialect, &slots[0], slots.shape[0],
+            &values[row, 0], &faults[row])
+
+
+def strings(
+    const unsigned char[::1] text, const int64_t[:, ::1] rows, char separator,
+    const int32_t[::1] slots, Py_ssize_t wanted, bint strip, int isa,
+):
+    """A list of cells for each slot, unquoted. `strip` drops spaces outside the quotes."""
+    cdef int64_t[:, ::1] spans = np.empty((wanted, 2), np.int64)
+    cdef const char *line
+    cdef Py_ssize_t row, slot
+    cdef list columns = [[] for slot in range(wanted)]
+    for row in range(rows.shape[0]):
+        line = <const char *>&text[rows[row, 0]]
+        for slot in range(wanted):
+            spans[slot, 0] = spans[slot, 1] = 0
+        gi_text(isa).locate(
+            line, line + rows[row, 1] - rows[row, 0], separator, &slots[0], slots.shape[0],
+            &spans[0, 0])
+        for slot in range(wanted):
+            (<list>columns[slot]).append(cell(line + spans[slot, 0], line + spans[slot, 1], strip))
+    return columns
+
+
+cdef str cell(const char *start, const char *stop, bint strip):
+    cdef const char *first = start
+    cdef const char *last = stop
+    while first < last and first[0] == c' ':
+        first += 1
+    while first < last and (last - 1)[0] == c' ':
+        last -= 1
+    if last - first >= 2 and first[0] == c'"' and (last - 1)[0] == c'"':
+        return PyUnicode_DecodeUTF8(first + 1, last - first - 2, NULL).replace('""', '"')
+    if strip:
+        start, stop = first, last
+    return PyUnicode_DecodeUTF8(start, stop - start, NULL)
+
+
+def format_rows(
+    values, const unsigned char[::1] pieces, const Py_ssize_t[::1] ends,
+    const Py_ssize_t[::1] cuts, bytes before, bytes after, bytes gap, int isa,
+):
+    """Rows of text. Each has a piece of text before column cuts[i], for each i.
+
+    `cuts` runs from 0 to the number of columns. Piece j of all those in the rows lies between the
+    bytes at ends[j] and ends[j + 1]. The last byte of each row gives way to a line end.
+    """
+    cdef const unsigned char[:, ::1] cells = values.view(np.uint8)
+    cdef Py_ssize_t n = cells.shape[0], per_row = cuts.shape[0], itemsize = values.itemsize
+    cdef Py_ssize_t row, cut, size, piece = 0
+    cdef gi_style style
+    if max(len(before), len(after), len(gap)) > 16:
+        raise ValueError("a cell's wrapping is at most 16 bytes")
+    style.before, style.before_size = before.ljust(16), len(before)
+    style.after, style.after_size = after.ljust(16), len(after)
+    style.gap, style.gap_size = gap.ljust(16), len(gap)
+    style.powers = &powers[0]
+    room = values.size * (GI_LONGEST_NUMBER + len(before) + len(after))
+    result = np.empty(room + ends[n * per_row] - ends[0] + GI_TEXT_PADDING, np.uint8)
+    cdef unsigned char[::1] output = result
+    cdef char *to = <char *>&output[0]
+    with nogil:
+        for row in range(n):
+            for cut in range(per_row):
+                size = ends[piece + 1] - ends[piece] - 1
+                memcpy(to, &pieces[ends[piece] + 1], size)
+                to, piece = to + size, piece + 1
+                if cut + 1 < per_row:
+                    to = gi_text(isa).format(
+                        to, &cells[row, cuts[cut] * itemsize], cuts[cut + 1] - cuts[cut],
+                        itemsize == 4, &style)
+            (to - 1)[0] = c'\n'
+    return result[: to - <char *>&output[0]]
