@@ -8,6 +8,7 @@ from ._version import __version__ as __version__
 if TYPE_CHECKING:
     from .errors import ConvergenceWarning as ConvergenceWarning
     from .errors import FallbackWarning as FallbackWarning
+    from .errors import FileWarning as FileWarning
     from .errors import InputError as InputError
     from .evaluation.api import compare as compare
     from .factor.api import nmf as nmf
@@ -18,7 +19,10 @@ if TYPE_CHECKING:
     from .factor.result import Factorisation as Factorisation
     from .imputation.api import impute as impute
     from .imputation.report import Report as Report
+    from .io.labels import read_labels as read_labels
     from .io.reading import read as read
+    from .io.reading import read_table as read_table
+    from .io.table import Table as Table
     from .io.writing import write as write
     from .isa import instruction_set as instruction_set
     from .isa import instruction_sets as instruction_sets
@@ -39,13 +43,17 @@ _MODULES = {
     "rank_genes": "selection.ranking",
     "ConvergenceWarning": "errors",
     "FallbackWarning": "errors",
+    "FileWarning": "errors",
     "InputError": "errors",
     "Report": "imputation.report",
+    "Table": "io.table",
     "compare": "evaluation.api",
     "impute": "imputation.api",
     "instruction_set": "isa",
     "instruction_sets": "isa",
     "read": "io.reading",
+    "read_labels": "io.labels",
+    "read_table": "io.reading",
     "thread_count": "threads",
     "use_instruction_set": "isa",
     "write": "io.writing",

@@ -29,6 +29,10 @@ class FallbackWarning(UserWarning):
     """Some cells could not be filled by the chosen method, and got a simpler estimate."""
 
 
+class FileWarning(UserWarning):
+    """A file was read or written, but something about it deserves a look."""
+
+
 class ConvergenceWarning(UserWarning):
     """An iteration limit was reached. The message names `max_iter`."""
 

@@ -3,12 +3,14 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
+from . import containers
 from .arrays import Floats
-from .errors import InputError
+from .errors import InputError, OptionError
 
 
 def _unchanged(values: Floats) -> Floats:
@@ -40,18 +42,26 @@ class Matrix:
         return f"{gene}{self.gene(row)}, {sample}{self.sample(column)}"
 
 
-def as_matrix(data: Any) -> Matrix:
-    """Accept an array of any layout, nested lists, a DataFrame or a Matrix."""
-    pandas = sys.modules.get("pandas")
+def as_matrix(data: Any, layer: str | None = None) -> Matrix:
+    """Accept an array of any layout, nested lists, a data frame, AnnData or a Matrix."""
+    pandas, library = sys.modules.get("pandas"), containers.library_of(data)
+    if layer is not None and library != "anndata":
+        raise OptionError("layer", "applies to AnnData only")
     if isinstance(data, Matrix):
         matrix = data
     elif pandas is not None and isinstance(data, pandas.DataFrame):
         matrix = _from_frame(data)
+    elif library == "polars":
+        matrix = _from_polars(data)
+    elif library == "anndata":
+        genes, samples = data.var_names, data.obs_names
+        values = as_floats(containers.anndata_values(data, layer), genes, samples)
+        matrix = Matrix(values, genes, samples, partial(containers.anndata_with, data, layer))
     else:
         matrix = Matrix(_from_array(data))
     if matrix.values.size == 0:
-        genes, samples = matrix.values.shape
-        raise InputError(f"the matrix is empty: {genes} genes x {samples} samples")
+        rows, columns = matrix.values.shape
+        raise InputError(f"the matrix is empty: {rows} genes x {columns} samples")
     infinite = np.isinf(matrix.values)
     if infinite.any():
         row, column = divmod(int(infinite.argmax()), infinite.shape[1])
@@ -72,11 +82,19 @@ def _from_frame(frame: Any) -> Matrix:
     else:
         cells = frame.to_numpy(object, na_value=np.nan)
     return Matrix(
-        _as_floats(cells, frame.index, frame.columns),
+        as_floats(cells, frame.index, frame.columns),
         frame.index,
         frame.columns,
         lambda values: pd.DataFrame(values, frame.index, frame.columns, copy=False),
     )
+
+
+def _from_polars(frame: Any) -> Matrix:
+    """Its first column of text names the genes."""
+    others, samples = containers.polars_parts(frame)
+    genes = frame[others[0]].to_list() if others else None
+    values = as_floats(containers.polars_values(frame, samples), genes, samples)
+    return Matrix(values, genes, samples, partial(containers.polars_with, frame, samples))
 
 
 def _from_array(data: Any) -> Floats:
@@ -94,10 +112,10 @@ def _from_array(data: Any) -> Floats:
         )
     if isinstance(data, np.ma.MaskedArray):
         cells = np.where(np.ma.getmaskarray(data), np.nan, cells)
-    return _as_floats(cells, None, None)
+    return as_floats(cells, None, None)
 
 
-def _as_floats(cells: Any, genes: Sequence[Any] | None, samples: Sequence[Any] | None) -> Floats:
+def as_floats(cells: Any, genes: Sequence[Any] | None, samples: Sequence[Any] | None) -> Floats:
     if cells.dtype.kind in "cmMV":
         raise InputError(f"the matrix holds {cells.dtype} values, not real numbers")
     single = cells.dtype.kind == "f" and cells.dtype.itemsize <= 4

@@ -25,6 +25,7 @@ def impute(
     *,
     groups: Sequence[Any] | None = None,
     clip: bool = True,
+    layer: str | None = None,
     threads: int | None = None,
     seed: int = 0,
     progress: Progress | None = None,
@@ -36,10 +37,11 @@ def impute(
     Returns a new object of the kind given, with its labels; float32 stays float32, and observed
     values come back bit for bit. The result is the same at any thread count.
 
-    X: an array or a data frame, with NaN for gaps.
+    X: an array, a pandas or polars frame, or AnnData (samples in rows), with NaN for gaps.
     method: a name from docs/imputation.md, which also lists each method's `options`.
     groups: one label per sample. Methods for censored data use them.
     clip: keep non-negative data non-negative, and data within [0, 1] within it.
+    layer: the AnnData layer to fill in place of X.
     threads: by default, as many as `thread_count()` finds.
     progress: called with (stage, done, total) as the work advances.
     return_report: return `(filled, Report)`.
@@ -47,7 +49,7 @@ def impute(
     chosen = method_named(method)
     settings = chosen.settings(options)
     clip = Option("clip", bool).check(clip)
-    matrix = as_matrix(X)
+    matrix = as_matrix(X, layer)
     with running(threads, seed, progress) as run:
         values = matrix.values.astype(np.float64, copy=False)
         problem = Problem(values, run, group_numbers(groups, matrix))

@@ -7,12 +7,22 @@ import json
 import os
 import stat
 import sys
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+import zlib
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
+from importlib import import_module
 from typing import IO, Any
 
 PathLike = str | os.PathLike[str]
 STREAM = "-"
+
+# Digits gain little from the slower levels.
+_PACKINGS = {
+    ".gz": ("zlib", {"level": 1, "wbits": 31}),
+    ".bz2": ("bz2", {}),
+    ".xz": ("lzma", {"preset": 1}),
+}
 
 
 def file_identity(path: PathLike) -> Hashable | None:
@@ -48,8 +58,7 @@ def atomic(path: PathLike) -> Iterator[IO[bytes]]:
         return
     check_writable(path)
     target = os.path.realpath(path)
-    folder, name = os.path.split(target)
-    draft = os.path.join(folder, f".{name[:50]}.{os.urandom(4).hex()}.part")
+    draft = f"{_draft_stem(target)}.{os.urandom(4).hex()}.part"
     try:
         if file_identity(path) is None:
             with open(path, "wb") as file:
@@ -69,9 +78,44 @@ def atomic(path: PathLike) -> Iterator[IO[bytes]]:
             os.unlink(draft)
 
 
+def _draft_stem(target: str) -> str:
+    """Hidden, short enough for any file system, and particular to the target."""
+    folder, name = os.path.split(target)
+    return os.path.join(folder, f".{name[:40]}.{zlib.crc32(os.fsencode(name)):08x}")
+
+
+def remove_drafts(paths: Iterable[PathLike]) -> None:
+    """Delete what a killed process left while it was writing these files."""
+    stems = {_draft_stem(os.path.realpath(path)) for path in paths}
+    for folder in filter(os.path.isdir, set(map(os.path.dirname, stems))):
+        for name in os.listdir(folder):
+            draft = os.path.join(folder, name)
+            if name.endswith(".part") and draft.rsplit(".", 2)[0] in stems:
+                with suppress(OSError):
+                    os.unlink(draft)
+
+
+def split_name(path: PathLike) -> tuple[str, str, str]:
+    """'a/b.TSV.gz' as 'a/b', '.tsv' and '.gz'."""
+    stem, packing = os.path.splitext(path)
+    if packing.lower() not in _PACKINGS:
+        return stem, packing.lower(), ""
+    stem, ending = os.path.splitext(stem)
+    return stem, ending.lower(), packing.lower()
+
+
+def packer(path: PathLike) -> Callable[[Any], Any]:
+    """Compresses a block as the name asks. Blocks packed apart make one valid file together."""
+    packing = split_name(path)[2]
+    if not packing:
+        return lambda block: block
+    module, settings = _PACKINGS[packing]
+    return partial(import_module(module).compress, **settings)
+
+
 def write_text(path: PathLike, text: str) -> None:
     with atomic(path) as file:
-        file.write(text.encode())
+        file.write(packer(path)(text.encode()))
 
 
 def write_json(path: PathLike, facts: Any) -> None:
@@ -85,7 +129,7 @@ def write_json(path: PathLike, facts: Any) -> None:
 def write_results(path: PathLike, columns: Mapping[str, Iterable[Any]]) -> None:
     """A plain table of named columns, from a dict or a DataFrame (whose index is left out)."""
     text = io.StringIO()
-    separator = "," if os.fspath(path).lower().endswith(".csv") else "\t"
+    separator = "," if split_name(path)[1] == ".csv" else "\t"
     writer = csv.writer(text, delimiter=separator, lineterminator="\n")
     writer.writerow(columns)
     writer.writerows(zip(*(columns[name] for name in columns), strict=True))

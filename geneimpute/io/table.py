@@ -1,24 +1,108 @@
-"""A matrix as a file holds it."""
+"""A matrix with everything else that its file holds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from ..matrix import Matrix
 
 
 @dataclass(frozen=True)
-class Table(Matrix):
-    """A matrix with its labels. `impute` returns a Table for a Table."""
+class Annotation:
+    """A value for each gene, or for each sample. `place` is its column in the file."""
 
-    genes: Sequence[str] = ()
-    samples: Sequence[str] = ()
+    name: str
+    values: Sequence[Any]
+    place: int = 0
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """What surrounds the numbers.
+
+    id_name, id_place: the heading and the column of the row labels.
+    format: the format that was read.
+    transposed: whether the file had samples in rows.
+    original: what only that format can hold: GEO's series lines, or the AnnData object.
+    cautions: what the reader warned of.
+    """
+
+    genes: tuple[Annotation, ...] = ()
+    samples: tuple[Annotation, ...] = ()
+    id_name: str = "gene"
+    id_place: int = 0
+    format: str = ""
+    transposed: bool = False
+    original: Any = None
+    cautions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Table(Matrix):
+    """A matrix with its labels and annotations. `impute` returns a Table for a Table."""
+
+    genes: Sequence[Any] = ()
+    samples: Sequence[Any] = ()
+    annotations: Annotations = Annotations()
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "wrap", partial(Table, genes=self.genes, samples=self.samples))
+        wrap = partial(Table, genes=self.genes, samples=self.samples, annotations=self.annotations)
+        object.__setattr__(self, "wrap", wrap)
+
+    def __repr__(self) -> str:
+        return f"Table({len(self.genes)} genes x {len(self.samples)} samples)"
 
     def to_frame(self) -> Any:
+        """The numbers, with genes in rows."""
         import pandas as pd
 
-        return pd.DataFrame(self.values, list(self.genes), list(self.samples), copy=False)
+        return pd.DataFrame(self.values, self._gene_index(), pd.Index(self.samples), copy=False)
+
+    def gene_annotations(self) -> Any:
+        """A DataFrame with a row for each gene."""
+        return _frame(self.annotations.genes, self._gene_index())
+
+    def sample_annotations(self) -> Any:
+        """A DataFrame with a row for each sample."""
+        return _frame(self.annotations.samples, self.samples)
+
+    def flipped(self) -> "Table":
+        notes = self.annotations
+        swapped = replace(
+            notes, genes=notes.samples, samples=notes.genes, transposed=not notes.transposed
+        )
+        return Table(
+            np.ascontiguousarray(self.values.T), self.samples, self.genes, annotations=swapped
+        )
+
+    def as_filed(self) -> "Table":
+        """The same way round as its file."""
+        return self.flipped() if self.annotations.transposed else self
+
+    def _gene_index(self) -> Any:
+        import pandas as pd
+
+        name = None if self.annotations.transposed else self.annotations.id_name or None
+        return pd.Index(self.genes, name=name)
+
+
+def _frame(annotations: Sequence[Annotation], index: Any) -> Any:
+    import pandas as pd
+
+    names = distinct([note.name for note in annotations])
+    return pd.DataFrame(dict(zip(names, (note.values for note in annotations), strict=True)), index)
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """The names, with .1, .2 and so on after repeats."""
+    taken: dict[str, int] = {}
+    for name in names:
+        fresh = name
+        while fresh in taken:
+            taken[name] += 1
+            fresh = f"{name}.{taken[name]}"
+        taken[fresh] = 0
+    return list(taken)

@@ -1,0 +1,228 @@
+"""Delimited text as rows of cells, with its separator and decimal mark worked out."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels import text as kernels
+from ..arrays import Doubles, Indexes
+from ..errors import InputError, OptionError
+from ..runtime import Runtime
+from .content import Bytes, padded, unpadded
+from .options import SEPARATORS, ReadOptions
+
+Rows = slice | Indexes | list[int]
+START, STOP, NUMBER, ODD_QUOTES = range(4)
+
+_SAMPLE_BYTES, _SAMPLE_ROWS = 100_000, 200
+_LINES_IN_A_CELL = 100
+_ROWS_AT_ONCE = 1 << 16
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Parsed rows. A gap is NaN; text is infinity, and `faults` counts it by row."""
+
+    values: Doubles
+    widths: Indexes
+    faults: Indexes
+
+
+class Grid:
+    """Rows are the lines that are not blank. `unit` is what errors call one."""
+
+    def __init__(
+        self, content: Bytes, options: ReadOptions, run: Runtime, unit: str = "line"
+    ) -> None:
+        self.text, self.run, self.unit = _as_utf8(content, options.encoding), run, unit
+        lines = kernels.lines(self.text, run.isa)
+        self.lines = lines[np.searchsorted(lines[:, NUMBER], options.skip_lines, "right") :]
+        if not len(self):
+            raise InputError("the file has no rows")
+        marks = (mark.encode().lower() + b"\0" for mark in options.gap_marks())
+        self.marks = b"".join(marks)
+        self.point = options.decimal or "."
+        self.separator = SEPARATORS.get(options.separator or "", "")
+        if not self.separator:
+            self._find_separator()
+        self._join_quoted_lines()
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.lines[row, NUMBER]}"
+
+    def first_bytes(self) -> Bytes:
+        return self.text[self.lines[:, START]]
+
+    def keep(self, rows: Rows) -> None:
+        self.lines = self._lines(rows)
+
+    def ends_in_separator(self) -> bool:
+        return chr(unpadded(self.text)[-1]) == self.separator != " "
+
+    def sample(self, start: int = 0) -> Indexes:
+        """Rows spread evenly from `start` on; all of them in a small file."""
+        count = min(max(_SAMPLE_BYTES * len(self) // len(self.text), 10), _SAMPLE_ROWS)
+        return np.arange(start, len(self), max((len(self) - start) // count, 1))
+
+    def widths(self, rows: Rows) -> Indexes:
+        return kernels.widths(self.text, self._lines(rows), ord(self.separator), self.run.isa)
+
+    def usual_width(self) -> int:
+        """The commonest number of fields, comments aside; the larger on a tie."""
+        rows = self.sample()
+        plain = rows[self.text[self.lines[rows, START]] != ord("#")]
+        counts = np.bincount(self.widths(plain if len(plain) else rows))
+        return len(counts) - 1 - int(counts[::-1].argmax())
+
+    def row(self, row: int) -> list[str]:
+        columns = self.strings([row], range(self.widths([row])[0]))
+        return [cell for (cell,) in columns]
+
+    def strings(self, rows: Rows, columns: Sequence[int], strip: bool = True) -> list[list[str]]:
+        """The text of each column. Cells that a row lacks are empty."""
+        found: list[list[str]] = [[] for _ in columns]
+        lines, slots = self._lines(rows), _slots(columns, max(columns, default=0) + 1)
+        step = max(4 * _ROWS_AT_ONCE // len(slots), 1)
+        for start in range(0, len(lines) if found else 0, step):
+            some = lines[start : start + step]
+            try:
+                parts = kernels.strings(
+                    self.text, some, ord(self.separator), slots, len(found), strip, self.run.isa
+                )
+            except UnicodeDecodeError:
+                self._reject_encoding(some)
+            for column, part in zip(found, parts, strict=True):
+                column += part
+        return found
+
+    def parse(
+        self, rows: Rows, columns: Sequence[int], width: int, out: Doubles | None = None
+    ) -> Cells:
+        """The numbers in some of the `width` columns."""
+        lines, slots = self._lines(rows), _slots(columns, width)
+        values = np.empty((len(lines), len(columns))) if out is None else out
+        widths, faults = np.empty((2, len(lines)), np.intp)
+        dialect = ord(self.separator), ord(self.point), self.marks
+        kernels.parse(
+            self.text,
+            lines,
+            *dialect,
+            slots,
+            values,
+            widths,
+            faults,
+            self.run.threads,
+            self.run.isa,
+        )
+        return Cells(values, widths, faults)
+
+    def find_decimal_mark(self) -> None:
+        """Take the mark that reads more of the sample, unless it may group thousands instead."""
+        rows, width = self.sample(), self.usual_width()
+        with_point, with_comma = self._numbers_by_mark(rows, width)
+        self.point = "," if with_comma.sum() > with_point.sum() else "."
+        expected = {";": ","}.get(self.separator, "." if self.unit == "line" else "")
+        marked = with_comma & ~with_point if self.point == "," else with_point & ~with_comma
+        if self.point == expected or not marked.any():
+            return
+        doubts = []
+        for row, wanted in zip(rows, marked, strict=True):
+            cells = self.row(row) if wanted.any() else []
+            doubts += [(row, cells[column]) for column in np.flatnonzero(wanted)]
+            if not all(_MAYBE_THOUSANDS.fullmatch(cell) for _, cell in doubts[-width:]):
+                return
+        # Where points group thousands, the numbers without one run up to 999 and no further.
+        unmarked = (with_point & with_comma)[:, 1:]
+        plain = self.parse(rows, range(1, width), width).values[unmarked]
+        if self.point == "," or (len(doubts) > 5 and 100 <= plain.max(initial=0) < 1000):
+            row, cell = doubts[0]
+            raise InputError(
+                f"{self.place(row)}: the '{self.point}' in '{cell}' may mark decimals or "
+                f"thousands: pass `decimal='{self.point}'`, or save the numbers without grouping"
+            )
+
+    def _lines(self, rows: Rows) -> NDArray[np.int64]:
+        return np.ascontiguousarray(self.lines[rows])
+
+    def _numbers_by_mark(self, rows: Rows, width: int) -> list[NDArray[np.bool_]]:
+        chosen, found = self.point, []
+        for point in ".,":
+            self.point = point
+            found.append(np.isfinite(self.parse(rows, range(width), width).values))
+        self.point = chosen
+        return found
+
+    def _find_separator(self) -> None:
+        """Tabs if most rows have them; otherwise whatever yields the most numbers."""
+        scores = {}
+        for separator in SEPARATORS.values():
+            self.separator = separator
+            width = self.usual_width()
+            if width > 1 and separator == "\t":
+                return
+            numbers = max(int(found.sum()) for found in self._numbers_by_mark(self.sample(), width))
+            scores[separator] = numbers, width > 1
+        self.separator = max(scores, key=scores.__getitem__)
+
+    def _join_quoted_lines(self) -> None:
+        """Rejoin rows that a line break inside quotes split.
+
+        A "cell" with as many separators as a row has is two stray quotes with rows between them.
+        """
+        odd = np.flatnonzero(self.lines[:, ODD_QUOTES]).tolist()
+        kept = np.ones(len(self), bool)
+        for first, last in pairwise(odd):
+            if not kept[first] or last - first > _LINES_IN_A_CELL:
+                continue
+            stop, self.lines[first, STOP] = self.lines[first, STOP], self.lines[last, STOP]
+            span = self.text[self.lines[first, START] : self.lines[last, STOP]].tobytes()
+            cells = self.row(first)
+            broken = [cell for cell in cells if "\n" in cell or "\r" in cell]
+            quoted = all(('"' + cell.replace('"', '""') + '"').encode() in span for cell in broken)
+            if quoted and all(cell.count(self.separator) < len(cells) - 1 for cell in broken):
+                kept[first + 1 : last + 1] = False
+            else:
+                self.lines[first, STOP] = stop
+        if not kept.all():
+            self.keep(np.flatnonzero(kept))
+
+    def _reject_encoding(self, lines: NDArray[np.int64]) -> NoReturn:
+        for start, stop, number, _ in lines.tolist():
+            try:
+                self.text[start:stop].tobytes().decode()
+            except UnicodeDecodeError:
+                raise _not_utf8(f"{self.unit} {number}") from None
+        raise _not_utf8("the file")
+
+
+def _slots(columns: Sequence[int], width: int) -> NDArray[np.int32]:
+    slots = np.full(width, -1, np.int32)
+    slots[np.asarray(columns, np.intp)] = np.arange(len(columns))
+    return slots
+
+
+def _not_utf8(what: str) -> InputError:
+    return InputError(f"{what} is not UTF-8 text: save it as UTF-8, or name its `encoding`")
+
+
+def _as_utf8(content: Bytes, encoding: str | None) -> Bytes:
+    if encoding is not None:
+        try:
+            content = padded(str(unpadded(content), encoding).encode())
+        except LookupError:
+            raise OptionError("encoding", f"must name a text encoding, not '{encoding}'") from None
+        except UnicodeError as error:
+            raise InputError(f"the file is not {encoding} text: {error}") from None
+    start = bytes(unpadded(content)[:1024])
+    if b"\0" in start:
+        raise _not_utf8("the file is in no known format, and")
+    return content[3:] if start.startswith(b"\xef\xbb\xbf") else content

@@ -1,0 +1,162 @@
+"""Find a plain table's header, and the rows of sample annotations around it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Doubles, Mask
+from ..errors import InputError
+from ..headings import names_labels, names_sample_annotation
+from .grid import Grid
+from .options import ReadOptions
+
+_MOST_ROWS_ABOVE_DATA = 1000
+
+
+@dataclass
+class Layout:
+    """Where the table lies. Its genes are the grid's rows from `start` on.
+
+    names: a heading for each column; numbers if the file has none.
+    sample_rows: the name and the cells of each row that annotates samples.
+    id_column, data: the format's own choice; None leaves it to the content.
+    shortest: the fields that a row needs, if the format lets it omit the last ones.
+    """
+
+    format: str
+    names: list[Any]
+    start: int
+    sample_rows: list[tuple[str, list[str]]] = field(default_factory=list)
+    id_column: int | None = None
+    data: list[int] | None = None
+    shortest: int | None = None
+    original: Any = None
+
+
+def plain_layout(grid: Grid, options: ReadOptions) -> Layout:
+    width = grid.usual_width()
+    if options.header is False:
+        return Layout("table", list(range(width)), 0)
+    sample = grid.parse(grid.sample(), range(width), width).values
+    numbers = np.isfinite(sample).sum(axis=0)
+    numeric = (numbers > 0) & (numbers >= np.isinf(sample).sum(axis=0))
+    first = _first_row_of_numbers(grid, numeric)
+    above = [grid.row(row) for row in range(first)]
+    used = int((~np.isnan(sample)).any(axis=0).sum())
+    wide = [row for row, cells in enumerate(above) if _spans_table(cells, used, width)]
+    if wide:
+        header = max(wide, key=lambda row: _likeness_to_header(above[row]))
+    elif options.header or _is_numeric_header(grid, first, sample[:, numeric]):
+        header = first
+    else:
+        raise _no_header(grid, first, above, width)
+
+    layout = Layout("table", _full_header(grid, header, width), header + 1)
+    for cells in above[:header]:
+        if len(cells) == width > 2 and (not cells[0] or _spans_table(cells, used, width)):
+            layout.sample_rows.append((cells[0], cells))
+    _take_sample_rows(grid, layout, numeric)
+    return layout
+
+
+def _first_row_of_numbers(grid: Grid, numeric: Mask) -> int:
+    """Or the last row that could be a header, if there is none."""
+    width, last = len(numeric), min(len(grid), _MOST_ROWS_ABOVE_DATA)
+    for start in range(0, last, 8):
+        cells = grid.parse(slice(start, start + 8), range(width), width)
+        values = cells.values[:, numeric]
+        found = np.isfinite(values).sum(axis=1) > np.isinf(values).sum(axis=1)
+        found &= cells.widths >= width
+        if found.any():
+            return start + int(found.argmax())
+    return min(last, 10)
+
+
+def _spans_table(cells: list[str], used: int, width: int) -> bool:
+    filled = sum(map(bool, cells))
+    if cells[0].startswith("#") and (len(cells) != width or cells[0] == "#"):
+        return False
+    if used <= 2:
+        # A title is one cell too, but it is not the last one.
+        return filled >= used or (bool(cells[-1]) and (len(cells) > 1 or " " not in cells[0]))
+    return 2 * filled > used and len(cells) >= used - 1
+
+
+def _likeness_to_header(cells: list[str]) -> tuple[bool, bool]:
+    names = [cell for cell in cells[1:] if cell]
+    corner = names_labels(cells[0])
+    return len(set(names)) > len(names) * 3 // 4 or (corner and bool(cells[0])), corner
+
+
+def _is_numeric_header(grid: Grid, row: int, sample: Doubles) -> bool:
+    """As 'gene, 0, 7, 14' is, or distinct whole numbers above a table of fractions."""
+    if row == len(grid):
+        return False
+    corner, *rest = grid.row(row)
+    if names_labels(corner):
+        return True
+    whole = all(cell.isdecimal() for cell in rest) and len(set(rest)) == len(rest) > 2
+    finite = sample[np.isfinite(sample)]
+    return whole and 2 * int(np.count_nonzero(finite % 1)) > finite.size
+
+
+def _no_header(grid: Grid, first: int, above: list[list[str]], width: int) -> InputError:
+    if first == len(grid) or width == 1:
+        return InputError("no table of numbers was found: check the file, or name its `separator`")
+    if above and sum(map(bool, above[-1])) > 1 and not above[-1][0].startswith("#"):
+        return InputError(
+            f"{grid.place(first - 1)} has {sum(map(bool, above[-1]))} names, too few to be the "
+            f"header of rows with {width} fields"
+        )
+    return InputError(
+        f"{grid.place(first)} holds numbers where sample names are expected: pass `header=False` "
+        "if it is data, or `header=True` if those are the names"
+    )
+
+
+def _full_header(grid: Grid, header: int, width: int) -> list[str]:
+    """R leaves out the heading of the row names."""
+    names = grid.row(header)
+    rows = grid.sample(header + 1)
+    widths = grid.widths(rows)
+    if 2 * np.count_nonzero(widths == len(names) + 1) <= len(rows):
+        while len(names) > width and not names[-1]:
+            names.pop()
+        return names
+    first, second, last = (grid.strings(rows, [column])[0] for column in (0, 1, len(names)))
+    if not any(last) and names_labels(names[0]):
+        return names
+    numbered = all(name.isdecimal() for name in first)
+    numbers_next = np.isfinite(grid.parse(rows, [1], 2).values).sum() * 2 > sum(map(bool, second))
+    if not any(last) or (names_labels(names[0]) and numbers_next and not numbered):
+        raise InputError(
+            f"the header on {grid.place(header)} has {len(names)} fields and the rows have "
+            f"{len(names) + 1}: give each column a name"
+        )
+    return ["", *names]
+
+
+def _take_sample_rows(grid: Grid, layout: Layout, numeric: Mask) -> None:
+    """Rows under the header that hold words and no number, or have a name such as 'batch'."""
+    width = len(layout.names)
+    columns = [column for column in range(1, min(width, len(numeric))) if numeric[column]]
+    while columns and layout.start < min(len(grid) - 1, _MOST_ROWS_ABOVE_DATA):
+        cells, parsed = grid.row(layout.start), grid.parse([layout.start], columns, width)
+        words = [cells[columns[at]] for at in np.flatnonzero(np.isinf(parsed.values))]
+        wordy = len(words) > 1 and not np.isfinite(parsed.values).any()
+        wordy = wordy and not any(map(resembles_number, words))
+        if parsed.widths[0] != width or not (wordy or names_sample_annotation(cells[0])):
+            return
+        layout.sample_rows.append((cells[0], cells))
+        layout.start += 1
+
+
+def resembles_number(cell: str) -> bool:
+    """As '<0.01', '1,234.5', '12%' and 'Inf' do: a failed number rather than a word."""
+    core = cell.lower().strip("<>=~≤≥≈+-−$€£%* ")  # noqa: RUF001
+    digits = "".join(mark for mark in core if mark not in ".,'’ \xa0\u202f")  # noqa: RUF001
+    mantissa, _, exponent = digits.partition("e")
+    return core in ("inf", "infinity") or (
+        mantissa.isdecimal() and (not exponent or exponent.lstrip("+-").isdecimal())
+    )

@@ -1,0 +1,43 @@
+"""NumPy's .npy: the numbers alone."""
+
+import io
+from math import prod
+from tokenize import TokenError
+from typing import IO
+
+import numpy as np
+
+from ..errors import InputError
+from ..runtime import Runtime
+from .content import Bytes, unpadded
+from .options import ReadOptions
+from .table import Annotations, Table
+from .typed import typed_table
+
+
+def read(content: Bytes, options: ReadOptions, run: Runtime) -> Table:
+    head = io.BytesIO(unpadded(content)[: 1 << 16])
+    try:
+        first = np.lib.format.read_magic(head) == (1, 0)
+        header = (
+            np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
+        )
+        shape, by_column, dtype = header(head)
+    except (ValueError, SyntaxError, TypeError, TokenError) as error:
+        raise InputError(f"the npy header is damaged ({error})") from None
+    if len(shape) != 2 or min(shape) < 1 or dtype.kind not in "fiub":
+        raise InputError(f"the array has shape {shape} and type {dtype}, not a matrix of numbers")
+    options.check_cells(*shape)
+    data = unpadded(content)[head.tell() :]
+    if len(data) < prod(shape) * dtype.itemsize:
+        raise InputError(f"the file is cut off: it is too short for an array of shape {shape}")
+    values = np.frombuffer(data, dtype, prod(shape)).reshape(shape, order="F" if by_column else "C")
+    return typed_table(values, range(shape[0]), range(shape[1]), Annotations(format="npy"), options)
+
+
+def write(table: Table, file: IO[bytes], run: Runtime) -> None:
+    values = table.as_filed().values
+    np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(values))
+    step = max((1 << 24) // values[0].nbytes, 1)
+    for start in range(0, len(values), step):
+        file.write(values[start : start + step].data.cast("B"))
