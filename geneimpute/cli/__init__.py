@@ -4,6 +4,7 @@ They share `inputs` (reading a matrix), `paths` (files in and out), `flags` (opt
 seed) and `console` (progress, warnings, errors and signals).
 """
 
+from functools import partial
 from importlib import import_module
 
 import click
@@ -14,8 +15,23 @@ from .console import reporting
 # A module loads only when its subcommand runs, so that `--help` needs no NumPy.
 SUBCOMMANDS = {
     "impute": "Fill the gaps of a matrix.",
+    "inspect": "Describe a matrix, its gaps, and this installation.",
     "compare": "Rank the imputation methods on a matrix.",
+    "batch": "Fill many matrices, and resume after a stop.",
 }
+
+
+def _format_options(
+    command: click.Command, ctx: click.Context, formatter: click.HelpFormatter
+) -> None:
+    """The command's own flags first, then those that `flags.option_flags` gave a section."""
+    sections: dict[str, list[tuple[str, str]]] = {"Options": []}
+    for parameter in command.get_params(ctx):
+        if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+            sections.setdefault(getattr(parameter, "section", "Options"), []).append(record)
+    for title, records in sections.items():
+        with formatter.section(title):
+            formatter.write_dl(records)
 
 
 class _Subcommands(click.Group):
@@ -25,7 +41,9 @@ class _Subcommands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in SUBCOMMANDS:
             return None
-        return import_module(f".{cmd_name}", __name__).command
+        command = import_module(f".{cmd_name}", __name__).command
+        command.format_options = partial(_format_options, command)
+        return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -17,6 +17,10 @@ from ..errors import InputError, MissingExtraError, OptionError
 
 EXPECTED_ERRORS = (InputError, MissingExtraError, OSError, MemoryError)
 SECONDS_BEFORE_BAR = 0.3
+# A bare name counts if it has an underscore and is no part of a quoted label or of a path.
+_OPTION_IN_TEXT = re.compile(
+    r"`(?P<name>\w+)(=(?P<value>[^`]+))?`|(?<![\w'/.-])(?P<bare>[a-z]+(_[a-z]+)+)(?![\w'/]|\.\w|:)"
+)
 
 
 class _Stopped(KeyboardInterrupt):
@@ -32,13 +36,18 @@ def say(message: str) -> None:
 
 
 def in_flags(message: str, command: click.Command | None) -> str:
-    """Respell the Python names in a message, such as max_iter, as the command's flags."""
+    """Respell the options that a message names, as max_iter or `sheet` or `header=False`."""
     flags = _flags(command)
-    return re.sub(
-        r"(?<![\w'/.-])[a-z]+(_[a-z]+)+(?![\w'/]|\.\w)",
-        lambda word: flags.get(word[0], word[0]),
-        message,
-    )
+
+    def respell(found: re.Match[str]) -> str:
+        flag, value = flags.get(found["name"] or found["bare"]), found["value"]
+        if flag is None:
+            return found[0]
+        if value == "False":
+            return flag.replace("--", "--no-", 1)
+        return flag if value in (None, "True") else f"{flag} {value}"
+
+    return _OPTION_IN_TEXT.sub(respell, message)
 
 
 def describe(error: BaseException, command: click.Command | None) -> str:

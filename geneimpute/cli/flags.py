@@ -1,7 +1,7 @@
 """Flags that derive from option declarations, and those that every computation takes."""
 
 from collections.abc import Callable, Collection, Mapping
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import click
@@ -36,7 +36,10 @@ seed_flag = click.option(
 
 
 def option_flags(
-    declarations: type | Mapping[str, type], into: str = "options", skip: Collection[str] = ()
+    declarations: type | Mapping[str, type],
+    into: str = "options",
+    skip: Collection[str] = (),
+    section: str = "Method options",
 ) -> Callable[[Callback], Callback]:
     """Add a flag for each field of an options dataclass, or of several, keyed by method name.
 
@@ -58,21 +61,28 @@ def option_flags(
             return callback(**arguments, **{into: given})
 
         for name, options in reversed(by_name.items()):
-            _flag(name, options)(gather)
+            _flag(name, options, section)(gather)
         return gather
 
     return decorate
 
 
-def _flag(name: str, options: Mapping[str, Option]) -> Callable[[Callback], Callback]:
+class _SectionFlag(click.Option):
+    def __init__(self, *arguments: Any, section: str, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.section = section
+
+
+def _flag(name: str, options: Mapping[str, Option], section: str) -> Callable[[Callback], Callback]:
     flag = name.rstrip("_").replace("_", "-")
     kinds = {option.kind for option in options.values()}
+    make = partial(click.option, cls=_SectionFlag, section=section, help=_help(options))
     if kinds == {bool}:
-        return click.option(f"--{flag}/--no-{flag}", name, default=None, help=_help(options))
+        return make(f"--{flag}/--no-{flag}", name, default=None)
     choices = dict.fromkeys(choice for option in options.values() for choice in option.choices)
     metavar = "|".join(choices) or ("TEXT" if str in kinds else "X" if float in kinds else "N")
     kind = kinds.pop() if len(kinds) == 1 else number_or_text
-    return click.option(f"--{flag}", name, type=kind, metavar=metavar, help=_help(options))
+    return make(f"--{flag}", name, type=kind, metavar=metavar)
 
 
 def number_or_text(text: str) -> int | float | str:

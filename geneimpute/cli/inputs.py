@@ -7,10 +7,13 @@ from typing import Any
 import click
 
 from ..io.labels import read_labels
-from ..io.reading import ReadOptions, read_table
+from ..io.options import ReadOptions
+from ..io.reading import read_table
 from ..io.table import Table
 from .flags import Callback, option_flags
 from .paths import INPUT
+
+_LABEL_COLUMN = "geneimpute.label_column"
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,27 @@ class Source:
 
 def labels_for(table: Table, path: str) -> list[str]:
     """One label for each of the table's samples, from a label file or a CLS file."""
-    return read_labels(path, table.samples)
+    return read_labels(path, table.samples, label_column())
 
 
-reading_flags = option_flags(ReadOptions, into="reading")
+def label_column() -> str | None:
+    """What `label_column_flag` was given, if the command has it."""
+    return click.get_current_context().meta.get(_LABEL_COLUMN)
+
+
+def _note_label_column(ctx: click.Context, param: click.Parameter, name: str | None) -> None:
+    ctx.meta[_LABEL_COLUMN] = name
+
+
+label_column_flag = click.option(
+    "--label-column",
+    metavar="NAME",
+    expose_value=False,
+    callback=_note_label_column,
+    help="The label file's column to use, if it has several.",
+)
+
+reading_flags = option_flags(ReadOptions, into="reading", section="Reading the input")
 
 
 def matrix_input(callback: Callback) -> Callback:

@@ -1,0 +1,142 @@
+"""One matrix from file to file. A job, its recipe and its outcome all pickle."""
+
+import errno
+import hashlib
+import json
+import os
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from ..imputation.api import impute
+from ..imputation.table import method_named
+from ..io.labels import read_labels
+from ..io.options import ReadOptions, read_options
+from ..io.output import write_json
+from ..io.reading import read_table
+from ..io.writing import SAMPLES_ENDING, samples_file, write
+
+REPORT_ENDING = ".report.json"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Job:
+    input: str
+    output: str
+    groups: str | None = None
+
+    @property
+    def report(self) -> str:
+        return self.output + REPORT_ENDING
+
+    def writes(self) -> tuple[str, ...]:
+        """Every file that it may write."""
+        return self.output, self.report, self.output + SAMPLES_ENDING
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything besides the files that decides a result."""
+
+    method: str
+    options: dict[str, Any] = field(default_factory=dict)
+    reading: dict[str, Any] = field(default_factory=dict)
+    clip: bool = True
+    seed: int = 0
+    label_column: str | None = None
+
+    def checked(self) -> "Recipe":
+        """Without the options that only repeat a default, so that equal recipes compare equal."""
+        method = method_named(self.method)
+        options = _changed(method.settings(self.options), method.settings({}))
+        reading = _changed(read_options(self.reading), ReadOptions())
+        return Recipe(method.name, options, reading, self.clip, self.seed, self.label_column)
+
+
+def _changed(given: Any, defaults: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(given).items() if value != getattr(defaults, name)}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A report, which an earlier run wrote if `kept`; or the error that stopped the job."""
+
+    report: dict[str, Any] | None = None
+    kept: bool = False
+    error: Exception | None = None
+
+
+def run_job(job: Job, recipe: Recipe, threads: int | None = None, redo: bool = False) -> Outcome:
+    """Fill one file, unless its report shows that this was done. Raises only for a full disk."""
+    try:
+        made_from = _made_from(job, recipe)
+        if not redo and (report := _finished_report(job, made_from)):
+            return Outcome(report, kept=True)
+        # The report goes first and comes last, so it never vouches for another run's output.
+        _forget(job)
+        report = _fill(job, recipe, threads) | {"made_from": made_from}
+        write_json(job.report, report)
+        return Outcome(report)
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        with suppress(OSError):
+            _forget(job)
+        # A traceback would keep the matrix alive.
+        error.__cause__ = error.__context__ = None
+        return Outcome(error=error.with_traceback(None))
+
+
+def _forget(job: Job) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(job.report)
+
+
+def _made_from(job: Job, recipe: Recipe) -> dict[str, Any]:
+    facts = asdict(recipe)
+    facts["reading"].pop("max_gb", None)
+    for name, path in (("input", job.input), ("groups", job.groups)):
+        if path is not None:
+            with open(path, "rb") as file:
+                size = os.fstat(file.fileno()).st_size
+                read_options(recipe.reading).check_size(size, f"{path}: the file")
+                facts[f"{name}_sha256"] = hashlib.file_digest(file, "sha256").hexdigest()
+    return facts
+
+
+def _finished_report(job: Job, made_from: dict[str, Any]) -> dict[str, Any] | None:
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+        with open(job.report, "rb") as file:
+            report = json.load(file)
+        sizes = report["output_bytes"].items()
+        whole = all(os.path.getsize(job.output + ending) == size for ending, size in sizes)
+        if whole and report["made_from"] == made_from:
+            return report
+    return None
+
+
+def _fill(job: Job, recipe: Recipe, threads: int | None) -> dict[str, Any]:
+    table = read_table(job.input, threads=threads, **recipe.reading)
+    groups = read_labels(job.groups, table.samples, recipe.label_column) if job.groups else None
+    filled, report = impute(
+        table,
+        recipe.method,
+        groups=groups,
+        clip=recipe.clip,
+        threads=threads,
+        seed=recipe.seed,
+        return_report=True,
+        **recipe.options,
+    )
+    os.makedirs(os.path.dirname(job.output), exist_ok=True)
+    write(filled, job.output, threads=threads)
+    endings = ["", SAMPLES_ENDING] if samples_file(filled, job.output) else [""]
+    return {
+        "format_version": FORMAT_VERSION,
+        "kind": "batch",
+        "input": os.path.basename(job.input),
+        **report.to_dict(),
+        "warnings": [*table.annotations.cautions, *report.warnings],
+        "output_bytes": {ending: os.path.getsize(job.output + ending) for ending in endings},
+    }

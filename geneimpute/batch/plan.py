@@ -1,0 +1,150 @@
+"""The jobs of a folder or a manifest, checked so that no output replaces an input or another."""
+
+import os
+from collections.abc import Hashable, Iterable, Sequence
+from pathlib import Path
+
+from ..errors import InputError, OptionError
+from ..io.content import load
+from ..io.grid import Grid
+from ..io.options import ReadOptions
+from ..io.output import file_identity, split_name
+from ..io.reading import naming
+from ..io.writing import SAMPLES_ENDING, format_of
+from ..isa import isa_code
+from ..runtime import Runtime
+from .job import Job
+
+SUMMARY = "batch-summary"
+
+_WORKBOOKS = (".xls", ".xlsm", ".xlsb", ".ods")
+_MATRIX_ENDINGS = (
+    *(".tsv", ".csv", ".txt", ".tab", ".gct", ".pcl", ".cdt"),
+    *(".xlsx", *_WORKBOOKS, ".h5ad", ".parquet", ".pq", ".npy"),
+)
+_COLUMNS = ("input", "output", "groups")
+
+
+def plan(
+    source: str, folder: str, pattern: str | None, ending: str | None, groups: str | None
+) -> list[Job]:
+    """In an order that every shard agrees on, with absolute paths."""
+    folder, groups = os.path.abspath(folder), groups and os.path.abspath(groups)
+    if os.path.isdir(source):
+        entries = _folder_entries(Path(source).absolute(), Path(folder), pattern, groups)
+    elif pattern is not None:
+        raise OptionError("pattern", "applies to a folder, not to a manifest")
+    else:
+        with naming(source):
+            entries = _manifest_entries(source)
+    jobs = [
+        Job(
+            entry["input"],
+            os.path.join(folder, entry.get("output") or _output_name(entry["name"], ending)),
+            entry.get("groups") or groups,
+        )
+        for entry in entries
+    ]
+    for job in jobs:
+        format_of(job.output)
+    return jobs
+
+
+def _output_name(name: str, ending: str | None) -> str:
+    stem, own, packing = split_name(name)
+    if ending:
+        return f"{stem}.{ending.lstrip('.')}"
+    if own in _WORKBOOKS:
+        return stem + ".xlsx"
+    return stem + own if packing and own in (".xlsx", ".h5ad", ".parquet", ".pq", ".npy") else name
+
+
+def _folder_entries(
+    source: Path, folder: Path, pattern: str | None, groups: str | None
+) -> list[dict[str, str]]:
+    results = folder.resolve()
+    if results == source.resolve():
+        raise InputError(f"{folder} holds the inputs, which are never overwritten: choose another")
+    try:
+        paths = sorted(source.glob(pattern or "*"))
+    except (ValueError, NotImplementedError):
+        raise OptionError(
+            "pattern", f"must be like '*.tsv' or '**/*.gct', not '{pattern}'"
+        ) from None
+    nested, labels = source.resolve() in results.parents, groups and file_identity(groups)
+    entries = [
+        {"input": str(path), "name": str(path.relative_to(source))}
+        for path in paths
+        if _may_be_matrix(path.name, pattern)
+        and not path.is_dir()
+        and not (nested and results in path.parent.resolve().joinpath(path.name).parents)
+        and file_identity(path) not in (None, labels or None)
+    ]
+    if not entries:
+        raise InputError(f"{source} has no file that {'matches' if pattern else 'is a matrix'}")
+    return entries
+
+
+def _may_be_matrix(name: str, pattern: str | None) -> bool:
+    if name.startswith((".", "~$", SUMMARY)) or name.endswith(SAMPLES_ENDING):
+        return False
+    stem, ending, _ = split_name(name)
+    return bool(pattern) or (ending in _MATRIX_ENDINGS and not stem.endswith(".labels"))
+
+
+def _manifest_entries(path: str) -> list[dict[str, str]]:
+    """A path on each line, or a table with the columns input, output and groups."""
+    content, run = load(path, ReadOptions()), Runtime(1, isa_code())
+    for separator in ("comma", "semicolon", "tab"):
+        grid = Grid(content, ReadOptions(separator=separator), run)
+        rows = {grid.place(row): grid.row(row) for row in range(len(grid))}
+        rows = {place: cells for place, cells in rows.items() if not cells[0].startswith("#")}
+        header = [name.lower() for name in next(iter(rows.values()), [])]
+        if "input" in header:
+            break
+    if "input" in header:
+        place = next(iter(rows))
+        del rows[place]
+        if unknown := [name for name in header if name and name not in _COLUMNS]:
+            raise InputError(f"{place}: a column is input, output or groups, not '{unknown[0]}'")
+    else:
+        header = ["input"]
+    entries, home = [], os.path.dirname(os.path.abspath(path))
+    for place, cells in rows.items():
+        entry = {name: cell for name, cell in zip(header, cells, strict=False) if cell}
+        if "input" not in entry or any(cells[len(header) :]) or "\0" in "".join(cells):
+            raise InputError(
+                f"{place} does not fit: a manifest has one path on each line, or the columns "
+                "input, output and groups under a header"
+            )
+        for name in entry.keys() & {"input", "groups"}:
+            entry[name] = os.path.join(home, os.path.expanduser(entry[name]))
+        entries.append(entry | {"name": os.path.basename(entry["input"])})
+    if not entries:
+        raise InputError("the manifest lists no file")
+    return entries
+
+
+def check_apart(jobs: Sequence[Job], inputs: Iterable[str], outputs: Iterable[str]) -> None:
+    """Over all shards, and through links. `inputs` and `outputs` are the batch's own."""
+    read = {*inputs, *(path for job in jobs for path in (job.input, job.groups) if path)}
+    protected = set(map(file_identity, read))
+    writers: dict[Hashable, str] = {}
+    for writer, paths in [("the summary", outputs), *((job.input, job.writes()) for job in jobs)]:
+        for path in paths:
+            identity = file_identity(path)
+            if identity is None:
+                raise InputError(f"{path} exists and is not a plain file")
+            if identity in protected:
+                raise InputError(f"{path} is an input, which is never overwritten")
+            if identity in writers:
+                raise InputError(
+                    f"{path} would be written for both {writers[identity]} and {writer}: give "
+                    "them different outputs in a manifest"
+                )
+            writers[identity] = writer
+
+
+def shard_of(jobs: Sequence[Job], index: int, count: int) -> list[Job]:
+    """Shard 0 is shard `count`, so that an array may be numbered from 0 or from 1."""
+    return list(jobs[(index - 1) % count :: count])

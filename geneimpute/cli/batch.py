@@ -1,0 +1,138 @@
+"""`geneimpute batch`."""
+
+import os
+import re
+import warnings
+from collections import Counter
+from concurrent.futures import Executor
+from contextlib import closing, suppress
+from typing import Any
+
+import click
+
+from ..batch.job import Job, Outcome, Recipe, run_job
+from ..batch.plan import SUMMARY, check_apart, plan, shard_of
+from ..errors import ConvergenceWarning, FallbackWarning, FileWarning, OptionError
+from ..io.output import remove_drafts, write_results
+from ..jobs import outcomes
+from .cluster import cluster_flags
+from .console import EXPECTED_ERRORS, describe, in_flags, say
+from .flags import seed_flag, threads_flag
+from .impute import method_flags
+from .inputs import label_column, reading_flags
+
+_COUNTS = ("genes", "samples", "filled_cells", "fallback_cells")
+
+
+def _shard(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[int, int]:
+    found = re.fullmatch(r"([0-9]{1,9})/0*([1-9][0-9]{0,8})", "1/1" if text is None else text)
+    if not found or int(found[1]) > int(found[2]):
+        raise OptionError("shard", f"must be I/N with I from 0 to N, such as 3/10, not '{text}'")
+    return int(found[1]) or int(found[2]), int(found[2])
+
+
+@click.command("batch")
+@click.argument("source", type=click.Path(exists=True))
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    type=click.Path(file_okay=False),
+    required=True,
+    help="The folder for the results and their reports.",
+)
+@click.option("--pattern", metavar="GLOB", help="The folder's files to take: '**/*.gct'.")
+@click.option(
+    "--ending", metavar="TEXT", help="The results' format: tsv.gz.  [default: the input's]"
+)
+@click.option("--shard", metavar="I/N", callback=_shard, help="Do only the Ith of every N files.")
+@click.option("--redo", is_flag=True, help="Fill every file again, finished or not.")
+@method_flags
+@threads_flag
+@seed_flag
+@cluster_flags
+@reading_flags
+def command(
+    source: str,
+    folder: str,
+    pattern: str | None,
+    ending: str | None,
+    shard: tuple[int, int],
+    redo: bool,
+    method: str,
+    groups: str | None,
+    no_clip: bool,
+    options: dict[str, Any],
+    threads: int | None,
+    seed: int,
+    executor: Executor | None,
+    reading: dict[str, Any],
+) -> None:
+    """Fill every matrix in SOURCE: a folder, or a manifest with one path on each line.
+
+    Run it again to resume: it redoes only what is unfinished, or whose input or options changed.
+    It goes on past a bad file, and exits with 1 if any failed.
+
+    \b
+    Example:
+      geneimpute batch arrays/ -o filled/ --ending tsv.gz
+    """
+    recipe = Recipe(method, options, reading, not no_clip, seed, label_column()).checked()
+    everything = plan(source, folder, pattern, ending, groups)
+    part = "" if shard[1] == 1 else ".{}-of-{}".format(*shard)
+    summary = os.path.join(folder, f"{SUMMARY}{part}.tsv")
+    check_apart(everything, [source], [summary])
+    jobs = shard_of(everything, *shard)
+    os.makedirs(folder, exist_ok=True)
+    remove_drafts([summary, *(path for job in jobs for path in job.writes())])
+    with suppress(FileNotFoundError):
+        os.unlink(summary)
+    for category in (ConvergenceWarning, FallbackWarning, FileWarning):
+        warnings.simplefilter("ignore", category)  # Each is shown below, beside its file's name.
+
+    rows, tally = [], Counter[str]()
+    calls = [(job, recipe, threads, redo) for job in jobs]
+    with closing(outcomes(run_job, calls, executor)) as results:
+        for number, (job, result) in enumerate(zip(jobs, results, strict=True), 1):
+            try:
+                outcome = result()
+            except OSError:
+                raise
+            except Exception as error:  # The cluster gave up on it.
+                outcome = Outcome(error=error)
+            rows.append(_row(job, outcome, folder))
+            tally["kept" if outcome.kept else rows[-1]["status"]] += 1
+            if not outcome.kept:
+                say(f"[{number}/{len(jobs)}] {_news(rows[-1])}")
+    names = ("input", "output", "status", *_COUNTS, "message")
+    write_results(summary, {name: [row[name] for row in rows] for name in names})
+    say(
+        f"{tally['done']} filled, {tally['kept']} already done, {tally['failed']} failed. "
+        f"Summary: {summary}"
+    )
+    if tally["failed"]:
+        raise SystemExit(1)
+
+
+def _row(job: Job, outcome: Outcome, folder: str) -> dict[str, Any]:
+    report, error, own = outcome.report or {}, outcome.error, click.get_current_context().command
+    if error is None:
+        message = in_flags("; ".join(report["warnings"]), own)
+    elif isinstance(error, EXPECTED_ERRORS):
+        message = describe(error, own).removeprefix(f"{job.input}: ")
+    else:
+        message = f"unexpected {type(error).__name__}: {error}"
+    return {
+        "input": click.format_filename(os.path.relpath(job.input)),
+        "output": click.format_filename(os.path.relpath(job.output, folder)),
+        "status": "failed" if error else "done",
+        **{name: report.get(name, "NA") for name in _COUNTS},
+        "message": message,
+    }
+
+
+def _news(row: dict[str, Any]) -> str:
+    if row["status"] == "failed":
+        return f"{row['input']} FAILED: {row['message']}"
+    caution = f". Warning: {row['message']}" if row["message"] else ""
+    return f"{row['input']}: filled {row['filled_cells']:,} cells{caution}"

@@ -1,0 +1,142 @@
+"""`geneimpute inspect`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import numpy as np
+
+from .._kernels.cpu import has_openmp
+from .._version import __version__
+from ..arrays import Floats, Indexes
+from ..errors import some_of
+from ..io.cls import ClassFileError
+from ..io.output import STREAM, write_json, write_text
+from ..io.table import Table
+from ..isa import instruction_set
+from ..runtime import running
+from ..survey import survey
+from ..threads import thread_count
+from .flags import threads_flag
+from .inputs import Source, matrix_input
+
+_CELLS_FOR_SCALE = 100_000
+
+
+@click.command("inspect")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with every sample's gaps.")
+@threads_flag
+@matrix_input
+def command(source: Source, as_json: bool, threads: int | None) -> None:
+    """Show how INPUT is read: its shape, annotations, gaps and scale."""
+    facts: dict[str, Any] = {"file": source.name}
+    try:
+        facts |= _table_facts(source.read(threads), threads)
+    except ClassFileError as error:
+        facts |= {"format": "cls", "samples": len(error.labels), "classes": Counter(error.labels)}
+    facts |= {
+        "version": __version__,
+        "instruction_set": instruction_set(),
+        "openmp": has_openmp(),
+        "threads": thread_count(threads),
+    }
+    if as_json:
+        write_json(STREAM, facts)
+    else:
+        write_text(STREAM, "".join(f"{name:<20}{text}\n" for name, text in _lines(facts).items()))
+
+
+def _table_facts(table: Table, threads: int | None) -> dict[str, Any]:
+    genes, samples = table.values.shape
+    with running(threads) as run:
+        found = survey(table.values.astype(np.float64, copy=False), run)
+    by_gene, by_sample = samples - found.gene_counts, genes - found.sample_counts
+    observed = bool(found.gene_counts.any())
+    return {
+        "format": table.annotations.format,
+        "genes": genes,
+        "samples": samples,
+        "dtype": table.values.dtype.name,
+        "first_genes": list(table.genes[:5]),
+        "sample_names": list(table.samples),
+        "repeated_gene_names": genes - len(set(table.genes)),
+        "gene_annotations": [note.name for note in table.annotations.genes],
+        "sample_annotations": [note.name for note in table.annotations.samples],
+        "missing_cells": int(by_gene.sum()),
+        "gaps_by_gene": _gap_facts(by_gene, table.genes, samples),
+        "gaps_by_sample": _gap_facts(by_sample, table.samples, genes) | {"each": by_sample},
+        "zeros": int(np.count_nonzero(table.values == 0)),
+        "lowest": found.lowest if observed else None,
+        "highest": found.highest if observed else None,
+        "scale": _scale(table.values, found.lowest, found.highest) if observed else None,
+    }
+
+
+def _gap_facts(gaps: Indexes, names: Sequence[Any], length: int) -> dict[str, Any]:
+    return {
+        "complete": int((gaps == 0).sum()),
+        "over_half_missing": int((2 * gaps > length).sum()),
+        "empty": int((gaps == length).sum()),
+        "median": float(np.median(gaps)),
+        "most": int(gaps.max()),
+        "most_in": names[int(gaps.argmax())],
+    }
+
+
+def _scale(values: Floats, lowest: float, highest: float) -> str:
+    """A guess from the range and the tail, for the reader to check."""
+    some = values[:: max(values.size // _CELLS_FOR_SCALE, 1)]
+    some = some[~np.isnan(some)]
+    if lowest >= 0 and highest <= 1:
+        return "proportions"
+    if lowest >= 0 and not (some % 1).any():
+        return "counts or whole-number intensities, not logged"
+    # No measured amount is as large as 2 to the power 64.
+    if highest > 64:
+        return "intensities, not logged"
+    if lowest < 0:
+        return "logarithms or centred values"
+    if len(some) and highest > 10 * np.median(some):
+        return "ratios or amounts, not logged"
+    return "log intensities"
+
+
+def _lines(facts: dict[str, Any]) -> dict[str, str]:
+    lines = {"file": f"{facts['file']} ({facts['format']})"}
+    if facts["format"] == "cls":
+        classes = ", ".join(f"{name} {count}" for name, count in facts["classes"].items())
+        lines["classes"] = f"{classes} ({facts['samples']} samples)"
+    else:
+        lines |= _table_lines(facts)
+    openmp = "" if facts["openmp"] else ", built without OpenMP"
+    lines["geneimpute"] = facts["version"]
+    lines["instruction set"] = facts["instruction_set"]
+    lines["threads"] = f"{facts['threads']}{openmp}"
+    return lines
+
+
+def _table_lines(facts: dict[str, Any]) -> dict[str, str]:
+    genes, samples, missing = facts["genes"], facts["samples"], facts["missing_cells"]
+    repeats = facts["repeated_gene_names"]
+    lines = {
+        "shape": f"{genes:,} genes x {samples:,} samples, {facts['dtype']}",
+        "genes": ", ".join(map(str, facts["first_genes"]))
+        + (f" and {genes - 5} more" if genes > 5 else "")
+        + (f"; {repeats:,} repeat an earlier name" if repeats else ""),
+        "samples": some_of([str(name) for name in facts["sample_names"]]),
+        "gene annotations": some_of(facts["gene_annotations"], 8) or "none",
+        "sample annotations": some_of(facts["sample_annotations"], 8) or "none",
+        "missing": f"{missing:,} cells ({missing / (genes * samples):.1%})",
+    }
+    for axis in ("gene", "sample") if missing else ():
+        gaps = facts[f"gaps_by_{axis}"]
+        lines[f"gaps by {axis}"] = (
+            f"median {gaps['median']:g}, most {gaps['most']:,} ({gaps['most_in']}); "
+            f"{gaps['complete']:,} complete, {gaps['over_half_missing']:,} over half missing, "
+            f"{gaps['empty']:,} empty"
+        )
+    if facts["scale"]:
+        lines["range"] = f"{facts['lowest']:g} to {facts['highest']:g}, {facts['zeros']:,} zeros"
+        lines["scale"] = f"looks like {facts['scale']}"
+    return lines
