@@ -12,6 +12,13 @@ enum { GI_INDEX_BITS = 29, GI_RANK_PANEL = 256, GI_RANK_TARGETS = 24 };
 
 static inline int32_t gi_key_index(uint64_t key) { return key & ((1u << GI_INDEX_BITS) - 1); }
 
+/* Non-negative doubles are ordered as their bits are; 24 bits of the fraction are kept. */
+static inline uint64_t gi_key_of_size(double size, ptrdiff_t index)
+{
+    const union { double size; uint64_t bits; } value = {size};
+    return value.bits >> (GI_INDEX_BITS - 1) << GI_INDEX_BITS | index;
+}
+
 /* Unit-length rows to be searched, transposed into panels of GI_RANK_PANEL: the value of position
  * p in column j is panels[(p / PANEL * columns + j) * PANEL + p % PANEL], and NaN past the last.
  * The first panels should be a fair sample of the rest: that affects only the speed. */
@@ -31,7 +38,8 @@ typedef struct {
     void (*sort)(uint64_t *keys, ptrdiff_t n);
     /* For up to GI_RANK_TARGETS unit-length targets (targets x columns), leaves in the first
      * `wanted` keys of each one's room the most similar rows other than itself[t], unordered.
-     * Cosines are compared to 2^-33. 1 <= wanted < rows. */
+     * Cosines are compared to 2^-33. 1 <= wanted < rows. Other lengths serve too, if no product
+     * exceeds 1 and at least `wanted` of them exceed -1. */
     void (*most_similar)(const gi_cosine_pool *pool, const double *targets, const int32_t *itself,
                          int count, ptrdiff_t wanted, uint64_t *keys);
 } gi_ranking_kernels;

@@ -63,8 +63,8 @@ cdef class CorrelatedGenes:
                     _slot(self.position_of[genes[t]], m) + j * GI_RANK_PANEL]
         self.ranking.most_similar(&self.pool, profiles, itself, count, wanted, keys)
 
-    def most_correlated(self, const Py_ssize_t[::1] genes, Py_ssize_t wanted):
-        """The rows of each gene's `wanted` best others, best first; 1 <= wanted < genes."""
+    def most_correlated(self, const Py_ssize_t[::1] genes, Py_ssize_t wanted, bint ordered=True):
+        """The rows of each gene's `wanted` best others, best first if `ordered`; wanted < genes."""
         cdef Py_ssize_t room = gi_similar_room(wanted), first, t, j
         cdef int count
         cdef uint64_t *own
@@ -80,7 +80,8 @@ cdef class CorrelatedGenes:
             self.search(&genes[first], count, wanted, &profiles[threadid(), 0], &keys[threadid(), 0])
             for t in range(count):
                 own = &keys[threadid(), t * room]
-                self.ranking.sort(own, wanted)
+                if ordered:
+                    self.ranking.sort(own, wanted)
                 for j in range(wanted):
                     rows[first + t, j] = gi_key_index(own[j])
         return result

@@ -8,7 +8,7 @@ from ..arrays import Doubles
 from ..options import option
 from .lowrank import LEAST_RIDGE, LONGEST_TABLE, Completion
 from .method import Fill, Method, Problem
-from .trial import hidden_trial
+from .trial import trial_on_sample
 
 TRIAL_CELLS = 20_000
 TRIAL_GENES = 4000
@@ -49,7 +49,7 @@ def fill_svd(problem: Problem, options: SvdOptions) -> Fill:
 
 def best_rank(problem: Problem, options: SvdOptions) -> int:
     """Climb a ladder of ranks, each from the last one's fills, until the hidden cells worsen."""
-    trial = hidden_trial(problem, TRIAL_CELLS, max(TRIAL_GENES, 20 * problem.values.shape[1]))
+    trial = trial_on_sample(problem, TRIAL_CELLS, max(TRIAL_GENES, 20 * problem.values.shape[1]))
     if trial is None:
         return 1
     completion = Completion(trial.problem, options.center)

@@ -4,7 +4,9 @@ from typing import Any
 
 from ..options import Option
 from .bpca import BPCA
+from .cell_blocks import BIBPCA, BIILLS
 from .knn import KNN
+from .lls import LLS
 from .method import Method
 from .mknn import MKNN
 from .simple import MEAN, ZERO
@@ -19,6 +21,9 @@ METHODS: dict[str, Method[Any]] = {
         MKNN,
         SVD,
         BPCA,
+        LLS,
+        BIBPCA,
+        BIILLS,
         MEAN,
         ZERO,
     )

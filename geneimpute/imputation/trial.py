@@ -1,15 +1,17 @@
-"""A smaller copy of a problem with some known cells hidden, on which options are chosen."""
+"""A copy of a problem with some known cells hidden, on which options are chosen."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Doubles, Indexes
+from ..arrays import Doubles, Indexes, Mask
 from ..holdout import count_at_rate, hide_at_random, without
 from .method import Problem
 
 # Hiding more would favour the options that suit a sparser matrix than the user's.
-HIGHEST_RATE = 0.05
+SPREAD_RATE = 0.05
+GATHERED_RATE = 0.1
+FEWEST_GENES = 100
 
 
 @dataclass(frozen=True)
@@ -21,23 +23,47 @@ class Trial:
     columns: Indexes
     truth: Doubles
 
+    def mask(self) -> Mask:
+        hidden = np.zeros(self.problem.values.shape, bool)
+        hidden[self.rows, self.columns] = True
+        return hidden
+
     def error(self, fills: Doubles) -> float:
         """Mean squared error; infinite if a fill is missing."""
         return float(np.nan_to_num(np.mean((fills - self.truth) ** 2), nan=np.inf))
 
 
-def hidden_trial(problem: Problem, cells: int, most_genes: int | None = None) -> Trial | None:
-    """Hide up to `cells` cells among up to `most_genes` genes. None if no cell can be spared."""
-    run = problem.run.quiet()
-    rng = run.random(0)
-    if most_genes is not None and len(problem.values) > most_genes:
-        genes = np.sort(rng.choice(len(problem.values), most_genes, replace=False))
-        sample = Problem(problem.values[genes], run)
-        if sample.survey.sample_counts.all():
-            problem = sample
-    values, found = problem.values, problem.survey
-    hidden = hide_at_random(values, found, min(cells, count_at_rate(found, HIGHEST_RATE)), rng)
+def trial_on_sample(problem: Problem, cells: int, most_genes: int) -> Trial | None:
+    """Hide up to `cells` cells, in a sample of the genes. None if no cell can be spared."""
+    sample = Problem(problem.values[_some_genes(problem, most_genes)], problem.run)
+    if sample.survey.sample_counts.all():
+        problem = sample
+    return _hiding(problem, _some_cells(problem, cells, SPREAD_RATE))
+
+
+def trial_in_few_genes(problem: Problem, cells: int) -> Trial | None:
+    """Keep every gene, but gather the hidden cells in few, for methods that fill gene by gene."""
+    samples = problem.values.shape[1]
+    per_gene = GATHERED_RATE * float(problem.survey.gene_counts.mean())
+    genes = _some_genes(problem, max(FEWEST_GENES, round(cells / per_gene)))
+    hidden = _some_cells(Problem(problem.values[genes], problem.run), cells, GATHERED_RATE)
+    return _hiding(problem, genes[hidden // samples] * samples + hidden % samples)
+
+
+def _some_genes(problem: Problem, count: int) -> Indexes:
+    genes = len(problem.values)
+    return np.sort(problem.run.random(0).choice(genes, min(count, genes), replace=False))
+
+
+def _some_cells(problem: Problem, count: int, rate: float) -> Indexes:
+    count = min(count, count_at_rate(problem.survey, rate))
+    return hide_at_random(problem.values, problem.survey, count, problem.run.random(1))
+
+
+def _hiding(problem: Problem, hidden: Indexes) -> Trial | None:
     if hidden.size == 0:
         return None
+    values = problem.values
     rows, columns = np.divmod(hidden, values.shape[1])
-    return Trial(Problem(without(values, hidden), run), rows, columns, values.take(hidden))
+    holed = Problem(without(values, hidden), problem.run.quiet())
+    return Trial(holed, rows, columns, values.take(hidden))
