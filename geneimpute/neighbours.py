@@ -40,6 +40,11 @@ def nearest_genes(
     return genes, distances
 
 
+def search_bytes(genes: int, samples: int, depth: int, threads: int) -> int:
+    """The most that a search holds: float32 panels, the lists, and scratch for each thread."""
+    return genes * (5 * samples + 8 * min(depth + 8, LONGEST_LIST) + 32 * threads + 120)
+
+
 def laid_out(
     targets: Doubles,
     donors: Doubles,
@@ -90,9 +95,12 @@ def screened(
     ends = np.minimum(starts + block, _panel_end(genes))
     mutual = bool(donor_limit[listed].any())
     rounds = 1 << (len(starts) - 1).bit_length()
-    for done, tasks in enumerate(_rounds(starts, starts + leading, ends, rounds, mutual), 1):
+    # Rounds differ in size, so progress counts pairs of blocks: that keeps time estimates true.
+    done, pairs = 0, len(starts) * (len(starts) + 1) // 2
+    for tasks in _rounds(starts, starts + leading, ends, rounds, mutual):
         search.offer(tasks)
-        run.tick("comparing genes", done, rounds)
+        done += len(tasks)
+        run.tick("comparing genes", done, pairs)
     positions = np.flatnonzero(depth[gene_at])
     return search, positions[np.argsort(gene_at[positions])] if by_row else positions
 

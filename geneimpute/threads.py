@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ._kernels import cpu
+from .cgroups import cgroup_folders, words
 from .options import Option
 
 THREADS = Option("threads", int, optional=True, minimum=1, maximum=1024)
@@ -43,31 +44,16 @@ def thread_count(threads: int | None = None) -> int:
 
 
 @cache
-def _cgroup_quota(
-    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
-) -> int | None:
+def _cgroup_quota(*place: Path) -> int | None:
     """The tightest CPU quota, in whole cores, on this process's cgroups and their ancestors."""
     quotas = []
-    for line in _words(membership):
-        controllers, _, group = line.partition(":")[2].partition(":")
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        relative = Path(group.lstrip("/"))
-        for ancestor in (relative, *relative.parents):
-            folder = root / controllers / ancestor
-            quota = _words(folder / "cpu.max") or (
-                _words(folder / "cpu.cfs_quota_us") + _words(folder / "cpu.cfs_period_us")
-            )
-            if len(quota) == 2 and quota[0].isdecimal():
-                quotas.append(math.ceil(int(quota[0]) / int(quota[1])))
+    for folder in cgroup_folders("cpu", *place):
+        quota = words(folder / "cpu.max") or (
+            words(folder / "cpu.cfs_quota_us") + words(folder / "cpu.cfs_period_us")
+        )
+        if len(quota) == 2 and quota[0].isdecimal():
+            quotas.append(math.ceil(int(quota[0]) / int(quota[1])))
     return min(quotas, default=None)
-
-
-def _words(path: Path) -> list[str]:
-    try:
-        return path.read_text().split()
-    except OSError:
-        return []
 
 
 @cache

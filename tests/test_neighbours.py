@@ -161,3 +161,49 @@ def test_no_genes_by_genes_table_is_held(method):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < len(X) ** 2 / 8
+
+
+@pytest.mark.parametrize("method", ["knn", "sknn", "mknn"])
+def test_an_approximate_search_is_nearly_as_accurate(method):
+    truth = synthetic(4000, 16, 0)
+    X, hidden = hide(truth)
+    exact = gi.impute(X, method)
+    filled, report = gi.impute(X, method, search_genes=1000, threads=1, return_report=True)
+    assert 0.8 < report.details["recall"] < 1
+    assert nrmse(filled, truth, hidden) < 1.03 * nrmse(exact, truth, hidden)
+    assert filled.tobytes() == gi.impute(X, method, search_genes=1000, threads=2).tobytes()
+    assert_array_equal(gi.impute(X, method, search_genes=4000), exact)
+
+
+def test_the_reported_recall_is_that_of_the_donors_used():
+    # With one donor, a gene's fills are the exact ones just when its nearest gene was found.
+    X = np.random.default_rng(0).normal(size=(3000, 12))
+    X[:200, 0] = _
+    filled, report = gi.impute(X, "knn", k=1, donors="gene", search_genes=256, return_report=True)
+    exact, exact_report = gi.impute(X, "knn", k=1, donors="gene", return_report=True)
+    unknown = exact_report.fallback[:200, 0]
+    same = ((filled == exact)[:200, 0] & ~unknown).mean()
+    assert same <= report.details["recall"] <= same + unknown.mean() < 0.9
+
+
+@pytest.mark.parametrize("method", ["knn", "sknn", "mknn"])
+def test_a_region_may_lack_a_sample_or_any_spread(method):
+    X = np.repeat([[0.0], [50.0]], 600, axis=0) + np.zeros(5)
+    X[:600, 4] = _
+    filled, report = gi.impute(X, method, search_genes=256, return_report=True)
+    assert_allclose(filled[:600, 4], 50)
+    assert method == "mknn" or report.fallback[:600, 4].any()
+
+
+def test_a_region_must_hold_the_donors():
+    with pytest.raises(gi.InputError, match="search_genes must be 0, or at least 301"):
+        gi.impute(synthetic(900, 5), "knn", k=300, search_genes=300)
+
+
+@pytest.mark.parametrize("method", ["knn", "sknn", "mknn"])
+def test_progress_is_in_step_with_the_work(method):
+    ticks = {}
+    gi.impute(synthetic(3000, 8), method, progress=lambda s, *t: ticks.setdefault(s, []).append(t))
+    for steps in ticks.values():
+        assert steps == sorted(steps)
+        assert steps[-1][0] == steps[-1][1]

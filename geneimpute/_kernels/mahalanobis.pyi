@@ -3,6 +3,8 @@ from numpy.typing import NDArray
 
 from ..arrays import Doubles, Indexes
 
+def scratch_bytes(columns: int, candidates: int, k: int, isa: int) -> int: ...
+
 class Filler:
     def __init__(
         self,

@@ -29,6 +29,14 @@ cdef extern from "mahalanobis.h" nogil:
     const gi_mahalanobis_kernels *gi_mahalanobis(int isa)
 
 
+def scratch_bytes(Py_ssize_t columns, Py_ssize_t candidates, Py_ssize_t k, int isa):
+    """What a Filler holds for each thread."""
+    cdef gi_mahalanobis_options options
+    options.columns, options.candidates, options.k = columns, candidates, k
+    return 8 * (gi_mahalanobis(isa).scratch_size(&options)
+                + GI_RANK_TARGETS * (columns + gi_similar_room(candidates)))
+
+
 cdef class Filler:
     """Fills genes from `current`, the complete matrix, which changes only at `publish`."""
 

@@ -27,6 +27,7 @@ cdef class Search:
     cdef const gi_screen_kernels *screen
     cdef const gi_settle_kernels *settle
     cdef Py_ssize_t positions, columns
+    cdef Py_ssize_t offered_ahead  # donors that the next run has met already: see fill_in_turn
     cdef int threads
     cdef uint64_t[:, ::1] memory
     cdef int32_t[:, ::1] gap_lists
@@ -176,11 +177,15 @@ cdef class Search:
                 genes[i, j] = work.found[j].gene if j < count else -1
                 distances[i, j] = sqrt(work.found[j].distance) if j < count else INFINITY
 
-    def fill_in_turn(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t k, double[:, ::1] filled):
+    def fill_in_turn(
+        self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t next_stop, Py_ssize_t k,
+        double[:, ::1] filled,
+    ):
         """Fill a run of positions, each from the donors before it, and make each a donor.
 
         `filled` is the donors' matrix. The run is searched in parallel against the pool as it
-        stood; then each gene in turn looks among those of the run that came before it.
+        stood; then each gene in turn looks among those of the run that came before it. That
+        takes one thread, so the others start on the next run, with the donors before this one.
         """
         cdef Py_ssize_t first = start // GI_PANEL * GI_PANEL, pool = _panel_end(start)
         cdef Py_ssize_t panel, target, count
@@ -192,17 +197,25 @@ cdef class Search:
             for panel in prange(first, stop, GI_PANEL, schedule="dynamic", num_threads=self.threads):
                 if self.state.screen.capacity:
                     visited += self.screen.offer(
-                        &self.state.screen, panel, panel + GI_PANEL, 0, pool, False)
+                        &self.state.screen, panel, panel + GI_PANEL, self.offered_ahead, pool, False)
                 work = self.scratch(threadid())
                 for target in range(max(panel, start), min(panel + GI_PANEL, stop)):
                     count = self.nearest_to(target, k, pool, &work)
                     counts[target - start] = count
                     memcpy(&kept[target - start, 0], work.found, count * sizeof(gi_neighbour))
                     self.fill_from(target, work.found, count, True, &filled[0, 0], threadid())
-            for target in range(start, stop):
-                self.take_turn(
-                    target, start, k, <gi_neighbour *>&kept[target - start, 0],
-                    counts[target - start], &filled[0, 0])
+            for panel in prange(
+                stop - GI_PANEL, next_stop, GI_PANEL, schedule="dynamic", num_threads=self.threads
+            ):
+                if panel < stop:
+                    for target in range(start, stop):
+                        self.take_turn(
+                            target, start, k, <gi_neighbour *>&kept[target - start, 0],
+                            counts[target - start], &filled[0, 0])
+                elif self.state.screen.capacity:
+                    visited += self.screen.offer(
+                        &self.state.screen, panel, panel + GI_PANEL, 0, first, False)
+        self.offered_ahead = first
         self.visited += visited
 
     cdef void take_turn(

@@ -1,12 +1,14 @@
 """KNNimpute (Troyanskaya et al. 2001), with the three rules for choosing donors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..arrays import Doubles, Indexes, Mask
-from ..neighbours import LONGEST_LIST, SPARE_ENTRIES, screened
+from ..memory import require_memory
+from ..neighbours import LONGEST_LIST, SPARE_ENTRIES, screened, search_bytes
 from ..options import option
+from .approximate import fill_by_region, is_approximate, region_bytes, search_genes_option
 from .method import Fill, Method, Problem
 
 
@@ -30,25 +32,55 @@ class KnnOptions:
         minimum=0,
         maximum=1,
     )
+    search_genes: int = search_genes_option()
 
 
 def fill_knn(problem: Problem, options: KnnOptions) -> Fill:
+    genes = len(problem.values)
+    weights = options.weights or ("uniform" if options.donors == "gene" else "distance")
+    approximate = is_approximate(options.search_genes, genes, options.k)
+    require_search_memory("knn", problem, int(_cell_depths(problem, options.k).max()), approximate)
+
+    def fill_genes(part: Problem, wanted: Mask) -> Fill:
+        return _fill_genes(part, wanted, options, weights == "distance")
+
+    if approximate:
+        fill = fill_by_region(problem, options.search_genes, options.k, fill_genes)
+    else:
+        fill = fill_genes(problem, np.ones(genes, bool))
+    return replace(fill, chosen={"weights": weights})
+
+
+def require_search_memory(
+    method: str, problem: Problem, depth: int, approximate: bool, later: int = 0
+) -> None:
+    """Refuse a matrix whose fills cannot fit beside its search, or beside `later` bytes."""
+    genes, samples = problem.values.shape
+    search = search_bytes(genes, samples, depth, problem.run.threads)
+    working = region_bytes(genes, samples) if approximate else search
+    require_memory(
+        max(problem.values.nbytes + max(working, later), search),
+        f"{method} on {genes:,} genes x {samples:,} samples",
+        "ask for more memory, or use auto, which needs less",
+    )
+
+
+def _fill_genes(problem: Problem, wanted: Mask, options: KnnOptions, weighted: bool) -> Fill:
     samples = problem.values.shape[1]
     gaps = samples - problem.survey.gene_counts
     usable = gaps <= options.max_missing * samples
-    weights = options.weights or ("uniform" if options.donors == "gene" else "distance")
     rule, fallback = options.donors, None
     if rule == "complete" and gaps.all():
         rule, fallback = "cell", np.isnan(problem.values)
     filled = average_neighbours(
         problem,
-        targets=usable & (gaps > 0),
+        targets=wanted & usable & (gaps > 0),
         donors=gaps == 0 if rule == "complete" else usable,
         k=options.k,
         per_cell=rule == "cell",
-        weighted=weights == "distance",
+        weighted=weighted,
     )
-    return Fill(filled, chosen={"weights": weights}, fallback=fallback)
+    return Fill(filled, fallback=fallback)
 
 
 def average_neighbours(
@@ -78,7 +110,7 @@ def _cell_depths(problem: Problem, k: int) -> Indexes:
     depths = k / useful + spread * np.sqrt(2 * np.log(30 * gaps))
     # Real gaps come in patches, so neighbours share them. Gap counts that vary more than chance
     # would make them are the sign of that.
-    patchiness = problem.survey.gene_counts.var() / (rates @ (1 - rates))
+    patchiness = problem.survey.gene_counts.var() / (rates @ (1 - rates) or 1.0)
     depths += (depths - k) * np.log2(np.clip(patchiness, 1, 8)) + SPARE_ENTRIES
     longest = max(LONGEST_LIST, k + SPARE_ENTRIES)
     return depths.clip(max=longest).astype(np.intp)[samples - problem.survey.gene_counts]

@@ -5,13 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.mahalanobis import Filler
+from .._kernels.correlated import CorrelatedGenes
+from .._kernels.mahalanobis import Filler, scratch_bytes
+from ..arrays import Doubles, Indexes, Mask
 from ..errors import OptionError
+from ..neighbours import SPARE_ENTRIES
 from ..options import option
+from ..regions import Recall, recall_sample, regions
+from ..runtime import Runtime
+from .approximate import is_approximate, region_bytes, search_genes_option
+from .knn import require_search_memory
 from .method import Fill, Method, Problem
 from .sknn import SknnOptions, fill_sknn
 
 CANDIDATE_CELLS = 16_000
+WIDE = 400
 FORMS: dict[str, dict[str, Any]] = {
     "repaired": {
         "k": 20,
@@ -63,22 +71,67 @@ class MknnOptions:
     wave: int | None = option(
         None, "Genes filled together, before their fills are reused.", minimum=1
     )
+    search_genes: int = search_genes_option()
 
 
 def fill_mknn(problem: Problem, options: MknnOptions) -> Fill:
     values, found, run = problem.values, problem.survey, problem.run
     genes, samples = values.shape
-    given = {name: value for name, value in asdict(options).items() if value is not None}
+    settings = _settings(options, samples)
+    k, size = settings["k"], options.search_genes
+    approximate = is_approximate(size, genes, k)
+    sizes = _sizes(settings, size if approximate else genes, samples)
+    require_search_memory(
+        "mknn",
+        problem,
+        k + SPARE_ENTRIES,
+        approximate,
+        later=(region_bytes(genes, samples) if approximate else values.nbytes + 60 * genes)
+        + run.threads * scratch_bytes(samples, sizes["candidates"], sizes["k"], run.isa),
+    )
+
+    if settings["first_fill"] == "sknn":
+        current = fill_sknn(problem, SknnOptions(k, size)).values
+    else:
+        current = np.where(np.isnan(values), found.gene_means[:, None], values)
+    gaps, singular, details = samples - found.gene_counts, np.zeros(genes, bool), {}
+    if approximate:
+        sample = recall_sample(gaps > 0, run)
+        recall = Recall(
+            sample, CorrelatedGenes(current, False, run.threads, run.isa).most_correlated(sample, k)
+        )
+        for rows, core in regions(_unit_profiles(current), size, run):
+            recall.count(rows, core)
+            part = current[rows]
+            singular[rows] |= _refill(values[rows], part, gaps[rows] * core, settings, run.quiet())
+            current[rows[core]] = part[core]
+        details["recall"] = recall.share()
+    else:
+        singular = _refill(values, current, gaps, settings, run)
+
+    return Fill(
+        current,
+        {name: settings[name] for name in FORMS[options.form]},
+        np.isnan(values) & singular[:, None] if singular.any() else None,
+        details=details,
+    )
+
+
+def _settings(options: MknnOptions, samples: int) -> dict[str, Any]:
     settings = dict(FORMS[options.form])
     if options.form == "repaired":
         # Over few samples correlation says little of distance, and candidates are cheap.
         settings["min_candidates"] = max(settings["min_candidates"], CANDIDATE_CELLS // samples)
-    settings |= given
+    settings |= {name: value for name, value in asdict(options).items() if value is not None}
     if settings["correct"] and not settings["observed_only"]:
         if options.correct:
             raise OptionError("correct", "needs the distance over observed samples only")
         settings["correct"] = False
+    return settings
 
+
+def _sizes(settings: dict[str, Any], genes: int, samples: int) -> dict[str, int]:
+    """The paper's counts of candidates and of covariance rows, raised to the settings' minima."""
     published = (
         genes if genes < 5 * samples else 5 * samples if genes <= 10 * samples else 10 * samples
     )
@@ -86,46 +139,56 @@ def fill_mknn(problem: Problem, options: MknnOptions) -> Fill:
     if candidates < 2 * samples:
         groups, rows = 1, min(samples, candidates)
     else:
-        groups, rows = (
-            2,
-            min(max(2 * samples, settings["min_covariance_genes"]), candidates) // 2 * 2,
-        )
+        groups = 2
+        rows = min(max(2 * samples, settings["min_covariance_genes"]), candidates) // 2 * 2
+    return {
+        "candidates": candidates,
+        "covariance_rows": rows,
+        "covariance_groups": groups,
+        "k": min(settings["k"], candidates),
+    }
 
-    if settings["first_fill"] == "sknn":
-        current = fill_sknn(problem, SknnOptions(settings["k"])).values
-    else:
-        current = np.where(np.isnan(values), found.gene_means[:, None], values)
+
+def _refill(
+    values: Doubles, current: Doubles, gaps: Indexes, settings: dict[str, Any], run: Runtime
+) -> Mask:
+    """Refill in `current` the genes with gaps, fewest first. Marks singular covariances."""
     filler = Filler(
         values,
         current,
         run.threads,
         run.isa,
-        candidates=candidates,
-        covariance_rows=rows,
-        covariance_groups=groups,
-        k=min(settings["k"], candidates),
+        **_sizes(settings, *values.shape),
         shrinkage=settings["shrinkage"],
         observed_only=settings["observed_only"],
         correct=settings["correct"],
     )
-    order = np.argsort(-found.gene_counts, kind="stable")
-    order = order[found.gene_counts[order] < samples]
+    order = np.argsort(gaps, kind="stable")
+    order = order[gaps[order] > 0]
     wave = min(settings["wave"], len(order))
-    pending, singular = np.empty((wave, samples)), np.zeros(len(order), np.uint8)
-    for start, stop in run.slabs("filling", len(order), 12 * run.threads):
+    pending, flags = np.empty((wave, values.shape[1])), np.zeros(len(order), np.uint8)
+    # A gene's cost grows with the cube of the samples, and Ctrl-C must wait for a whole step.
+    step = run.threads * (12 if values.shape[1] < WIDE else 1)
+    for start, stop in run.slabs("filling", len(order), step):
         while start < stop:
             first = start // wave * wave
             last = min(first + wave, len(order))
             end = min(last, stop)
-            filler.fill(order[start:end], pending[start - first :], singular[start:])
+            filler.fill(order[start:end], pending[start - first :], flags[start:])
             if end == last:
                 filler.publish(order[first:last], pending)
             start = end
+    singular = np.zeros(len(values), bool)
+    singular[order] = flags
+    return singular
 
-    fallback = None
-    if singular.any():
-        fallback = np.isnan(values) & np.isin(np.arange(genes), order[singular > 0])[:, None]
-    return Fill(current, {name: settings[name] for name in FORMS[options.form]}, fallback)
+
+def _unit_profiles(rows: Doubles) -> Doubles:
+    """Points whose distance falls as the rows' correlation rises."""
+    profiles = rows - rows.mean(axis=1, keepdims=True)
+    lengths = np.sqrt(np.einsum("ij,ij->i", profiles, profiles))
+    profiles /= np.where(lengths > 0, lengths, 1)[:, None]
+    return profiles
 
 
 MKNN = Method("mknn", "KNN by Mahalanobis distance, with entropy weights.", MknnOptions, fill_mknn)

@@ -7,22 +7,33 @@ import numpy as np
 from .._kernels.neighbours import PANEL
 from ..neighbours import SPARE_ENTRIES, laid_out
 from ..options import option
-from .knn import average_neighbours
+from .approximate import fill_by_region, is_approximate, search_genes_option
+from .knn import average_neighbours, require_search_memory
 from .method import Fill, Method, Problem
 
 
 @dataclass(frozen=True)
 class SknnOptions:
     k: int = option(10, "Number of donor genes.", minimum=1)
+    search_genes: int = search_genes_option()
 
 
 def fill_sknn(problem: Problem, options: SknnOptions) -> Fill:
+    k, size = options.k, options.search_genes
+    approximate = is_approximate(size, len(problem.values), k)
+    require_search_memory("sknn", problem, k + SPARE_ENTRIES, approximate)
+    if approximate:
+        return fill_by_region(problem, size, k, lambda region, core: _fill_in_turn(region, k))
+    return _fill_in_turn(problem, k)
+
+
+def _fill_in_turn(problem: Problem, k: int) -> Fill:
     values, found, run = problem.values, problem.survey, problem.run
     genes, samples = values.shape
     incomplete = found.gene_counts < samples
     order = np.argsort(-found.gene_counts, kind="stable")
     complete = genes - int(incomplete.sum())
-    k = min(options.k, genes)
+    k = min(k, genes)
     pool = max(complete, k)
     in_pool = np.zeros(genes, bool)
     in_pool[order[:pool]] = True
@@ -41,14 +52,20 @@ def fill_sknn(problem: Problem, options: SknnOptions) -> Fill:
     depth = np.where(in_pool, 0, k + SPARE_ENTRIES)
     search = laid_out(values, filled, found, order, depth, np.where(in_pool, np.inf, 0), run)
     # The result is that of one gene at a time, whatever the length of a run.
-    length = 4 * PANEL * run.threads
-    start = pool
+    start, stop = pool, _run_end(pool, genes, run.threads)
     while start < genes:
-        stop = min(start // PANEL * PANEL + length, genes)
-        search.fill_in_turn(start, stop, k, filled)
-        run.tick("filling", stop - pool, genes - pool)
-        start = stop
+        next_stop = _run_end(stop, genes, run.threads)
+        search.fill_in_turn(start, stop, next_stop, k, filled)
+        # Each gene meets all before it, so the work grows with the square of the position.
+        run.tick("filling in turn", stop**2 - pool**2, genes**2 - pool**2)
+        start, stop = stop, next_stop
     return Fill(filled, fallback=fallback)
+
+
+def _run_end(start: int, genes: int, threads: int) -> int:
+    """Longer runs share out more evenly, but the search within a run takes a single thread."""
+    panels = threads * min(1 + start // (1024 * threads), 8)
+    return min((start // PANEL + panels) * PANEL, genes)
 
 
 SKNN = Method(
