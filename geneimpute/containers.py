@@ -35,7 +35,7 @@ def anndata_values(data: Any, layer: str | None) -> Any:
     """Genes x samples, dense. The zeros that a sparse matrix leaves out are observed values."""
     stored = _stored(data, layer)
     stored = stored.to_memory() if hasattr(stored, "to_memory") else stored
-    return stored.T.toarray(order="C") if hasattr(stored, "toarray") else np.asarray(stored).T
+    return stored.T.toarray(order="C") if hasattr(stored, "asformat") else np.asarray(stored).T
 
 
 def anndata_with(data: Any, layer: str | None, values: Floats) -> Any:

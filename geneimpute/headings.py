@@ -15,7 +15,7 @@ _ANNOTATION = re.compile(
     r"gweight|gorder|gid|description|chr|chrom|chromosome(?:name)?|seqnames?|start|end|stop|strand|"
     r"(?:gene|transcript|effective|eff|sequence)?length|width|pos|position|mapinfo|gc(?:content)?|"
     r"(?:start|end)position|basemean|aveexpr|logfc|log2fc|log2foldchange|pval|pvalue|padj|adjpval|"
-    r"qvalue|fdr|notes?|comments?"
+    r"qvalue|fdr|notes?|comments?|ncells(?:bycounts)?|ncounts|totalcounts|dispersions(?:norm)?"
 )
 _SAMPLE_ANNOTATION = re.compile(r"eweight|eorder|class|group|batch|condition|label|replicate")
 _SUMMARY = re.compile(r"(?:grand)?totals?|sum|average")

@@ -93,7 +93,7 @@ def test_file_to_file_in_its_own_format(formats, tmp_path, name):
         assert [note for note in after if note in before] == before
 
 
-@pytest.mark.filterwarnings("ignore:.*stands before the annotations")
+@pytest.mark.filterwarnings("ignore::geneimpute.FileWarning")
 @pytest.mark.parametrize("ending", ["tsv", "csv", "gct", "pcl", "xlsx", "h5ad", "parquet"])
 @pytest.mark.parametrize(
     "name",

@@ -1,5 +1,6 @@
 """Sort a table's columns into row labels, annotations and data, and read them."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,6 +16,7 @@ from .table import Annotation, Annotations, Table
 _CELLS_AT_ONCE = 1 << 21
 # An annotation column may hold a few numbers, such as gene symbols that became dates.
 _WORDS_PER_NUMBER = 4
+_PLACEHOLDER = re.compile(r"[-.?]+|n\.?d\.?|#[a-z/0]+[!?]", re.IGNORECASE)
 
 
 def read_body(grid: Grid, layout: Layout, options: ReadOptions) -> Table:
@@ -105,7 +107,12 @@ class _Body:
             words = {texts[row] for row in faults.tolist()}
             some = [texts[row] for row in faults[:: len(faults) // 100 + 1]]
             near_numbers = 2 * sum(map(resembles_number, some)) > len(some)
-            if near_numbers or len(words) <= _WORDS_PER_NUMBER * np.isfinite(cells).sum():
+            empty_sample = column > data[0] and all(map(_PLACEHOLDER.fullmatch, words))
+            if (
+                near_numbers
+                or empty_sample
+                or len(words) <= _WORDS_PER_NUMBER * np.isfinite(cells).sum()
+            ):
                 self._parse([])  # A row that lost a field explains the fault better.
                 raise self._not_a_number(int(faults[0]), column)
         dropped = set(suspects)
@@ -171,7 +178,7 @@ class _Body:
         genes: Sequence[int | str] = range(self.count)
         if id_column is not None:
             (genes,) = grid.strings(self.rows, [id_column])
-            if layout.format == "table" and names_summary(genes[-1]):
+            if names_summary(genes[-1]):
                 raise InputError(
                     f"{grid.place(-1)}, '{genes[-1]}', sums up the table and is no gene: delete it"
                 )

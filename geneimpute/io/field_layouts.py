@@ -62,7 +62,7 @@ def _gct(grid: Grid, version: str) -> Layout:
         raise InputError(f"a GCT {version[1:]} file needs its sizes, then a header, after line 1")
     genes, samples, gene_notes, sample_notes = map(int, sizes)
     names, start = _unpadded(grid.row(2)), 3 + sample_notes
-    found = max(len(grid) - start, 0), len(names) - 1 - gene_notes
+    found = max(len(grid) - start, 0), max(len(names) - 1 - gene_notes, 0)
     if found != (genes, samples):
         raise InputError(
             f"{grid.place(1)} declares {genes} rows x {samples} samples, but the file has "

@@ -75,7 +75,8 @@ def _first_row_of_numbers(grid: Grid, numeric: Mask) -> int:
 
 def _spans_table(cells: list[str], used: int, width: int) -> bool:
     filled = sum(map(bool, cells))
-    if cells[0].startswith("#") and (len(cells) != width or cells[0] == "#"):
+    fits = len(cells) in (width, max(width - 1, 2))
+    if cells[0].startswith("#") and (not fits or cells[0] == "#"):
         return False
     if used <= 2:
         # A title is one cell too, but it is not the last one.

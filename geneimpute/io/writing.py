@@ -2,11 +2,13 @@
 
 import os
 import warnings
+from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
-from ..containers import library_of, polars_parts
+from ..containers import library_of, mostly_numbers, polars_parts
 from ..errors import FileWarning, InputError, require, some_of
+from ..headings import names_annotation
 from ..isa import isa_code
 from ..matrix import as_matrix
 from ..options import Option
@@ -15,7 +17,7 @@ from ..threads import thread_count
 from .output import STREAM, PathLike, atomic, file_identity, packer, split_name
 from .table import Annotation, Annotations, Table
 from .text_formats import TEXT_FORMATS, holds_sample_rows
-from .text_writing import line
+from .text_writing import as_texts, line
 
 _BINARY_FORMATS = ("xlsx", "h5ad", "parquet", "npy")
 FORMAT = Option("format", str, optional=True, choices=(*TEXT_FORMATS, *_BINARY_FORMATS))
@@ -70,13 +72,8 @@ def write(
     name, table = format_of(path, format), as_table(data)
     run = Runtime(thread_count(threads), isa_code())
     beside = samples_file(table, path, format)
-    lost = table.annotations.genes if name == "geo" else ()
-    if _needs_samples_file(table, name) and not beside:
-        lost = table.as_filed().annotations.samples
-    if lost:
-        names = some_of([note.name for note in lost])
-        message = f"this output has no place for the annotations {names}; GCT has"
-        warnings.warn(FileWarning(message), stacklevel=2)
+    for caution in _cautions(table, name, beside):
+        warnings.warn(FileWarning(caution), stacklevel=2)
     with atomic(path) as file:
         if name in TEXT_FORMATS:
             file.writelines(TEXT_FORMATS[name](table).parts(run, packer(path)))
@@ -85,6 +82,28 @@ def write(
         if beside:
             file.flush()
             _write_samples(table.as_filed(), beside)
+
+
+def _cautions(table: Table, name: str, beside: str | None) -> Iterator[str]:
+    notes = table.annotations
+    above, left = (notes.genes, notes.samples) if notes.transposed else (notes.samples, notes.genes)
+    lost = {"geo": notes.genes, "npy": notes.genes + notes.samples}.get(name, ())
+    if _needs_samples_file(table, name) and not beside:
+        lost = above
+    if lost:
+        names = some_of([note.name for note in lost])
+        yield f"this output has no place for the annotations {names}; GCT has"
+    if name in ("tsv", "csv", "xlsx") and notes.format in ("gct", "h5ad", "parquet"):
+        numeric = [
+            note.name
+            for note in left
+            if not names_annotation(note.name) and mostly_numbers(as_texts(note.values[:100]))
+        ]
+        if numeric:
+            yield (
+                f"in a plain table the annotations {some_of(numeric)} look like data: name them as "
+                "`annotations` when you read it, or write GCT, which marks them"
+            )
 
 
 def _needs_samples_file(table: Table, name: str) -> bool:
