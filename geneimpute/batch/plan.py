@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Hashable, Iterable, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 
 from ..errors import InputError, OptionError
@@ -23,6 +24,7 @@ _MATRIX_ENDINGS = (
     *(".xlsx", *_WORKBOOKS, ".h5ad", ".parquet", ".pq", ".npy"),
 )
 _COLUMNS = ("input", "output", "groups")
+_MOST_TITLE_ROWS = 20
 
 
 def plan(
@@ -94,21 +96,7 @@ def _may_be_matrix(name: str, pattern: str | None) -> bool:
 
 def _manifest_entries(path: str) -> list[dict[str, str]]:
     """A path on each line, or a table with the columns input, output and groups."""
-    content, run = load(path, ReadOptions()), Runtime(1, isa_code())
-    for separator in ("comma", "semicolon", "tab"):
-        grid = Grid(content, ReadOptions(separator=separator), run)
-        rows = {grid.place(row): grid.row(row) for row in range(len(grid))}
-        rows = {place: cells for place, cells in rows.items() if not cells[0].startswith("#")}
-        header = [name.lower() for name in next(iter(rows.values()), [])]
-        if "input" in header:
-            break
-    if "input" in header:
-        place = next(iter(rows))
-        del rows[place]
-        if unknown := [name for name in header if name and name not in _COLUMNS]:
-            raise InputError(f"{place}: a column is input, output or groups, not '{unknown[0]}'")
-    else:
-        header = ["input"]
+    header, rows = _manifest_rows(path)
     entries, home = [], os.path.dirname(os.path.abspath(path))
     for place, cells in rows.items():
         entry = {name: cell for name, cell in zip(header, cells, strict=False) if cell}
@@ -123,6 +111,24 @@ def _manifest_entries(path: str) -> list[dict[str, str]]:
     if not entries:
         raise InputError("the manifest lists no file")
     return entries
+
+
+def _manifest_rows(path: str) -> tuple[list[str], dict[str, list[str]]]:
+    """The header, and the rows below it by their places."""
+    content, run = load(path, ReadOptions()), Runtime(1, isa_code())
+    for separator in ("comma", "semicolon", "tab"):
+        grid = Grid(content, ReadOptions(separator=separator), run)
+        rows = [(grid.place(row), grid.row(row)) for row in range(len(grid))]
+        rows = [(place, cells) for place, cells in rows if not cells[0].startswith("#")]
+        for at, (place, cells) in enumerate(rows[:_MOST_TITLE_ROWS]):
+            header = [name.lower() for name in cells]
+            if "input" not in header:
+                continue
+            for name in set(header) - {*_COLUMNS}:
+                if meant := get_close_matches(name, _COLUMNS, 1, 0.8):
+                    raise InputError(f"{place}: is the column '{name}' meant to be '{meant[0]}'?")
+            return header, dict(rows[at + 1 :])
+    return ["input"], dict(rows)
 
 
 def check_apart(jobs: Sequence[Job], inputs: Iterable[str], outputs: Iterable[str]) -> None:

@@ -29,6 +29,8 @@ def _format_options(
     for parameter in command.get_params(ctx):
         if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
             sections.setdefault(getattr(parameter, "section", "Options"), []).append(record)
+        if listing := getattr(parameter, "listing", None):
+            sections.update([listing])
     for title, records in sections.items():
         with formatter.section(title):
             formatter.write_dl(records)

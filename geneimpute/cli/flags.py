@@ -67,6 +67,27 @@ def option_flags(
     return decorate
 
 
+class _ChoiceFlag(click.Option):
+    def __init__(self, *arguments: Any, listing: tuple[str, Any], **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.listing = listing
+
+
+def choice_flag(
+    flag: str, default: str, title: str, summaries: Mapping[str, str]
+) -> Callable[[Callback], Callback]:
+    """A flag whose values `--help` lists in a section of their own. The library checks them."""
+    return click.option(
+        flag,
+        cls=_ChoiceFlag,
+        listing=(title, list(summaries.items())),
+        metavar="NAME",
+        default=default,
+        show_default=True,
+        help=f"One of the {title.lower()} below.",
+    )
+
+
 class _SectionFlag(click.Option):
     def __init__(self, *arguments: Any, section: str, **settings: Any) -> None:
         super().__init__(*arguments, **settings)

@@ -10,7 +10,7 @@ from ..imputation.api import impute
 from ..imputation.table import DEFAULT_METHOD, METHODS, method_named
 from ..io.writing import FORMAT, format_of, samples_file, write
 from .console import progress_bar, say
-from .flags import Callback, option_flags, seed_flag, threads_flag
+from .flags import Callback, choice_flag, option_flags, seed_flag, threads_flag
 from .inputs import Source, label_column_flag, labels_for, matrix_input
 from .paths import INPUT, OUTPUT, claim_output
 from .report import report_flag
@@ -18,11 +18,9 @@ from .report import report_flag
 
 def method_flags(callback: Callback) -> Callback:
     """Add the arguments `method`, `groups`, `no_clip` and `options`."""
-    listing = " ".join(f"{name}: {method.summary}" for name, method in METHODS.items())
+    summaries = {name: method.summary for name, method in METHODS.items()}
     flags = [
-        click.option(
-            "--method", metavar="NAME", default=DEFAULT_METHOD, show_default=True, help=listing
-        ),
+        choice_flag("--method", DEFAULT_METHOD, "Methods", summaries),
         click.option("--groups", type=INPUT, help="Each sample's group: a label or CLS file."),
         label_column_flag,
         click.option("--no-clip", is_flag=True, help="Let fills leave the data's evident range."),

@@ -1,0 +1,58 @@
+"""Run the command, in this process or in one of its own."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+from click.testing import CliRunner
+
+import geneimpute as gi
+from benchmarks.datasets import synthetic
+from geneimpute.cli import main
+
+ROOT = Path(__file__).parents[1]
+
+
+def run(*arguments, **settings):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **settings)
+
+
+def start(*arguments, before="", **settings):
+    """`before` is Python that runs first."""
+    program = f"{before}\nfrom geneimpute.cli import main\nmain(prog_name='geneimpute')"
+    return subprocess.Popen(
+        [sys.executable, "-c", program, *map(str, arguments)],
+        env=os.environ | {"PYTHONPATH": str(ROOT)},
+        **{"stderr": subprocess.PIPE, "text": True} | settings,
+    )
+
+
+def wait_until(condition, process):
+    while not condition():
+        assert process.poll() is None, "the command ended too soon"
+        time.sleep(0.02)
+
+
+def save_matrix(path, genes=40, samples=6, seed=0):
+    frame = pd.DataFrame(synthetic(genes, samples, seed=seed).round(3))
+    frame = frame.add_prefix("s").add_prefix("g", axis=0).rename_axis("gene")
+    gi.write(frame, path)
+    return frame
+
+
+# The kernel then fails a write part way, as it does on a full disk.
+SMALL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))"
+# Holds a process inside the writing of any large matrix.
+STALLED_WRITE = """
+import time
+from geneimpute.io import text_formats
+blocks = text_formats.blocks
+def stalling(values, *arguments):
+    yield from blocks(values, *arguments)
+    if len(values) > 1000:
+        time.sleep(60)
+text_formats.blocks = stalling
+"""
