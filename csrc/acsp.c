@@ -7,6 +7,8 @@
 
 /* Strengths this close to the greatest are tied, and the earliest sample wins. */
 #define TIE 1e-9
+/* Weights that are worked out in step. */
+enum { TOGETHER = GI_REGISTERS / 4 };
 
 GI_INLINE vd magnitude(vd x) { return vd_max(x, -x); }
 
@@ -17,7 +19,8 @@ static void moments(ptrdiff_t n, const vd *x, const vd *kept, double count, vd o
     vd sum = {0}, squares = {0};
     for (ptrdiff_t i = 0; i < n; i++) sum += kept[i] * (x[i] - origin);
     *mean = origin + sum / count;
-    for (ptrdiff_t i = 0; i < n; i++) squares += kept[i] * (x[i] - *mean) * (x[i] - *mean);
+    const vd centre = *mean;
+    for (ptrdiff_t i = 0; i < n; i++) squares += kept[i] * (x[i] - centre) * (x[i] - centre);
     *sd = vd_sqrt(squares / (count - 1));
 }
 
@@ -36,30 +39,73 @@ static void sort(ptrdiff_t n, vd *x, vd *tag)
                 }
 }
 
-/* The strength of sorted value j. Its `keep` nearest values are a run, and the heaviest run. */
-GI_INLINE vd strength(ptrdiff_t n, ptrdiff_t keep, const vd *sorted, ptrdiff_t j, vd rate, vd *before)
+/* How far from `centre` its `keep` nearest values reach. They are a run of the sorted ones. */
+GI_INLINE vd reach(ptrdiff_t n, ptrdiff_t keep, const vd *sorted, vd centre)
 {
-    const ptrdiff_t first = GI_MAX(0, j - keep + 1), end = GI_MIN(n, j + keep);
-    const vd own = sorted[j];
-    vd total = {0}, best = {0};
-    for (ptrdiff_t k = first; k < end; k++) {
-        const vd d = sorted[k] - own;
-        before[k] = total;
-        total += vd_exp2(vd_max(rate * d * d, vd_splat(-1000)));
-        if (k >= first + keep - 1) best = vd_max(best, total - before[k - keep + 1]);
+    vd radius = vd_splat(INFINITY);
+    for (ptrdiff_t k = 0; k + keep <= n; k++)
+        radius = vd_min(radius, vd_max(centre - sorted[k], sorted[k + keep - 1] - centre));
+    return radius;
+}
+
+/* Turn `count` distances d >= 0 into weights 2^(-d^2). */
+GI_INLINE void weigh(vd *w, const int count)
+{
+    GI_UNROLL for (int i = 0; i < count; i++) {
+        const vd distance = vd_min(w[i], vd_splat(31));
+        w[i] = -distance * distance;
     }
-    return best;
+    vd_exp2_each(w, count);
+}
+
+/* Join `own` to `count` values: add to their strengths, and return what is added to its own. */
+GI_INLINE vd join(vd own, vd own_edge, const vd *values, const vd *edge, vd *strengths, const int count)
+{
+    vd w[TOGETHER], total = {0};
+    GI_UNROLL for (int i = 0; i < count; i++) w[i] = values[i] - own;
+    weigh(w, count);
+    GI_UNROLL for (int i = 0; i < count; i++) {
+        strengths[i] += vd_max(w[i], edge[i]);
+        total += vd_max(w[i], own_edge);
+    }
+    return total;
+}
+
+/* Each value's summed weight to its keep - 1 nearest.
+ * A value beyond those adds the weight of the last of them, `edge`, which is then taken off. So
+ * no lane needs to know which are nearest, and each pair's weight serves both of its values. */
+static void find_strengths(ptrdiff_t n, ptrdiff_t keep, const vd *sorted, vd *restrict strengths,
+                           vd *restrict edge)
+{
+    for (ptrdiff_t j = 0; j < n; j++) edge[j] = reach(n, keep, sorted, sorted[j]);
+    for (ptrdiff_t j = 0; j < n; j++) {
+        const ptrdiff_t beyond = GI_MIN(n, j + keep) - GI_MAX(0, j - keep + 1) - keep;
+        weigh(edge + j, 1);
+        strengths[j] = -(double)beyond * edge[j];
+    }
+    for (ptrdiff_t j = 0; j < n; j++) {
+        const ptrdiff_t end = GI_MIN(n, j + keep);
+        ptrdiff_t k = j + 1;
+        vd total = strengths[j];
+        for (; k + TOGETHER <= end; k += TOGETHER)
+            total += join(sorted[j], edge[j], sorted + k, edge + k, strengths + k, TOGETHER);
+        GI_UNROLL for (int count = TOGETHER / 2; count; count /= 2)
+            if (k + count <= end) {
+                total += join(sorted[j], edge[j], sorted + k, edge + k, strengths + k, count);
+                k += count;
+            }
+        strengths[j] = total;
+    }
 }
 
 static vd strongest(ptrdiff_t n, ptrdiff_t keep, const vd *sorted, const vd *place, vd sd,
                     vd *strengths, vd *scratch)
 {
-    const vd rate = -0.5 * M_LOG2E / vd_max(sd * sd, vd_splat(1e-300));
     vd greatest = {0}, earliest = vd_splat(n), centre = sorted[0];
-    for (ptrdiff_t j = 0; j < n; j++) {
-        strengths[j] = strength(n, keep, sorted, j, rate, scratch);
-        greatest = vd_max(greatest, strengths[j]);
-    }
+    const vd unit = sqrt(0.5 * M_LOG2E) / vd_max(sd, vd_splat(1e-150));
+    for (ptrdiff_t j = 0; j < n; j++) scratch[j] = (sorted[j] - sorted[0]) * unit;
+    find_strengths(n, keep, scratch, strengths, scratch + n);
+    for (ptrdiff_t j = 0; j < n; j++) greatest = vd_max(greatest, strengths[j]);
     for (ptrdiff_t j = 0; j < n; j++) {
         const vd_mask wins = (strengths[j] >= greatest - TIE) & (place[j] < earliest);
         earliest = vd_select(wins, place[j], earliest), centre = vd_select(wins, sorted[j], centre);
@@ -71,9 +117,8 @@ static vd strongest(ptrdiff_t n, ptrdiff_t keep, const vd *sorted, const vd *pla
 static void mark_nearest(ptrdiff_t n, ptrdiff_t keep, const vd *x, const vd *sorted, vd centre, vd *kept)
 {
     const vd one = vd_splat(1), zero = {0};
-    vd radius = vd_splat(INFINITY), spare = vd_splat(keep);
-    for (ptrdiff_t k = 0; k + keep <= n; k++)
-        radius = vd_min(radius, vd_max(centre - sorted[k], sorted[k + keep - 1] - centre));
+    const vd radius = reach(n, keep, sorted, centre);
+    vd spare = vd_splat(keep);
     for (ptrdiff_t i = 0; i < n; i++)
         spare -= kept[i] = vd_select(magnitude(x[i] - centre) < radius, one, zero);
     for (ptrdiff_t i = 0; i < n; i++) {

@@ -10,7 +10,7 @@ enum { GI_ACSP_GENES = 8 };
 /* The doubles of scratch that `trim` needs for n values. */
 static inline ptrdiff_t gi_acsp_scratch(ptrdiff_t n)
 {
-    return 5 * (n + 1) * GI_ACSP_GENES;
+    return 6 * (n + 1) * GI_ACSP_GENES;
 }
 
 typedef struct {

@@ -7,11 +7,14 @@
 typedef uint32_t vf_bits __attribute__((vector_size(GI_VECTOR_BYTES)));
 typedef uint64_t vd_bits __attribute__((vector_size(GI_VECTOR_BYTES)));
 
-/* Keeps the compiler from loading a vector again for each of its uses. */
+/* Keep the compiler from loading a vector again for each of its uses, and from regrouping steps
+ * that were interleaved on purpose. */
 #if defined(__x86_64__)
 #define GI_IN_REGISTER(vector) __asm__("" : "+v"(vector))
+#define GI_IN_ORDER(vector) __asm__ volatile("" : "+v"(vector))
 #else
 #define GI_IN_REGISTER(vector) ((void)0)
+#define GI_IN_ORDER(vector) ((void)0)
 #endif
 
 /* log of a positive, normal x = 2^e m, with m within a factor sqrt(2) of 1:
@@ -33,8 +36,9 @@ typedef uint64_t vd_bits __attribute__((vector_size(GI_VECTOR_BYTES)));
 GI_LOGARITHM(vf, float, 23, 127, 5)
 GI_LOGARITHM(vd, double, 52, 1023, 10)
 
-/* 2^x for -1000 <= x <= 1000, to a relative 2e-14. */
-GI_INLINE vd vd_exp2(vd x)
+/* Each of `count` <= 8 vectors x becomes 2^x, for -1000 <= x <= 1000, to a relative 2e-14.
+ * One alone would leave the multipliers waiting on each other's results. */
+GI_INLINE void vd_exp2_each(vd *x, const int count)
 {
     static const double series[] = {
         /* The Chebyshev interpolant on [-1/2, 1/2], highest power first. */
@@ -43,11 +47,19 @@ GI_INLINE vd vd_exp2(vd x)
         0.05550410866428854, 0.24022650695631514, 0.6931471805599526,
         1.000000000000014,
     };
-    const vd shifted = x + 0x1.8p52, fraction = x - (shifted - 0x1.8p52);
-    vd power = vd_splat(series[0]);
+    vd shifted[8], power[8];
+    GI_UNROLL for (int v = 0; v < count; v++) {
+        shifted[v] = x[v] + 0x1.8p52;
+        x[v] -= shifted[v] - 0x1.8p52;
+        power[v] = vd_splat(series[0]);
+    }
     GI_UNROLL for (size_t i = 1; i < sizeof series / sizeof *series; i++)
-        power = power * fraction + series[i];
-    return (vd)((vd_bits)power + ((vd_bits)shifted << 52));
+        GI_UNROLL for (int v = 0; v < count; v++) {
+            power[v] = power[v] * x[v] + series[i];
+            GI_IN_ORDER(power[v]);
+        }
+    GI_UNROLL for (int v = 0; v < count; v++)
+        x[v] = (vd)((vd_bits)power[v] + ((vd_bits)shifted[v] << 52));
 }
 
 /* pair_sums(a, b): the sums of lanes 0 and 1, 2 and 3, ... of a, and then those of b. */

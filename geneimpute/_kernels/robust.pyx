@@ -1,12 +1,13 @@
 """MRCNMF's two passes over a tall matrix, each in bands of rows that stay in cache."""
 
 from cython.parallel cimport prange, threadid
-from libc.math cimport sqrt
 from libc.string cimport memcpy
 
 from .dense cimport GI_ACCUMULATE, GI_TRANSPOSE_A, GI_UPPER, gi_dense, gi_dense_kernels
 
 import numpy as np
+
+from ..arrays import aligned_empty
 
 cdef extern from "robust.h" nogil:
     ctypedef struct gi_robust_step:
@@ -16,6 +17,9 @@ cdef extern from "robust.h" nogil:
         double advance(
             Py_ssize_t n, const gi_robust_step *step, const double *x, const double *model,
             double *work, double *multiplier) nogil
+        void descend_rows(
+            Py_ssize_t rank, Py_ssize_t n, double *factor, double *target, const double *gram,
+            int bounded) nogil
 
     const gi_robust_kernels *gi_robust(int isa)
 
@@ -31,7 +35,7 @@ def shrink(
     cdef Py_ssize_t rows = work.shape[0], n = work.shape[1], top, height
     cdef const gi_dense_kernels *dense = gi_dense(isa)
     threads = max(1, min(threads, rows // (2 * BAND)))
-    cdef double[:, ::1] scratch = np.empty((threads, BAND * n))
+    cdef double[:, ::1] scratch = aligned_empty((threads, BAND * n), "f8")
     cdef double *old
     for top in prange(0, rows, BAND, nogil=True, num_threads=threads, schedule="static"):
         height = min(<Py_ssize_t>BAND, rows - top)
@@ -63,7 +67,7 @@ def advance(
     grams, distances = np.zeros((parts, n, n)), np.zeros(parts)
     cdef double[:, :, ::1] sums = grams
     cdef double[::1] apart = distances
-    cdef double[:, ::1] scratch = np.empty((threads, BAND * n))
+    cdef double[:, ::1] scratch = aligned_empty((threads, BAND * n), "f8")
     cdef double *model
     for part in prange(parts, nogil=True, num_threads=threads, schedule="static"):
         model = &scratch[threadid(), 0]
@@ -85,24 +89,8 @@ def advance(
 def descend_rows(
     double[:, ::1] factor, double[:, ::1] target, const double[:, ::1] gram, bint bounded, int isa,
 ):
-    """One pass of non-negative coordinate descent, which uses up `target`.
-
-    `bounded` keeps the length of each row within 1.
-    """
-    cdef Py_ssize_t rank = factor.shape[0], n = factor.shape[1], k, i
-    cdef const gi_dense_kernels *dense = gi_dense(isa)
-    cdef double *row
-    cdef double scale
+    """The step of csrc/robust.h."""
+    cdef const gi_robust_kernels *kernels = gi_robust(isa)
     with nogil:
-        for k in range(rank):
-            if gram[k, k] <= 1e-12:
-                continue
-            row = &factor[k, 0]
-            dense.product_f64(
-                1, n, rank, -1, &gram[k, 0], rank, &factor[0, 0], n, &target[k, 0], n, GI_ACCUMULATE)
-            dense.axpy_f64(n, 1 / gram[k, k], &target[k, 0], row)
-            for i in range(n):
-                row[i] = 0.5 * (row[i] + abs(row[i]))
-            scale = 1 / sqrt(max(1.0, dense.dot_f64(n, row, row))) if bounded else 1
-            for i in range(n):
-                row[i] *= scale
+        kernels.descend_rows(
+            factor.shape[0], factor.shape[1], &factor[0, 0], &target[0, 0], &gram[0, 0], bounded)

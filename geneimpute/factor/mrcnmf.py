@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._kernels import linalg, robust
-from ..arrays import Doubles
+from ..arrays import Doubles, aligned_empty
 from ..errors import InputError
 from ..options import option
 from ..runtime import Runtime
@@ -68,7 +68,8 @@ class _CleanMatrix:
         self.run, self.flipped = run, len(x) < x.shape[1]
         self.x = _tall(x)
         start = (filled + FIRST_PENALTY * (w.T @ h)) / (1 + FIRST_PENALTY)
-        self.work, self.multiplier = _tall(start), np.zeros(self.x.shape)
+        self.work, self.multiplier = (aligned_empty(self.x.shape, np.float64) for _ in range(2))
+        self.work[:], self.multiplier[:] = start.T if self.flipped else start, 0
         self.gram = linalg.cross(self.work, self.work, run.threads, run.isa, True)
 
     def shrink(self, amount: float) -> None:
@@ -170,8 +171,9 @@ def solve(target: Target, start: Factors, options: MrcnmfOptions, run: Runtime) 
         residuals = {
             "low_rank_residual": clean.advance(w, h, (penalty, grown), objective) / size,
             "graph_residual": np.linalg.norm(h - smooth_h) / (np.linalg.norm(h) + 1e-12),
-            "last_change": _change(w, h, old_w, old_h) / size,
         }
+        if max(residuals.values()) < options.tol or iteration == options.max_iter:
+            residuals["last_change"] = _change(w, h, old_w, old_h) / size
         penalty = grown
         converged = bool(max(residuals.values()) < options.tol)
         if converged or iteration == options.max_iter or iteration % (5 * CHECK_EVERY) == 0:

@@ -50,7 +50,7 @@ def moments(
 
 def _batches(counts: Indexes) -> Indexes:
     """Rows of genes with equal counts. A short row repeats its last gene."""
-    order = np.argsort(counts, kind="stable")
+    order = np.argsort(counts, kind="stable") if np.ptp(counts) else np.arange(len(counts))
     ends = np.bincount(counts).cumsum()
     groups = [order[start:stop] for start, stop in pairwise(ends[1:])]
     padded = [
