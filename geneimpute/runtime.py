@@ -36,6 +36,12 @@ class Runtime:
     def quiet(self) -> "Runtime":
         return replace(self, progress=None)
 
+    @contextmanager
+    def resumed(self) -> Iterator["Runtime"]:
+        """For a job on a worker, whose BLAS is not yet held and whose processor may be narrower."""
+        with single_threaded_blas():
+            yield replace(self, isa=min(self.isa, isa_code()))
+
     def slabs(self, stage: str, total: int, step: int = 1) -> Iterator[tuple[int, int]]:
         """Split range(total) into (start, stop) pairs that each take about SLAB_SECONDS.
 

@@ -126,12 +126,9 @@ def restart(
     target: Target, rank: int, solver: Solver[Any], settings: FitOptions, run: Runtime, number: int
 ) -> Solution:
     """One run. It and its arguments pickle, and its start follows from the seed and `number`."""
-    with running(run.threads) as here:
-        # The worker's processor may be narrower than the caller's.
-        run = replace(run, isa=min(run.isa, here.isa))
-        return solver.solve(
-            target, starting_factors(target, rank, settings.init, run, number), settings, run
-        )
+    with run.resumed() as here:
+        start = starting_factors(target, rank, settings.init, here, number)
+        return solver.solve(target, start, settings, here)
 
 
 def consensus_of(

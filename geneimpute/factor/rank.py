@@ -123,6 +123,8 @@ def choose_rank(
             trial = HeldOut(
                 data.target.values, run, repeat, split=data.non_negative.rule == "split"
             )
+            if trial.truth.size == 0:
+                raise InputError("the matrix has too few values to hold any out: give a rank")
             target = Target(trial.rest.astype(data.target.values.dtype, copy=False))
             for place, rank in enumerate(tried):
                 solution = _fit(target, rank, solver, settings, run.quiet())
@@ -168,8 +170,6 @@ class HeldOut:
         found = survey(part, run)
         count = count_at_rate(found, HELD_OUT_SHARE)
         cells: Indexes = hide_at_random(part, found, count, run.random(1, repeat))
-        if cells.size == 0:
-            raise InputError("the matrix has too few values to hold any out: give a rank")
         cells = np.concatenate([cells, cells + part.size]) if split else cells
         self.rest, self.truth = without(values, cells), values.take(cells)
         self.rows, self.columns = np.divmod(cells, values.shape[1])

@@ -27,7 +27,8 @@ def scaled_safely(values: Floats, highest: float) -> tuple[Floats, int]:
 class Target:
     """Non-negative genes x samples, NaN for gaps. `values` is the original over 2^exponent."""
 
-    def __init__(self, values: Floats) -> None:
+    def __init__(self, values: Floats, anchored: bool = True) -> None:
+        self.anchored = anchored
         highest = values.max()
         self.has_gaps = bool(np.isnan(highest))
         if self.has_gaps:
@@ -80,7 +81,7 @@ class Target:
         A gene with about as few values as loadings could otherwise fit them with huge loadings.
         With eight times as many values, the weight is 0.00002.
         """
-        return STRONGEST_ANCHOR * np.minimum(rank / np.maximum(counts, 1), 1) ** 4
+        return self.anchored * STRONGEST_ANCHOR * np.minimum(rank / np.maximum(counts, 1), 1) ** 4
 
     def _genes(self, run: Runtime) -> tuple[Doubles, Doubles]:
         """Each gene's mean, which is 0 if it is empty, and count."""

@@ -9,6 +9,7 @@ from .knn import KNN
 from .lls import LLS
 from .method import Method
 from .mknn import MKNN
+from .nmf import NMF
 from .simple import MEAN, ZERO
 from .sknn import SKNN
 from .svd import SVD
@@ -24,6 +25,7 @@ METHODS: dict[str, Method[Any]] = {
         LLS,
         BIBPCA,
         BIILLS,
+        NMF,
         MEAN,
         ZERO,
     )
