@@ -27,8 +27,10 @@ if TYPE_CHECKING:
     from .isa import instruction_set as instruction_set
     from .isa import instruction_sets as instruction_sets
     from .isa import use_instruction_set as use_instruction_set
+    from .selection.classification import Classification as Classification
     from .selection.ranking import GeneRanking as GeneRanking
     from .selection.ranking import rank_genes as rank_genes
+    from .selection.validation import classify as classify
     from .threads import thread_count as thread_count
 
 # Names load on first use, so that importing the package and `--help` stay quick.
@@ -41,6 +43,8 @@ _MODULES = {
     "nmf": "factor.api",
     "GeneRanking": "selection.ranking",
     "rank_genes": "selection.ranking",
+    "Classification": "selection.classification",
+    "classify": "selection.validation",
     "ConvergenceWarning": "errors",
     "FallbackWarning": "errors",
     "FileWarning": "errors",

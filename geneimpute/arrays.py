@@ -21,3 +21,10 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     raw = np.empty(size + CACHE_LINE, np.uint8)
     start = -raw.__array_interface__["data"][0] % CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def highest(scores: Floats, count: int) -> Indexes:
+    """The places of the `count` highest scores, descending, with ties to the lower index."""
+    cut = len(scores) - min(count, len(scores))
+    good = np.flatnonzero(scores >= np.partition(scores, cut)[cut])
+    return good[np.argsort(-scores[good], kind="stable")[:count]]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Doubles, Floats, Indexes, Mask
+from ..arrays import Doubles, Floats, Indexes, Mask, highest
 from ..errors import OptionError
 from ..options import option
 from ..runtime import Runtime
@@ -52,22 +52,15 @@ class ClassScores:
         Beyond two classes they choose in turn, or the most distinct would take every place.
         """
         if len(self.scores) == 2:
-            genes = _best(self.scores[0], count)
+            genes = highest(self.scores[0], count)
             return genes, self.higher[1, genes].astype(np.intp)
-        turns = np.array([_best(row, count) for row in self.scores])
+        turns = np.array([highest(row, count) for row in self.scores])
         points = np.take_along_axis(self.scores, turns, axis=1)
         # Within a turn the better score goes first, and a score of zero waits until the end.
         place = np.broadcast_to(np.arange(turns.shape[1]), turns.shape)
         queue = np.lexsort((-points.ravel(), place.ravel(), points.ravel() == 0))
         picks = queue[np.sort(np.unique(turns.ravel()[queue], return_index=True)[1])[:count]]
         return turns.ravel()[picks], picks // turns.shape[1]
-
-
-def _best(scores: Doubles, count: int) -> Indexes:
-    """Descending, with ties to the lower index."""
-    cut = len(scores) - min(count, len(scores))
-    good = np.flatnonzero(scores >= np.partition(scores, cut)[cut])
-    return good[np.argsort(-scores[good], kind="stable")[:count]]
 
 
 def class_scores(
