@@ -1,6 +1,7 @@
 """The errors and warnings that users meet."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
@@ -46,6 +47,17 @@ def require(module: str, extra: str) -> ModuleType:
             f"this needs {module}, from geneimpute's '{extra}' extra: "
             f'run pip install ".[{extra}]" in the geneimpute folder'
         ) from error
+
+
+@contextmanager
+def renaming_option(name: str, to: str) -> Iterator[None]:
+    """For an interface in which an option goes by another name."""
+    try:
+        yield
+    except OptionError as error:
+        if error.option != name:
+            raise
+        raise OptionError(to, error.problem) from None
 
 
 def some_of(names: Sequence[str], most: int = 5) -> str:

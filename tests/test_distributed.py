@@ -106,3 +106,25 @@ def test_an_absent_scheduler_is_named(monkeypatch):
             pass
         with pytest.raises(gi.InputError, match="workers is for"), connect(address, workers=2):
             pass
+
+
+@pytest.mark.parametrize(
+    ("line", "jobs"),
+    [
+        ("nmf --rank 2 --runs 4 --negatives shift --tol 0 --max-iter 20", 4),
+        ("classify --labels labels.txt --genes 20 --rank 2 --folds 2 --repeats 1", 3),
+    ],
+)
+def test_restarts_and_folds_on_a_scheduler_give_the_local_result(
+    cluster, tmp_path, monkeypatch, line, jobs
+):
+    monkeypatch.chdir(tmp_path)
+    gi.write(X, "in.tsv")
+    (tmp_path / "labels.txt").write_text("\n".join("ab"[j % 2] for j in range(X.shape[1])))
+    flags = [*line.split(), "in.tsv", "--report", "-"]
+    cluster.client.run(lambda dask_worker: setattr(dask_worker.state, "executed_count", 0))
+    done = CliRunner().invoke(main, [*flags, "--scheduler", cluster.client.scheduler.address])
+    assert done.exit_code == 0
+    assert done.stdout == CliRunner().invoke(main, flags).stdout
+    counts = cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert sum(counts.values()) >= jobs

@@ -17,6 +17,9 @@ SUBCOMMANDS = {
     "impute": "Fill the gaps of a matrix.",
     "inspect": "Describe a matrix, its gaps, and this installation.",
     "compare": "Rank the imputation methods on a matrix.",
+    "nmf": "Factorise a matrix into metagenes, and cluster its samples.",
+    "select": "Rank the genes that tell classes of samples apart.",
+    "classify": "Build a classifier of samples, and measure its accuracy.",
     "batch": "Fill many matrices, and resume after a stop.",
 }
 

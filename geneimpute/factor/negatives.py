@@ -40,11 +40,22 @@ class NonNegative:
             _refuse(
                 matrix,
                 values < 0,
-                "NMF needs non-negative values. For log ratios, set negatives (--negatives) to "
-                "'shift' (subtract each gene's minimum), 'split' (separate up from down) or "
-                "'exp2' (undo log2)",
+                "Negative values in data cannot be factorised. For log ratios, set negatives "
+                "(--negatives) to 'shift' (subtract each gene's minimum), 'split' (separate up "
+                "from down) or 'exp2' (undo log2)",
             )
         return values
+
+    def undo(self, model: Floats) -> Floats:
+        """A model of what `apply` gave, on the scale of what it was given."""
+        if self.rule == "split":
+            return np.subtract(*np.split(model, 2))
+        if self.floors is not None:
+            return model + self.floors[:, None]
+        if self.rule == "exp2":
+            with np.errstate(divide="ignore"):
+                return np.log2(model)
+        return model
 
 
 def _refuse(matrix: Matrix, wrong: Mask, remedy: str) -> None:

@@ -1,6 +1,6 @@
 """A fitted factorisation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..alignment import names_or_numbers, with_genes
-from ..arrays import Doubles, Floats, Indexes
+from ..arrays import Doubles, Floats, Indexes, highest
 from ..errors import InputError
-from ..matrix import as_matrix
+from ..matrix import Matrix, as_matrix
 from ..options import Option
 from ..runtime import running
 from .negatives import NonNegative
@@ -104,17 +104,32 @@ class Factorisation:
         by: 'specificity' is the loading less the gene's largest on any other metagene, so genes
             that are high everywhere do not crowd the lists; 'loading' is the loading itself.
         """
+        names = range(len(self.loadings)) if self.rows is None else self.rows
+        return {
+            metagene: [names[row] for row in rows.tolist()]
+            for metagene, rows in zip(self.metagenes, self._top_rows(count, by), strict=True)
+        }
+
+    def top_gene_columns(self, count: int = 20, by: str = "specificity") -> dict[str, list[Any]]:
+        """`top_genes` as one table, with the loadings."""
+        names = range(len(self.loadings)) if self.rows is None else self.rows
+        table: dict[str, list[Any]] = {"metagene": [], "rank": [], "gene": [], "loading": []}
+        for number, rows in enumerate(self._top_rows(count, by)):
+            table["metagene"] += [self.metagenes[number]] * len(rows)
+            table["rank"] += range(1, len(rows) + 1)
+            table["gene"] += [names[row] for row in rows.tolist()]
+            table["loading"] += self.loadings[rows, number].tolist()
+        return table
+
+    def _top_rows(self, count: int, by: str) -> Iterator[Indexes]:
         count, w = _COUNT.check(count), self.loadings
         scores = w
         if _BY.check(by) == "specificity" and self.rank > 1:
             second, first = np.sort(w, axis=1)[:, -2:].T[:, :, None]
             scores = w - np.where(w == first, second, first)
-        rows = range(len(w)) if self.rows is None else self.rows
-        top = {}
-        for name, score, loading in zip(self.metagenes, scores.T, w.T, strict=True):
-            order = np.argsort(-score, kind="stable")
-            top[name] = [rows[row] for row in order[loading[order] > 0][:count].tolist()]
-        return top
+        for score, loading in zip(scores.T, w.T, strict=True):
+            rows = highest(np.where(loading > 0, score, -np.inf), count)
+            yield rows[loading[rows] > 0]
 
     def project(self, X: Any, *, threads: int | None = None) -> Any:
         """H for new samples (genes x samples), from the genes observed in each.
@@ -122,8 +137,13 @@ class Factorisation:
         Genes are matched by name if both matrices have names. `kl` minimises its divergence; the
         other methods use non-negative least squares, without their regularisers.
         """
+        matrix = as_matrix(X)
+        return labelled(self.coefficients_of(matrix, threads), self.metagenes, matrix.samples)
+
+    def coefficients_of(self, matrix: Matrix, threads: int | None = None) -> Floats:
+        """`project`, always as an array."""
         halves = 2 if self.non_negative.rule == "split" else 1
-        matrix = with_genes(as_matrix(X), self.genes, len(self.loadings) // halves)
+        matrix = with_genes(matrix, self.genes, len(self.loadings) // halves)
         empty = np.isnan(np.fmax.reduce(matrix.values, axis=0))
         if empty.any():
             raise InputError(
@@ -131,7 +151,7 @@ class Factorisation:
             )
         with running(threads) as run:
             h = project(self.loadings, self.non_negative.apply(matrix), run, self.method == "kl")
-        return labelled(h.astype(matrix.values.dtype, order="C"), self.metagenes, matrix.samples)
+        return h.astype(matrix.values.dtype, order="C")
 
     def to_dict(self, top: int = 20) -> dict[str, Any]:
         """The facts as JSON would hold them, with each metagene's top genes in place of W."""

@@ -1,15 +1,19 @@
 """Pictures, as Matplotlib figures. They need the `plot` extra; see docs/reports.md."""
 
+from .classes import confusion, gene_stability, markers
 from .factors import consensus, loss, metagenes, rank_errors, rank_stability
 from .imputation import gaps, hidden_accuracy, missing_by_intensity, observed_and_filled
 from .ranking import comparison
 
 __all__ = [
     "comparison",
+    "confusion",
     "consensus",
     "gaps",
+    "gene_stability",
     "hidden_accuracy",
     "loss",
+    "markers",
     "metagenes",
     "missing_by_intensity",
     "observed_and_filled",

@@ -37,7 +37,7 @@ def styled(ax: Axes, x: str = "", y: str = "", size: tuple[float, float] = SIZE)
     return ax
 
 
-def name_ticks(axis: Any, names: Sequence[Any] | None, order: Any) -> None:
+def name_ticks(axis: Any, names: Sequence[Any] | None, order: Any, places: Any = None) -> None:
     """Label a picture's rows or columns, which show the items `order`, if they are few enough."""
     if len(order) > MOST_NAMES:
         # Positions would mislead where the items are reordered.
@@ -50,7 +50,7 @@ def name_ticks(axis: Any, names: Sequence[Any] | None, order: Any) -> None:
     upright = axis.axis_name == "x" and len(short) * (max(map(len, short)) + 1) > 50
     # Without parse_math, a name with two dollar signs would be read as a formula.
     axis.set_ticks(
-        range(len(short)),
+        range(len(short)) if places is None else places,
         short,
         parse_math=False,
         rotation=90 if upright else 0,

@@ -3,9 +3,17 @@
 Each function gives a `Document`, whose `write` method picks the format from the file's name.
 """
 
+from .classification import classification_report, selection_report
 from .comparison import comparison_report
 from .document import Document
 from .factorisation import nmf_report
 from .imputation import imputation_report
 
-__all__ = ["Document", "comparison_report", "imputation_report", "nmf_report"]
+__all__ = [
+    "Document",
+    "classification_report",
+    "comparison_report",
+    "imputation_report",
+    "nmf_report",
+    "selection_report",
+]

@@ -30,6 +30,14 @@ FACTORISATION_METHODS = {
     "sparse terms to graph-regularised NMF (Cai et al. 2011)",
 }
 
+GENE_SCORES = {
+    "rfsc": "the revised feature score criterion, which adds a reward for unequal spread to the "
+    "signal-to-noise ratio (Golub et al. 1999)",
+    "s2n": "the signal-to-noise ratio (Golub et al. 1999)",
+    "clustered_s2n": "the signal-to-noise ratio (Golub et al. 1999), with one gene kept from each "
+    "group of correlated genes",
+}
+
 REFERENCES = {
     "Brunet et al. 2004": "Proceedings of the National Academy of Sciences 101:4164",
     "Cai et al. 2011": "IEEE Transactions on Pattern Analysis and Machine Intelligence 33:1548",

@@ -3,3 +3,8 @@
 from ..errors import require
 
 require("sklearn", "sklearn")
+
+from .factorisation import NMF  # noqa: E402
+from .selection import GeneSelector, TumorClassifier  # noqa: E402
+
+__all__ = ["NMF", "GeneSelector", "TumorClassifier"]

@@ -1,0 +1,53 @@
+"""Outputs that are several tables, named after one prefix."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import click
+
+from ..errors import OptionError
+from ..io.output import STREAM, split_name
+from ..io.writing import format_of
+from .flags import Callback
+from .paths import claim_output
+
+
+def check_plain_table(path: str) -> None:
+    if format_of(path) not in ("tsv", "csv"):
+        raise OptionError("output", f"is written as TSV or CSV, so it cannot be named {path}")
+
+
+@dataclass(frozen=True)
+class Prefix:
+    """'run' gives run.W.tsv, 'run.csv.gz' gives run.W.csv.gz, and a folder gives folder/W.tsv."""
+
+    stem: str
+    ending: str = ".tsv"
+
+    @classmethod
+    def of(cls, given: str) -> "Prefix":
+        if given == STREAM:
+            raise OptionError("output", "names several files, so it cannot be standard output")
+        if os.path.isdir(given) or not os.path.basename(given):
+            return cls(os.path.join(given, ""))
+        check_plain_table(given)
+        stem, ending, packing = split_name(given)
+        if ending in (".tsv", ".csv", ".txt"):
+            return cls(f"{stem}.", ending + packing)
+        return cls(f"{given[: len(given) - len(packing)]}.", ".tsv" + packing)
+
+    def claim(self, parts: Iterable[str]) -> dict[str, str]:
+        """Each part's file, checked before any work is done."""
+        return {part: claim_output(self.stem + part + self.ending) for part in parts}
+
+
+def prefix_flag(contents: str) -> Callback:
+    """The command gets `output`, a Prefix or None."""
+    return click.option(
+        "-o",
+        "--output",
+        metavar="PREFIX",
+        callback=lambda ctx, param, given: None if given is None else Prefix.of(given),
+        help=f"Write {contents}. End PREFIX in .csv for CSV, or name a folder.",
+    )

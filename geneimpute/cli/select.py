@@ -1,0 +1,77 @@
+"""`geneimpute select`."""
+
+from typing import Any
+
+import click
+
+from ..io.output import STREAM, write_results
+from ..options import checked_options
+from ..selection.ranking import GENES, rank_genes
+from ..selection.scores import ScoreOptions
+from .console import say
+from .flags import option_flags, threads_flag
+from .inputs import Source, label_column_flag, labels_for, matrix_input
+from .paths import INPUT, OUTPUT
+from .prefix import check_plain_table
+from .report import report_flag
+
+labels_flag = click.option(
+    "--labels",
+    "--groups",
+    "labels",
+    type=INPUT,
+    required=True,
+    help="Each sample's class: a table, which is matched by sample name, or a CLS file.",
+)
+
+
+@click.command("select")
+@labels_flag
+@label_column_flag
+@click.option(
+    "--genes",
+    "--top",
+    "genes",
+    type=int,
+    metavar="N",
+    help="How many to choose.  [default: all, or 50 for clustered_s2n]",
+)
+@click.option(
+    "-o", "--output", type=OUTPUT, help="The ranking, as TSV or CSV.  [default: standard output]"
+)
+@report_flag
+@option_flags(ScoreOptions)
+@threads_flag
+@matrix_input
+def command(
+    source: Source,
+    labels: str,
+    genes: int | None,
+    output: str | None,
+    report: str | None,
+    options: dict[str, Any],
+    threads: int | None,
+) -> None:
+    """Rank the genes of INPUT by how well they tell the samples' classes apart. Gaps are allowed.
+
+    \b
+    Example:
+      geneimpute select expression.tsv --labels groups.tsv --genes 50 -o markers.tsv
+    """
+    checked_options(ScoreOptions, options, "select")
+    GENES.check(genes)
+    if output:
+        check_plain_table(output)
+    table = source.read(threads)
+    classes = labels_for(table, labels)
+    ranking = rank_genes(table, classes, genes=genes, threads=threads, **options)
+    if output or report != STREAM:
+        write_results(output or STREAM, ranking.columns())
+    if report:
+        from ..reports import selection_report
+
+        selection_report(ranking, table, classes, source=source.name).write(report)
+    say(
+        f"Ranked {len(ranking):,} genes by {ranking.score} over {len(ranking.classes)} classes, "
+        f"and chose {len(ranking.order):,}."
+    )

@@ -1,0 +1,113 @@
+"""The reports of a gene ranking and of a classifier."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from .. import plot
+from .citations import FACTORISATION_METHODS, GENE_SCORES
+from .document import Document, Listing, Part, Picture
+from .wording import SOFTWARE, dimensions, fact_rows, percent, settings_phrase
+
+if TYPE_CHECKING:
+    from ..selection.classification import Classification
+    from ..selection.ranking import GeneRanking
+
+GENES_LISTED = 100
+
+
+def selection_report(ranking: "GeneRanking", X: Any, labels: Any, *, source: str = "") -> Document:
+    """From the result of `rank_genes`, and the matrix and labels that it was given."""
+    headline = {
+        "genes scored": f"{len(ranking):,}",
+        "classes": str(len(ranking.classes)),
+        "score": ranking.score,
+    }
+    parts: list[Part] = [
+        Picture(
+            "The best genes",
+            "Gaps are grey. Genes chosen on these samples will look good on them even by chance: "
+            "classify measures how well they hold on others.",
+            partial(plot.markers, ranking, X, labels),
+        ),
+        Listing(
+            "Ranking",
+            _rows(ranking.columns(GENES_LISTED)),
+            f"Up to {GENES_LISTED} genes, each with the class that it was chosen for.",
+        ),
+    ]
+    paragraph = (
+        f"{len(ranking):,} genes were ranked over {len(ranking.classes)} classes by "
+        f"{_score_phrase(ranking.score, ranking.keep)}, using {SOFTWARE}."
+    )
+    facts = ranking.to_dict(len(ranking))
+    return Document(
+        "select", "Gene selection", source, facts, headline, paragraph, {"Genes": parts}
+    )
+
+
+def classification_report(
+    found: "Classification",
+    predictions: Mapping[str, Sequence[Any]] | None = None,
+    *,
+    source: str = "",
+) -> Document:
+    """From the result of `classify` and, if there are new samples, of its `predict_columns`."""
+    facts: dict[str, Any] = found.to_dict() | {"predictions": predictions}
+    headline = dimensions(found.gene_count, len(found.truth)) | {
+        "cross-validated accuracy": percent(found.accuracy),
+        "balanced accuracy": percent(found.balanced_accuracy),
+        "by guessing the largest class": percent(found.baseline),
+    }
+    run = {name: facts[name] for name in ("folds", "repeats", "seed")}
+    samples = sorted(_rows(found.sample_columns()), key=lambda row: row["correct"])
+    sections: dict[str, list[Part]] = {
+        "Validation": [
+            Picture(
+                "Confusion table",
+                f"Each sample was predicted {facts['repeats']} time(s), by classifiers that had "
+                "not seen it.",
+                partial(plot.confusion, found),
+            ),
+            Listing("Samples", samples, "The most often mistaken come first."),
+        ],
+        "Genes": [
+            Picture(
+                "Stability",
+                "A gene that few folds chose owes its place to a few samples.",
+                partial(plot.gene_stability, found),
+            ),
+            Listing("The classifier's genes", _rows(found.gene_columns())),
+        ],
+        "New samples": [Listing("Predictions", _rows(predictions))] if predictions else [],
+        "Details": [Listing("Settings", [*fact_rows(facts["parameters"] | run)])],
+    }
+    paragraph = _paragraph(facts, found.gene_count)
+    return Document("classify", "Classification", source, facts, headline, paragraph, sections)
+
+
+def _rows(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _score_phrase(score: str, keep: float) -> str:
+    trimming = (
+        f", computed on the {percent(keep)} of each class's values that a reconstruction of the "
+        "ACSP method kept"
+    )
+    return GENE_SCORES[score] + trimming * (keep < 1)
+
+
+def _paragraph(facts: dict[str, Any], genes: int) -> str:
+    used = facts["parameters"]
+    return (
+        f"A classifier of {len(facts['samples']):,} samples in {len(facts['classes'])} classes was "
+        f"built with {SOFTWARE} ({settings_phrase(used | {'seed': facts['seed']})}). Of {genes:,} "
+        f"genes, {used['genes']:,} were chosen by {_score_phrase(used['score'], used['keep'])}. "
+        f"They were reduced to {used['rank']} metagene(s) by "
+        f"{FACTORISATION_METHODS[used['method']]}, and a linear support vector machine separated "
+        f"the classes. In stratified {facts['folds']}-fold cross-validation, repeated "
+        f"{facts['repeats']} time(s), with every step and any tuning redone within each training "
+        f"set, the accuracy was {percent(facts['accuracy'])} and the balanced accuracy "
+        f"{percent(facts['balanced_accuracy'])}."
+    )

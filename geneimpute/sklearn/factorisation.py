@@ -1,0 +1,88 @@
+"""The NMF estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from ..arrays import Floats
+from ..errors import renaming_option
+from ..factor.api import nmf
+from ..factor.rank import choose_rank
+from ..factor.table import DEFAULT_SOLVER, SOLVERS
+from ..matrix import Matrix
+from .base import Estimator, declaring
+
+
+class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
+    """Samples x genes, with gaps allowed, as samples x metagenes. The options are `gi.nmf`'s.
+
+    n_components: the rank. None chooses it, from 2 to 10, on held-out cells.
+
+    `transform` projects each sample on the metagenes by itself, and `fit_transform` does the same
+    to the training samples, so the two agree exactly.
+
+    Attributes: components_ (metagenes x genes, rows of length 1), n_components_, n_iter_, loss_,
+    and factorisation_, the result of `gi.nmf`.
+    """
+
+    @declaring(solver.options for solver in SOLVERS.values())
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        method: str = DEFAULT_SOLVER,
+        negatives: str = "refuse",
+        threads: int | None = None,
+        seed: int = 0,
+        **options: Any,
+    ) -> None:
+        self.n_components = n_components
+        self.method = method
+        self.negatives = negatives
+        self.threads = threads
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self._fit(self._matrix(X, reset=True))
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Floats:
+        matrix = self._matrix(X, reset=True)
+        self._fit(matrix)
+        return self.factorisation_.coefficients_of(matrix, self.threads).T
+
+    def _fit(self, matrix: Matrix) -> None:
+        shared: dict[str, Any] = {
+            "negatives": self.negatives,
+            "threads": self.threads,
+            "seed": self.seed,
+        }
+        shared |= self._options()
+        rank = self.n_components
+        with renaming_option("rank", "n_components"):
+            if rank is None:
+                rank = choose_rank(matrix, None, self.method, runs=0, **shared).rank
+            fit = nmf(matrix, rank, self.method, **shared)
+        self.factorisation_, self.components_ = fit, fit.loadings.T
+        self.n_components_, self.n_iter_, self.loss_ = fit.rank, fit.iterations, fit.loss
+
+    def transform(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return self.factorisation_.coefficients_of(self._matrix(X, reset=False), self.threads).T
+
+    def inverse_transform(self, X: Any) -> Floats:
+        """The model of samples with these metagenes, on the scale that `fit` was given."""
+        check_is_fitted(self)
+        coefficients = check_array(X, dtype=[np.float64, np.float32])
+        return self.factorisation_.non_negative.undo((coefficients @ self.components_).T).T
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = self.negatives == "refuse"
+        return tags
