@@ -27,9 +27,9 @@ K = 10
 EXACT_IMPUTE_KNN = "capture.output(result <- impute.knn(x, k = 10, maxp = nrow(x), rowmax = 1))"
 
 
-def ours(X: Doubles, method: str, threads: int = 1, **options: Any) -> tuple[Doubles, float]:
+def ours(X: Doubles, method: str, threads: int = 1, **options: Any) -> tuple[Any, float]:
     call = partial(gi.impute, X, method, k=K, threads=threads, clip=False, **options)
-    return timed(call, threads, budget=0.8)
+    return timed(call, threads, budget=0.4)
 
 
 def impute_knn(X: Doubles) -> tuple[Doubles, float]:
@@ -121,6 +121,28 @@ def scaling(sets: list[str]) -> Rows:
         yield row | {"identical bytes": identical}
 
 
+def approximate(sets: list[str]) -> Rows:
+    """An eighth of each large set's genes, and 8,192 of 200,000 synthetic ones."""
+    matrices = {name: load(name) for name in sets} | {"synthetic": synthetic(200_000, 57, 0)}
+    for name, truth in matrices.items():
+        if len(truth) < 9000:
+            continue
+        X, hidden = hide(truth)
+        size = min(len(X) // 8, 8192)
+        for method in ("knn", "sknn", "mknn"):
+            exact, exact_seconds = ours(X, method, 2)
+            (filled, report), seconds = ours(X, method, 2, search_genes=size, return_report=True)
+            yield {
+                "set": name,
+                "search_genes": size,
+                "method": method,
+                "recall": report.details["recall"],
+                "NRMSE, exact": nrmse(exact, truth, hidden),
+                "NRMSE": nrmse(filled, truth, hidden),
+                "x exact": exact_seconds / seconds,
+            }
+
+
 def peak_share(sets: list[str]) -> Rows:
     """The screen, with its list keeping, against BLAS's float32 product on one core."""
     square = np.ones((1536, 1536), np.float32)
@@ -158,7 +180,10 @@ def memory(sets: list[str]) -> Rows:
 
 PARTS = {
     part.__name__: part
-    for part in (parity, knn_speed, sequential_speed, accuracy, scaling, peak_share, memory)
+    for part in (
+        *(parity, knn_speed, sequential_speed, accuracy),
+        *(scaling, approximate, peak_share, memory),
+    )
 }
 
 

@@ -10,6 +10,7 @@ from .runtime import Runtime
 # A region is this many times its core, so that genes at the core's edge find their neighbours.
 OVERLAP = 4
 CLUMPS = 8
+CORES_AT_ONCE, POINTS_AT_ONCE = 4, 2048
 DIRECTION_SAMPLE = 512
 RECALL_SAMPLE = 256
 
@@ -20,24 +21,33 @@ def regions(points: Doubles, size: int, run: Runtime) -> Iterator[tuple[Indexes,
     The cores partition the rows of `points`, which are centred and have no gaps. Around a core
     come the points nearest to one of its clumps, in units of that clump's own spread.
     """
-    scaled = np.empty(points.shape, np.float32)
+    # With its squared length and a 1 appended, a point's product with a probe is a distance.
+    extended = np.ones((len(points), points.shape[1] + 2), np.float32)
+    scaled = extended[:, :-2]
     np.divide(points, max(points.max(), -points.min()) or 1.0, out=scaled)
     del points
+    extended[:, -2] = np.einsum("ij,ij->i", scaled, scaled)
     cores = list(_split(scaled, np.arange(len(scaled)), -(-OVERLAP * len(scaled) // size)))
-    squares = np.einsum("ij,ij->i", scaled, scaled)
-    for done, core in enumerate(cores, 1):
-        clumps = list(_split(scaled, core, CLUMPS))
-        centres = np.array([scaled[clump].mean(axis=0) for clump in clumps])
-        remoteness = np.full(len(scaled), np.inf, np.float32)
-        for clump, centre, squared in zip(clumps, centres, -2 * centres @ scaled.T, strict=True):
-            squared += squares
-            squared += centre @ centre
-            squared /= max(squared[clump].mean(), 1e-12)
-            np.minimum(remoteness, squared, out=remoteness)
-        remoteness[core] = -np.inf
-        rows = np.sort(np.argpartition(remoteness, size - 1)[:size])
-        yield rows, remoteness[rows] == -np.inf
-        run.tick("filling by region", done, len(cores))
+    for first in range(0, len(cores), CORES_AT_ONCE):
+        batch = cores[first : first + CORES_AT_ONCE]
+        clumps = [clump for core in batch for clump in _split(scaled, core, CLUMPS)]
+        probes = np.array([_probe(scaled[clump]) for clump in clumps], np.float32)
+        remoteness = np.empty((len(batch), len(scaled)), np.float32)
+        for start in range(0, len(scaled), POINTS_AT_ONCE):
+            part = slice(start, start + POINTS_AT_ONCE)
+            remoteness[:, part] = (probes @ extended[part].T).reshape(len(batch), CLUMPS, -1).min(1)
+        for done, (core, remote) in enumerate(zip(batch, remoteness, strict=True), first + 1):
+            remote[core] = -np.inf
+            rows = np.sort(np.argpartition(remote, size - 1)[:size])
+            yield rows, remote[rows] == -np.inf
+            run.tick("filling by region", done, len(cores))
+
+
+def _probe(clump: Singles) -> Doubles:
+    """Gives the squared distance from the clump's centre, over the mean of its own points'."""
+    centre = clump.mean(axis=0)
+    spread = max(np.square(clump - centre).sum() / len(clump), 1e-12)
+    return np.append(-2 * centre, [1, centre @ centre]) / spread
 
 
 def _split(points: Singles, rows: Indexes, parts: int) -> Iterator[Indexes]:
