@@ -117,7 +117,8 @@ def choose_rank(
     repeats = Option("repeats", int, minimum=1).check(repeats)
     data = Prepared.of(X, negatives)
     tried = _checked_ranks(ranks, data.target)
-    errors, found, converged = np.empty((len(tried), repeats)), {}, []
+    errors, found = np.empty((len(tried), repeats)), {}
+    converged: dict[int, list[bool]] = {rank: [] for rank in tried}
     with running(threads, seed, progress) as run:
         for repeat in range(repeats):
             trial = HeldOut(
@@ -129,16 +130,18 @@ def choose_rank(
             for place, rank in enumerate(tried):
                 solution = _fit(target, rank, solver, settings, run.quiet())
                 errors[place, repeat] = trial.error(solution, target)
-                converged.append(solution.converged)
-                run.tick("held-out cells", len(converged), errors.size)
+                converged[rank].append(solution.converged)
+                run.tick("held-out cells", repeat * len(tried) + place + 1, errors.size)
         for rank in tried:
             if restarting is not None and rank > 1:
                 found[rank], done = consensus_of(
                     data, rank, solver, restarting, runs, run, executor
                 )
-                converged += done
-    warn_unconverged(solver, settings, converged)
-    return RankChoice(solver.name, tried, errors, found, run.seed)
+                converged[rank] += done
+    choice = RankChoice(solver.name, tried, errors, found, run.seed)
+    # A rank that is too high goes on fitting the noise, which only makes it lose by more.
+    warn_unconverged(solver, settings, [d for r in tried if r <= choice.rank for d in converged[r]])
+    return choice
 
 
 def _fit(
