@@ -118,7 +118,7 @@ static ptrdiff_t parse(const char *line, const char *end, const gi_dialect *dial
     for (; field < count && next_field(&w, &start, &stop); field++) {
         if (slots[field] < 0) continue;
         double *value = values + slots[field];
-        if (LIKELY(read_plain_number(start, stop, point, dialect->powers, value))) continue;
+        if (LIKELY(read_plain_number(line, start, stop, point, dialect->powers, value))) continue;
         *value = read_cell(start, stop, dialect);
         *faults += *value == INFINITY;
     }
@@ -148,31 +148,34 @@ static ptrdiff_t locate(const char *line, const char *end, char separator, const
 GI_INLINE char *format_as(char *to, const char *values, ptrdiff_t n, const gi_style *given,
                           int bytes, int width, int bias)
 {
-    enum { BATCH = 32 };
     const gi_style style = *given;
     const uint64_t sign = 1ull << (8 * bytes - 1), infinity = (2ull * bias + 1) << width;
-    for (; n > 0; n -= BATCH, values += BATCH * bytes) {
-        const int count = GI_MIN(n, BATCH);
-        uint64_t bits[BATCH];
-        decimal decimals[BATCH];
-        spelling spellings[BATCH];
+    for (; n > 0; n -= TEXT_BATCH, values += TEXT_BATCH * bytes) {
+        const int count = GI_MIN(n, TEXT_BATCH);
+        uint64_t bits[TEXT_BATCH], sizes[TEXT_BATCH];
+        short_decimals brief;
+        decimal decimals[TEXT_BATCH];
+        spellings spelt;
+        int others = 0;
+        if (bytes == 8) find_short((const double *)values, count, &brief);
         for (int i = 0; i < count; i++) {
             bits[i] = 0, memcpy(bits + i, values + i * bytes, bytes);
-            const uint64_t size = bits[i] & ~sign, one = (uint64_t)bias << width;
-            decimals[i] = shortest_of_bits(size - 1 < infinity - 1 ? size : one, width, bias, style.powers);
+            const uint64_t size = sizes[others] = bits[i] & ~sign;
+            if (bytes == 4) brief.fits[i] = size == 0, brief.whole[i] = brief.fraction[i] = 0;
+            others += !brief.fits[i] & (size < infinity);
         }
-        for (int i = 0; i < count; i++) {
-            spellings[i] = spell(decimals[i]);
-            spellings[i].first &= -(uint64_t)((bits[i] & ~sign) != 0); /* zero was spelt as one */
-        }
-        for (int i = 0; i < count; i++) {
+        for (int i = 0; i < others; i++)
+            decimals[i] = shortest_of_bits(sizes[i], width, bias, style.powers);
+        spell(decimals, others, &spelt);
+        for (int i = 0, next = 0; i < count; i++) {
             if ((bits[i] & ~sign) >= infinity) {
                 memcpy(to, style.gap, 16), to += style.gap_size;
                 continue;
             }
             memcpy(to, style.before, 16), to += style.before_size;
             *to = '-', to += bits[i] >= sign;
-            to = put_spelling(to, spellings[i]);
+            to = brief.fits[i] ? put_short(to, brief.whole[i], brief.fraction[i])
+                               : put_spelling(to, spelling_at(&spelt, next++));
             memcpy(to, style.after, 16), to += style.after_size;
         }
     }

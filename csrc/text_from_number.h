@@ -4,6 +4,8 @@
 
 #include "text_to_number.h"
 
+enum { TEXT_BATCH = 64 };
+
 typedef struct {
     uint64_t digits;
     int power;
@@ -43,25 +45,44 @@ GI_INLINE uint64_t spread_digits(uint64_t n)
     return (n << 8) - (n * 103 >> 10 & 0x000F000F000F000F) * ((10 << 8) - 1);
 }
 
+/* Of a word from spread_digits, without its trailing zeros. A digit fills half of its byte, so the
+ * shift makes room for a bit that stands for none. */
+GI_INLINE int used_digits(uint64_t word) { return (70 - __builtin_clzll(word << 1 | 1)) >> 3; }
+
 /* A positive decimal with 17 digits, the first of them not 0: 0.ddd x 10^point. */
 typedef struct {
     uint64_t first, middle, last; /* one digit, then two words from spread_digits */
     int count, point;             /* count leaves out trailing zeros */
 } spelling;
 
-GI_INLINE spelling spell(decimal number)
+typedef struct {
+    uint64_t first[TEXT_BATCH], middle[TEXT_BATCH], last[TEXT_BATCH];
+    int point[TEXT_BATCH];
+} spellings;
+
+/* Short loops overlap better than one long one, and the last is vectorised. */
+GI_INLINE void spell(const decimal *numbers, int count, spellings *s)
 {
-    int length = (64 - __builtin_clzll(number.digits)) * 1233 >> 12;
-    length += number.digits >= TENS[length];
-    const uint64_t all = number.digits * TENS[17 - length];
-    const uint64_t first = all / 10000000000000000, upper = all / 100000000;
-    const uint64_t middle = spread_digits(upper - first * 100000000);
-    const uint64_t last = spread_digits(all - upper * 100000000);
-    /* A digit fills half of its byte, so the shift makes room for a bit that stands for none. */
-    const int in_middle = (70 - __builtin_clzll(middle << 1 | 1)) >> 3;
-    const int in_last = (70 - __builtin_clzll(last << 1 | 1)) >> 3;
-    return (spelling){first, middle, last, 1 + (in_last ? 8 + in_last : in_middle),
-                      length + number.power};
+    for (int i = 0; i < count; i++) {
+        const uint64_t digits = numbers[i].digits;
+        int length = (64 - __builtin_clzll(digits)) * 1233 >> 12;
+        length += digits >= TENS[length];
+        s->last[i] = digits * TENS[17 - length], s->point[i] = length + numbers[i].power;
+    }
+    for (int i = 0; i < count; i++) {
+        const uint64_t first = s->last[i] / 10000000000000000, upper = s->last[i] / 100000000;
+        s->first[i] = first, s->middle[i] = upper - first * 100000000;
+        s->last[i] -= upper * 100000000;
+    }
+    for (int i = 0; i < count; i++)
+        s->middle[i] = spread_digits(s->middle[i]), s->last[i] = spread_digits(s->last[i]);
+}
+
+GI_INLINE spelling spelling_at(const spellings *s, int i)
+{
+    const int in_middle = used_digits(s->middle[i]), in_last = used_digits(s->last[i]);
+    return (spelling){s->first[i], s->middle[i], s->last[i],
+                      1 + (in_last ? 8 + in_last : in_middle), s->point[i]};
 }
 
 GI_INLINE void put_word(char *to, uint64_t digits)
@@ -102,6 +123,39 @@ GI_INLINE char *put_spelling(char *to, spelling s)
     if (exponent >= 100) *to++ = '0' + exponent / 100;
     *to++ = '0' + exponent / 10 % 10, *to++ = '0' + exponent % 10;
     return to;
+}
+
+/* A measured value has few digits: at most seven before the point and eight after it. With 15 or
+ * fewer in all, any decimal that reads back is the shortest, once its zeros are dropped. */
+typedef struct {
+    uint64_t whole[TEXT_BATCH], fraction[TEXT_BATCH]; /* from spread_digits */
+    uint64_t fits[TEXT_BATCH];
+} short_decimals;
+
+/* Written without branches or conversions, so that it is vectorised. */
+GI_INLINE void find_short(const double *values, int count, short_decimals *found)
+{
+    const double integral = 0x1p52; /* a sum with it is whole, and is its own low bits */
+    for (int i = 0; i < count; i++) {
+        const double size = fabs(values[i]), units = size * 1e8 + integral - integral;
+        found->fits[i] = (units / 1e8 == size) & (size < 1e7) & ((size >= 1e-4) | (size == 0));
+        const double whole = size - (0.5 - 5e-9) + (integral + integral / 2);
+        const double fraction = units - (whole - (integral + integral / 2)) * 1e8 + integral;
+        uint64_t bits[2];
+        memcpy(bits, &whole, 8), memcpy(bits + 1, &fraction, 8);
+        found->whole[i] = spread_digits((uint32_t)bits[0]);
+        found->fraction[i] = spread_digits((uint32_t)bits[1]);
+    }
+}
+
+GI_INLINE char *put_short(char *to, uint64_t whole, uint64_t fraction)
+{
+    const int zeros = __builtin_ctzll(whole | 1ull << 56) >> 3, decimals = used_digits(fraction);
+    put_word(to, whole >> 8 * zeros);
+    to += 8 - zeros;
+    *to = '.';
+    put_word(to + 1, fraction);
+    return to + decimals + (decimals > 0);
 }
 
 /* The bits of a finite, positive number with `width` bits of fraction and this bias. */

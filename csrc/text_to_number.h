@@ -69,6 +69,36 @@ GI_INLINE int read_digits(const char *from, const char *end, char point, piece *
     return length > all->points;
 }
 
+/* As read_digits, for the 2 to 24 bytes before `end`, in one vector. `before` bytes precede `end`. */
+GI_INLINE int read_long_digits(const char *end, ptrdiff_t size, ptrdiff_t before, char point,
+                               piece *all)
+{
+#ifdef __AVX2__
+    if (LIKELY((size_t)size - 2 <= 22 && before > 32)) {
+        typedef signed char bytes __attribute__((vector_size(32)));
+        const bytes from_end = {32, 31, 30, 29, 28, 27, 26, 25, 24, 23, 22, 21, 20, 19, 18, 17,
+                                16, 15, 14, 13, 12, 11, 10, 9,  8,  7,  6,  5,  4,  3,  2,  1};
+        bytes text, shifted;
+        memcpy(&text, end - 32, 32), memcpy(&shifted, end - 33, 32);
+        const uint32_t points = _mm256_movemask_epi8((__m256i)(text == (signed char)point));
+        const int after = __builtin_clz(points | 1), has_point = after < size;
+        /* The digits before the point move onto it. */
+        const bytes stays = from_end <= (signed char)after;
+        const bytes kept = from_end <= (signed char)(size - has_point);
+        const bytes digits = (((text & stays) | (shifted & ~stays)) ^ '0') & kept;
+        const __m256i excess = _mm256_subs_epu8((__m256i)digits, _mm256_set1_epi8(9));
+        __m256i sums = _mm256_maddubs_epi16((__m256i)digits, _mm256_set1_epi16(10 + (1 << 8)));
+        sums = _mm256_madd_epi16(sums, _mm256_set1_epi32(100 + (1 << 16)));
+        sums = _mm256_madd_epi16(_mm256_packus_epi32(sums, sums), _mm256_set1_epi32(10000 + (1 << 16)));
+        const uint64_t first = (uint64_t)sums[0] >> 32, rest = sums[2];
+        all->digits = first * TENS[16] + (uint32_t)rest * TENS[8] + (rest >> 32);
+        all->points = has_point, all->decimals = after & -has_point;
+        return _mm256_testz_si256(excess, excess) & (first < 1000);
+    }
+#endif
+    return read_digits(end - size, end, point, all);
+}
+
 /* digits x 10^power, as Eisel and Lemire do it. Fails if subnormal, too large, or so near a tie
  * that the table's rounding could matter. */
 GI_INLINE int scale(uint64_t digits, int power, const gi_power *powers, double *value)
@@ -132,7 +162,7 @@ static int read_any_number(const char *from, const char *end, const gi_dialect *
 }
 
 /* The usual form, with no branch on its sign or its point. It may fail on a good number. */
-GI_INLINE int read_plain_number(const char *from, const char *end, char point,
+GI_INLINE int read_plain_number(const char *line, const char *from, const char *end, char point,
                                 const gi_power *powers, double *value)
 {
     const uint64_t negative = *from == '-';
@@ -144,7 +174,7 @@ GI_INLINE int read_plain_number(const char *from, const char *end, char point,
         if (!read_piece(from, size, point, &all) || size == all.points) return 0;
         /* Both are exact, so the quotient is correctly rounded. */
         magnitude = (double)(int64_t)all.digits / EXACT_TENS[all.decimals];
-    } else if (!read_digits(from, end, point, &all) ||
+    } else if (!read_long_digits(end, size, end - line, point, &all) ||
                !scale(all.digits, -all.decimals, powers, &magnitude))
         return 0;
     uint64_t bits;

@@ -10,7 +10,9 @@ import geneimpute as gi
 
 def parsed(folder, texts):
     path = folder / "numbers.tsv"
-    path.write_text("gene\ts\n" + "".join(f"g\t{text}\n" for text in texts))
+    # A number far enough into its line is read as one vector.
+    rows = (f"g{'1.' * (row % 4 * 6)}\t{text}\n" for row, text in enumerate(texts))
+    path.write_text("gene\ts\n" + "".join(rows))
     return gi.read_table(path).values[:, 0]
 
 
@@ -27,7 +29,13 @@ def any_finite(dtype, count=20_000):
     edges = np.concatenate([twos, tens])
     bits = np.frombuffer(rng.bytes(count * info.bits // 8), dtype)
     values = [bits, edges, np.nextafter(edges, 0), np.nextafter(edges, info.max), [info.max, 0]]
-    values = np.concatenate([*values, rng.normal(size=count).round(3)], dtype=dtype)
+    for digits in (0, 3, 8, 9, 16):
+        values.append(
+            (rng.normal(size=count // 4) * 10 ** rng.uniform(-5, 8, count // 4)).round(digits)
+        )
+    wholes = rng.integers(10**7, size=count // 4) // 10 ** rng.integers(7, size=count // 4)
+    values += [(wholes + step).round(8) for step in (-1e-8, 1e-8, 0.5)]
+    values = np.concatenate(values, dtype=dtype)
     return values[np.isfinite(values)]
 
 
@@ -51,8 +59,9 @@ def test_ties_and_odd_spellings(tmp_path, isa):
     "text", ["1.2.3", "1e", "e5", "1e5.5", "--1", "1-", "0x10", "1_0", "1 2", "1e999", "+", "1:5"]
 )
 def test_what_is_no_number_is_refused(tmp_path, text):
-    with pytest.raises(gi.InputError, match="line 4"):
-        parsed(tmp_path, ["1.5", "2.5", text, "3.5"])
+    for spelling in (text, "1234567" + text if text[0] == "1" else text):
+        with pytest.raises(gi.InputError, match="line 5"):
+            parsed(tmp_path, ["1.5", "2.5", "3.5", spelling, "4.5"])
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
