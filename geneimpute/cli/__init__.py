@@ -4,6 +4,8 @@ They share `inputs` (reading a matrix), `paths` (files in and out), `flags` (opt
 seed) and `console` (progress, warnings, errors and signals).
 """
 
+import os
+import sys
 from functools import partial
 from importlib import import_module
 
@@ -46,6 +48,9 @@ class _Subcommands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in SUBCOMMANDS:
             return None
+        if "numpy" not in sys.modules:
+            # BLAS is held to one thread anyway, and its idle pool would spin against our own.
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         command = import_module(f".{cmd_name}", __name__).command
         command.format_options = partial(_format_options, command)
         return command

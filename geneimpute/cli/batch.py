@@ -81,9 +81,9 @@ def command(
     everything = plan(source, folder, pattern, ending, groups)
     part = "" if shard[1] == 1 else ".{}-of-{}".format(*shard)
     summary = os.path.join(folder, f"{SUMMARY}{part}.tsv")
+    os.makedirs(folder, exist_ok=True)
     check_apart(everything, [source], [summary])
     jobs = shard_of(everything, *shard)
-    os.makedirs(folder, exist_ok=True)
     remove_drafts([summary, *(path for job in jobs for path in job.writes())])
     with suppress(FileNotFoundError):
         os.unlink(summary)

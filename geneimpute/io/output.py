@@ -30,8 +30,20 @@ def file_identity(path: PathLike) -> Hashable | None:
     try:
         status = os.stat(path)
     except OSError:
-        return os.path.realpath(path)
+        folder, name = os.path.split(_target(path))
+        try:
+            status = os.stat(folder)
+        except OSError:
+            return os.path.realpath(path)
+        return status.st_dev, status.st_ino, name
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+
+
+def _target(path: PathLike) -> str:
+    """The absolute name behind a link. Resolving every folder would be slow on a shared disk."""
+    if os.path.islink(path):
+        return os.path.realpath(path)
+    return os.fspath(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
 def is_page(path: PathLike) -> bool:
@@ -42,7 +54,7 @@ def check_writable(path: PathLike) -> None:
     """Fail now, not after the work, if the file's folder is absent or closed."""
     if path == STREAM or file_identity(path) is None:
         return
-    folder = os.path.dirname(os.path.realpath(path))
+    folder = os.path.dirname(_target(path))
     if not os.path.isdir(folder):
         raise FileNotFoundError(errno.ENOENT, "its folder does not exist", os.fspath(path))
     if not os.access(folder, os.W_OK):
@@ -57,7 +69,7 @@ def atomic(path: PathLike) -> Iterator[IO[bytes]]:
         sys.stdout.buffer.flush()
         return
     check_writable(path)
-    target = os.path.realpath(path)
+    target = _target(path)
     draft = f"{_draft_stem(target)}.{os.urandom(4).hex()}.part"
     try:
         if file_identity(path) is None:
@@ -86,7 +98,7 @@ def _draft_stem(target: str) -> str:
 
 def remove_drafts(paths: Iterable[PathLike]) -> None:
     """Delete what a killed process left while it was writing these files."""
-    stems = {_draft_stem(os.path.realpath(path)) for path in paths}
+    stems = {_draft_stem(_target(path)) for path in paths}
     for folder in filter(os.path.isdir, set(map(os.path.dirname, stems))):
         for name in os.listdir(folder):
             draft = os.path.join(folder, name)
