@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .factor.rank import choose_rank as choose_rank
     from .factor.result import Factorisation as Factorisation
     from .imputation.api import impute as impute
+    from .imputation.multiple import multiple_imputations as multiple_imputations
     from .imputation.report import Report as Report
     from .io.labels import read_labels as read_labels
     from .io.reading import read as read
@@ -55,6 +56,7 @@ _MODULES = {
     "impute": "imputation.api",
     "instruction_set": "isa",
     "instruction_sets": "isa",
+    "multiple_imputations": "imputation.multiple",
     "read": "io.reading",
     "read_labels": "io.labels",
     "read_table": "io.reading",

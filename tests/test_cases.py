@@ -84,8 +84,11 @@ def test_an_empty_gene_and_sample_keep_their_place_and_are_named(method):
     assert report.fallback[7].all()
     assert report.fallback[:, 3].all()
     assert_array_equal(report.filled, frame.isna())
-    if method != "zero":
+    if method in ("downshift", "minprob"):
+        assert (filled.loc["g7"] < frame.quantile(0.1)).drop("s3").all()
+    elif method != "zero":
         assert_allclose(filled.loc["g7"].drop("s3"), frame.mean().drop("s3"))
+    if method != "zero":
         assert_allclose(filled["s3"].drop("g7"), frame.mean(axis=1).drop("g7"))
 
 

@@ -55,9 +55,7 @@ def impute(
         problem = Problem(values, run, group_numbers(groups, matrix))
         fill = complete(chosen, problem, settings, clip)
 
-    cautions = _cautions(chosen, matrix, problem, fill)
-    for caution in cautions:
-        warnings.warn(caution, stacklevel=2)
+    cautions = warn_of_cautions(chosen, matrix, problem, fill)
     filled = matrix.wrap(fill.values.astype(matrix.values.dtype, copy=False))
     if not return_report:
         return filled
@@ -94,18 +92,24 @@ def group_numbers(groups: Any, matrix: Matrix) -> Indexes | None:
     return np.unique(labels, return_inverse=True)[1]
 
 
-def _cautions(method: Method[Any], matrix: Matrix, problem: Problem, fill: Fill) -> list[Warning]:
+def warn_of_cautions(
+    method: Method[Any], matrix: Matrix, problem: Problem, fill: Fill
+) -> list[Warning]:
     found = problem.survey
     cautions: list[Warning] = []
-    for axis, other, counts, name in (
-        ("gene", "sample", found.gene_counts, matrix.gene),
-        ("sample", "gene", found.sample_counts, matrix.sample),
+    for axis, (kind, other, counts, name) in enumerate(
+        [
+            ("gene", "sample", found.gene_counts, matrix.gene),
+            ("sample", "gene", found.sample_counts, matrix.sample),
+        ]
     ):
         if empty := [name(int(index)) for index in np.flatnonzero(counts == 0)]:
             source = f"{other} means" if method.constant is None else f"{method.constant:g}"
+            if fill.never_seen is not None and fill.never_seen.shape[axis] == 1:
+                source = "low values"
             cautions.append(
                 FallbackWarning(
-                    f"{len(empty)} {axis}(s) with no observed value, filled with {source}: "
+                    f"{len(empty)} {kind}(s) with no observed value, filled with {source}: "
                     + some_of(empty)
                 )
             )
@@ -125,4 +129,6 @@ def _cautions(method: Method[Any], matrix: Matrix, problem: Problem, fill: Fill)
                 f"{method.name} did not converge in {fill.iterations} iterations: raise max_iter"
             )
         )
+    for caution in cautions:
+        warnings.warn(caution, stacklevel=3)
     return cautions

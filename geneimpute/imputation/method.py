@@ -39,6 +39,8 @@ class Fill:
     fallback: cells that the method itself filled by a simpler rule.
     details: further facts for the report, as JSON would hold them.
     per_cell: further arrays for the report, shaped like `values`.
+    never_seen: from a method that takes gaps for low values, a row of fills for a gene with no
+        observed value, or a column for such a sample.
     """
 
     values: Doubles
@@ -48,6 +50,7 @@ class Fill:
     iterations: int | None = None
     details: dict[str, Any] = field(default_factory=dict)
     per_cell: dict[str, Doubles] = field(default_factory=dict)
+    never_seen: Doubles | None = None
 
 
 @dataclass(frozen=True)

@@ -57,9 +57,14 @@ def _fill_observed_part(method: Method[Any], problem: Problem, options: Any) -> 
 
     groups = None if problem.groups is None else problem.groups[samples]
     fill = method.fill(Problem(values[part], problem.run, groups), options)
+    filled = expand(fill.values, np.nan)
+    if fill.never_seen is not None and len(fill.never_seen) == 1:
+        filled[np.ix_(found.gene_counts == 0, samples)] = fill.never_seen
+    elif fill.never_seen is not None:
+        filled[np.ix_(genes, found.sample_counts == 0)] = fill.never_seen
     return replace(
         fill,
-        values=expand(fill.values, np.nan),
-        fallback=None if fill.fallback is None else expand(fill.fallback, False),
+        values=filled,
+        fallback=expand(False if fill.fallback is None else fill.fallback, True),
         per_cell={name: expand(array, np.nan) for name, array in fill.per_cell.items()},
     )

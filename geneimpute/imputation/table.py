@@ -5,8 +5,10 @@ from typing import Any
 from ..options import Option
 from .bpca import BPCA
 from .cell_blocks import BIBPCA, BIILLS
+from .gaussian import AUTO, GAUSSIAN
 from .knn import KNN
 from .lls import LLS
+from .low_values import DOWNSHIFT, MINPROB
 from .method import Method
 from .mknn import MKNN
 from .nmf import NMF
@@ -17,6 +19,8 @@ from .svd import SVD
 METHODS: dict[str, Method[Any]] = {
     method.name: method
     for method in (
+        AUTO,
+        GAUSSIAN,
         KNN,
         SKNN,
         MKNN,
@@ -26,11 +30,13 @@ METHODS: dict[str, Method[Any]] = {
         BIBPCA,
         BIILLS,
         NMF,
+        DOWNSHIFT,
+        MINPROB,
         MEAN,
         ZERO,
     )
 }
-DEFAULT_METHOD = "mknn"
+DEFAULT_METHOD = "auto"
 
 
 def method_named(name: str) -> Method[Any]:

@@ -1,0 +1,23 @@
+from typing import Any
+
+from ..arrays import Doubles, Indexes
+
+class Conditioner:
+    def __init__(
+        self,
+        normal: Any,
+        rows: Any,
+        detection: Any,
+        out: Any,
+        sums: Doubles,
+        threads: int,
+        isa: int,
+    ) -> None: ...
+    def run(self, start: int, stop: int, tile: int) -> None: ...
+
+def tilt(
+    detection: Any, columns: Indexes, means: Doubles, variances: Doubles, threads: int, isa: int
+) -> None: ...
+def factor_scores(
+    rows: Doubles, loadings: Doubles, information: Doubles, scores: Doubles, threads: int, isa: int
+) -> None: ...

@@ -1,0 +1,179 @@
+"""Threaded loops that condition a normal on each gene's observed cells."""
+
+from cython.parallel cimport prange, threadid
+from libc.string cimport memcpy
+
+from .dense cimport GI_ACCUMULATE, GI_TRANSPOSE_A, GI_UPPER, gi_dense, gi_dense_kernels
+
+import numpy as np
+
+from ..arrays import aligned_empty
+
+cdef extern from "conditional.h" nogil:
+    ctypedef struct gi_detection:
+        const double *limit
+        double softness, dropout
+
+    ctypedef struct gi_normal:
+        Py_ssize_t columns
+        const double *mean
+        const double *precision
+        double deflation, tail, spread_prior
+        gi_detection detection
+
+    ctypedef struct gi_genes:
+        const double *rows
+        const double *unhidden
+        const Py_ssize_t *first_gap
+        double *fills
+        double *variances
+        double *before_tilt
+        double *noise
+        float *deviations
+        double *spreads
+
+    ctypedef struct gi_moments:
+        double *scatter
+        double *uncertainty
+        double *total
+        double *weight
+
+    ctypedef struct gi_conditional_kernels:
+        Py_ssize_t scratch_size(Py_ssize_t columns, Py_ssize_t most_gaps) nogil
+        void condition(
+            const gi_normal *normal, const gi_genes *genes, Py_ssize_t start, Py_ssize_t stop,
+            const gi_moments *sums, double *scratch) nogil
+        void tilt(
+            const gi_detection *detection, Py_ssize_t column, double *mean, double *variance) nogil
+
+    const gi_conditional_kernels *gi_conditional(int isa)
+
+cdef enum:
+    CHUNK = 64  # loadings gathered for one product
+
+
+cdef gi_detection _detection(detection):
+    if detection is None:
+        return gi_detection(NULL, 0, 0)
+    cdef const double[::1] limit = detection.limit
+    return gi_detection(&limit[0], detection.softness, detection.dropout)
+
+
+cdef class Conditioner:
+    """One pass of csrc/conditional.h over some rows, which `run` does a range at a time.
+
+    `normal`, `rows` and `out` are the objects of geneimpute.normal. If `sums` has rows, each gathers
+    the moments of one part of the genes: scatter, uncertainty, total and weight, flattened.
+    """
+
+    cdef gi_normal normal
+    cdef gi_genes genes
+    cdef const gi_conditional_kernels *kernels
+    cdef double[:, ::1] scratch, sums
+    cdef int threads
+    cdef object owned
+
+    def __init__(self, normal, rows, detection, out, double[:, ::1] sums, int threads, int isa):
+        cdef const double[::1] mean = normal.mean
+        cdef const double[:, ::1] precision = normal.precision, values = rows.values
+        cdef const double[:, ::1] unhidden = rows.unhidden
+        cdef const Py_ssize_t[::1] first_gap = rows.first_gap
+        cdef double[::1] fills = out.fills, variances = out.variances, spreads = out.spreads
+        cdef double[::1] noise = out.noise
+        cdef double[:, ::1] before_tilt = out.before_tilt
+        cdef float[:, ::1] deviations = out.deviations
+        self.owned = normal, rows, detection, out
+        self.normal = gi_normal(
+            mean.shape[0], &mean[0], &precision[0, 0], normal.deflation, normal.tail,
+            normal.spread_prior, _detection(detection))
+        self.genes = gi_genes(
+            &values[0, 0], NULL, &first_gap[0], &fills[0], &variances[0], NULL, NULL, NULL,
+            &spreads[0])
+        if unhidden is not None:
+            self.genes.unhidden = &unhidden[0, 0]
+        if before_tilt is not None:
+            self.genes.before_tilt = &before_tilt[0, 0]
+        if noise is not None:
+            self.genes.noise = &noise[0]
+        if deviations is not None:
+            self.genes.deviations = &deviations[0, 0]
+        self.kernels, self.sums, self.threads = gi_conditional(isa), sums, threads
+        size = self.kernels.scratch_size(mean.shape[0], rows.most_gaps)
+        self.scratch = aligned_empty((threads, (size + 7) // 8 * 8), np.float64)
+
+    def run(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t tile):
+        """Tiles start..stop - 1. Tile t goes to part t modulo their number, which divides start."""
+        cdef Py_ssize_t n = len(self.owned[1].values), m = self.normal.columns, part, t
+        cdef Py_ssize_t parts = self.sums.shape[0] or stop - start
+        cdef gi_moments own
+        for part in prange(parts, nogil=True, schedule="dynamic", num_threads=self.threads):
+            own = _moments(&self.sums[part, 0] if self.sums.shape[0] else &self.scratch[0, 0], m)
+            t = start + part
+            while t < stop:
+                self.kernels.condition(
+                    &self.normal, &self.genes, t * tile, min(n, (t + 1) * tile),
+                    &own if self.sums.shape[0] else NULL, &self.scratch[threadid(), 0])
+                t = t + parts
+
+
+cdef inline gi_moments _moments(double *flat, Py_ssize_t m) noexcept nogil:
+    cdef gi_moments sums
+    sums.scatter, sums.uncertainty = flat, flat + m * m
+    sums.total, sums.weight = flat + 2 * m * m, flat + 2 * m * m + m
+    return sums
+
+
+def tilt(
+    detection, const Py_ssize_t[::1] columns, double[::1] means, double[::1] variances,
+    int threads, int isa,
+):
+    """Replace independent means and variances by those given that each value was missed."""
+    cdef gi_detection model = _detection(detection)
+    cdef const gi_conditional_kernels *kernels = gi_conditional(isa)
+    cdef Py_ssize_t i
+    for i in prange(means.shape[0], nogil=True, num_threads=threads):
+        kernels.tilt(&model, columns[i], &means[i], &variances[i])
+
+
+def factor_scores(
+    const double[:, ::1] rows, const double[:, ::1] loadings, const double[:, ::1] information,
+    double[:, ::1] scores, int threads, int isa,
+):
+    """Solve (I + W_o'W_o) z = s for each gene, where `scores` holds s and then z.
+
+    `information` is I + W'W, from which the gaps' share is taken when they are the fewer.
+    """
+    cdef Py_ssize_t q = loadings.shape[1], gene
+    cdef const gi_dense_kernels *dense = gi_dense(isa)
+    cdef double[:, ::1] scratch = aligned_empty((threads, (q + CHUNK) * q + 8 - q * q % 8), np.float64)
+    for gene in prange(rows.shape[0], nogil=True, schedule="dynamic", num_threads=threads):
+        _solve_scores(
+            dense, &rows[gene, 0], rows.shape[1], &loadings[0, 0], q, &information[0, 0],
+            &scores[gene, 0], &scratch[threadid(), 0])
+
+
+cdef void _solve_scores(
+    const gi_dense_kernels *dense, const double *row, Py_ssize_t m, const double *loadings,
+    Py_ssize_t q, const double *information, double *score, double *system,
+) noexcept nogil:
+    cdef double *gathered = system + q * q
+    cdef Py_ssize_t j, gaps = 0, held = 0
+    for j in range(m):
+        gaps += row[j] != row[j]
+    cdef bint subtract = 2 * gaps < m
+    for j in range(q * q):
+        system[j] = information[j] if subtract else j % (q + 1) == 0
+    for j in range(m):
+        if (row[j] != row[j]) == subtract:
+            memcpy(gathered + held * q, loadings + j * q, q * sizeof(double))
+            held += 1
+        if held == CHUNK or j == m - 1:
+            dense.product_f64(q, q, held, -1 if subtract else 1, gathered, q, gathered, q, system, q,
+                              GI_ACCUMULATE | GI_TRANSPOSE_A | GI_UPPER)
+            held = 0
+    if dense.cholesky_f64(q, 0, system, q):
+        for j in range(q):
+            score[j] /= information[j * (q + 1)]
+    else:
+        dense.forward_f64(q, system, q, score)
+        dense.backward_f64(q, system, q, score)

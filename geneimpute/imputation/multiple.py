@@ -1,0 +1,76 @@
+"""Several completions of one matrix, each a random draw, for tests of hypotheses afterwards."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Doubles
+from ..matrix import as_matrix
+from ..options import Option
+from ..runtime import Progress, running
+from .api import group_numbers, warn_of_cautions
+from .gaussian import Fitted, GaussianOptions, normal_method_named
+from .method import Fill, Problem
+from .rules import complete
+from .table import DEFAULT_METHOD
+
+COUNT = Option("count", int, minimum=1, maximum=1000)
+
+
+def multiple_imputations(
+    X: Any,
+    count: int = 5,
+    method: str = DEFAULT_METHOD,
+    *,
+    groups: Sequence[Any] | None = None,
+    clip: bool = True,
+    layer: str | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+    **options: Any,
+) -> list[Any]:
+    """`count` completions of X, whose fills scatter as far as the true values are uncertain.
+
+    Analyse each, and pool the results by Rubin's rules. The model is fitted once, and a gene's
+    gaps are drawn together. `method` is auto or gaussian; the rest is as for `impute`.
+    """
+    count, chosen = COUNT.check(count), normal_method_named(method)
+    settings = chosen.settings(options)
+    clip = Option("clip", bool).check(clip)
+    matrix = as_matrix(X, layer)
+    drawing = replace(chosen, fill=_Draws())
+    completions = []
+    with running(threads, seed, progress) as run:
+        values = matrix.values.astype(np.float64, copy=False)
+        problem = Problem(values, run, group_numbers(groups, matrix))
+        for done in range(count):
+            fill = complete(drawing, problem, settings, clip)
+            completions.append(matrix.wrap(fill.values.astype(matrix.values.dtype, copy=False)))
+            run.tick("drawing", done + 1, count)
+    warn_of_cautions(chosen, matrix, problem, fill)
+    return completions
+
+
+class _Draws:
+    """A method's `fill` that fits on its first call, and gives a new draw on each."""
+
+    def __init__(self) -> None:
+        self.fitted: Fitted | None = None
+        self.centres: list[Doubles] = []
+
+    def __call__(self, problem: Problem, options: GaussianOptions) -> Fill:
+        if self.fitted is None:
+            self.fitted = Fitted(problem, options)
+            self.centres = [prediction.fills for _, prediction in self.fitted.predictions()]
+            self.rng = problem.run.random(7)
+        fitted, filled = self.fitted, np.empty_like(problem.values)
+        # The local normals move the centres, but the scatter comes from the global one.
+        scatter = replace(fitted.filler, model=replace(fitted.filler.model, local=None))
+        for centres, (genes, rows) in zip(self.centres, fitted.blocks(), strict=True):
+            noise = self.rng.standard_normal(centres.size)
+            scatter.predict(rows, genes, problem.run.quiet(), noise)
+            fitted.put(filled, genes, rows, scatter.model.drawn(centres, noise))
+        return fitted.answer(filled, 0)

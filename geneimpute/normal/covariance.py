@@ -1,0 +1,114 @@
+"""A normal with a full covariance: conditioning on it, and one step of its EM."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from .._kernels import linalg
+from .._kernels.conditional import Conditioner
+from ..arrays import Doubles
+from ..runtime import Runtime
+from .rows import Conditional, Detection, Rows
+
+# A gene's own variance is estimated as if it had this many more cells of ordinary size.
+SPREAD_PRIOR = 4.0
+# Added to each variance, as a share of it, so that duplicate samples leave an inverse.
+JITTER = 1e-7
+# Going this far along EM's step halves the iterations on slow matrices.
+LONG_STRIDE = 1.6
+TILE = 48
+MOST_PARTS = 32
+
+
+@dataclass(frozen=True)
+class Normal:
+    """`precision` is the inverse of the covariance plus `ridge` times its median eigenvalue.
+
+    `uncertainty` is the part of the covariance that the gaps' own variances make up.
+    """
+
+    mean: Doubles
+    covariance: Doubles
+    uncertainty: Doubles
+    eigenvalues: Doubles
+    ridge: float
+    isa: int
+    precision: Doubles = field(init=False)
+    deflation: float = field(init=False)
+    spread_prior = SPREAD_PRIOR
+
+    def __post_init__(self) -> None:
+        jitter = JITTER
+        while (precision := linalg.inverse(self.regularised(jitter), self.isa)) is None:
+            jitter *= 100
+        floored = np.maximum(self.eigenvalues, 1e-30)
+        object.__setattr__(self, "precision", precision)
+        object.__setattr__(self, "deflation", np.mean(floored / (floored + self.ridge_variance)))
+
+    @classmethod
+    def of(cls, mean: Doubles, covariance: Doubles, ridge: float, isa: int) -> "Normal":
+        eigenvalues = np.asarray(np.linalg.eigvalsh(covariance), np.float64)
+        return cls(mean, covariance, 0 * covariance, eigenvalues, ridge, isa)
+
+    @property
+    def tail(self) -> float:
+        """Student-t degrees of freedom: enough to disarm outliers, yet cost clean data little."""
+        return max(20.0, 2.0 * self.mean.size)
+
+    @property
+    def ridge_variance(self) -> float:
+        return self.ridge * max(float(self.eigenvalues[self.eigenvalues.size // 2]), 0)
+
+    def regularised(self, jitter: float = JITTER) -> Doubles:
+        variances = self.covariance.diagonal()
+        floor = jitter * (variances + 1e-6 * variances.mean() + 1e-12)
+        return self.covariance + np.diag(self.ridge_variance + floor)
+
+    def with_ridge(self, ridge: float) -> "Normal":
+        return replace(self, ridge=ridge)
+
+    def condition(
+        self, rows: Rows, detection: Detection | None, run: Runtime, noise: Doubles | None = None
+    ) -> Conditional:
+        """`noise`, standard normals by gap, is turned into deviations with their covariance."""
+        return self._pass(rows, detection, run, noise, np.empty((0, 0)))
+
+    def step(
+        self, rows: Rows, detection: Detection | None, ridge: float, iteration: int, run: Runtime
+    ) -> tuple[Conditional, "Normal"]:
+        """The gaps under this normal, and the normal that fits them."""
+        genes, m = rows.values.shape
+        # The sums are split by the shape alone, so that the thread count cannot change them.
+        parts = 2 ** int(np.log2(np.clip(genes / max(4 * m, 2 * TILE), 2, MOST_PARTS)))
+        sums = np.zeros((parts, 2 * m * m + m + 1))
+        found = self._pass(rows, detection, run, None, sums)
+        total = sums.sum(axis=0)
+        scatter, uncertainty = (
+            np.triu(part) + np.triu(part, 1).T for part in total[: 2 * m * m].reshape(2, m, m)
+        )
+        shift = total[-m - 1 : -1] / total[-1]
+        uncertainty /= genes
+        if iteration == 0:
+            # The crude start overstates the gaps' variances, which EM is slow to forget.
+            uncertainty *= rows.gaps.size / rows.values.size
+        covariance = scatter / total[-1] - np.outer(shift, shift) + uncertainty
+        for stride in (LONG_STRIDE, 1) if iteration > 1 and detection is None else (1,):
+            moved = self.covariance + stride * (covariance - self.covariance)
+            if (eigenvalues := np.linalg.eigvalsh(moved))[0] > 0:
+                break
+        return found, Normal(self.mean + shift, moved, uncertainty, eigenvalues, ridge, run.isa)
+
+    def _pass(
+        self,
+        rows: Rows,
+        detection: Detection | None,
+        run: Runtime,
+        noise: Doubles | None,
+        sums: Doubles,
+    ) -> Conditional:
+        found = Conditional.empty(rows, detection is not None, noise)
+        kernel = Conditioner(self, rows, detection, found, sums, run.threads, run.isa)
+        tiles = -(-len(rows.values) // TILE)
+        for start, stop in run.quiet().slabs("", tiles, len(sums) or MOST_PARTS):
+            kernel.run(start, stop, TILE)
+        return found
