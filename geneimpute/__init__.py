@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .imputation.api import impute as impute
     from .imputation.multiple import multiple_imputations as multiple_imputations
     from .imputation.report import Report as Report
+    from .imputation.streaming import impute_blocks as impute_blocks
     from .io.labels import read_labels as read_labels
     from .io.reading import read as read
     from .io.reading import read_table as read_table
@@ -54,6 +55,7 @@ _MODULES = {
     "Table": "io.table",
     "compare": "evaluation.api",
     "impute": "imputation.api",
+    "impute_blocks": "imputation.streaming",
     "instruction_set": "isa",
     "instruction_sets": "isa",
     "multiple_imputations": "imputation.multiple",

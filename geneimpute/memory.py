@@ -16,7 +16,8 @@ def require_memory(needed: float, job: str, remedy: str) -> None:
     """Raise MemoryError if `needed` further bytes are more than this process may take."""
     if needed > SMALL_JOB and needed > (available := available_memory()):
         raise MemoryError(
-            f"{job} needs about {_size(needed)}, and {_size(available)} is available: {remedy}"
+            f"{job} needs about {size_in_words(needed)}, "
+            f"and {size_in_words(available)} is available: {remedy}"
         )
 
 
@@ -63,5 +64,5 @@ def _table(path: Path) -> dict[str, int]:
     return {name.rstrip(":"): int(value) for name, value in pairs if value.isdecimal()}
 
 
-def _size(count: float) -> str:
+def size_in_words(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"

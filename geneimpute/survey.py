@@ -20,6 +20,14 @@ class Survey:
     lowest: float
     highest: float
 
+    def turned(self) -> "Survey":
+        """That of the transpose."""
+        by_gene, by_sample = (
+            (self.gene_counts, self.gene_means),
+            (self.sample_counts, self.sample_means),
+        )
+        return Survey(*by_sample, *by_gene, self.lowest, self.highest)
+
     def evident_range(self) -> tuple[float, float]:
         """[0, 1] for proportions, [0, inf) for other non-negative data, else no bounds."""
         if self.lowest < 0:

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Indexes
+from ..arrays import Indexes, Mask
 from ..errors import ConvergenceWarning, FallbackWarning, OptionError, some_of
 from ..isa import instruction_set
 from ..matrix import Matrix, as_matrix
 from ..options import Option
-from ..runtime import Progress, running
+from ..runtime import Progress, Runtime, running
+from ..survey import Survey
 from .method import Fill, Method, Problem
 from .report import Report, versions
 from .rules import complete
@@ -55,15 +56,26 @@ def impute(
         problem = Problem(values, run, group_numbers(groups, matrix))
         fill = complete(chosen, problem, settings, clip)
 
-    cautions = warn_of_cautions(chosen, matrix, problem, fill)
+    cautions = warn_of_cautions(chosen, matrix, problem.survey, fill)
     filled = matrix.wrap(fill.values.astype(matrix.values.dtype, copy=False))
     if not return_report:
         return filled
-    return filled, Report(
-        method=chosen.name,
+    return filled, report_of(chosen, settings, fill, np.isnan(values), cautions, run)
+
+
+def report_of(
+    method: Method[Any],
+    settings: Any,
+    fill: Fill,
+    gaps: Mask,
+    cautions: list[Warning],
+    run: Runtime,
+) -> Report:
+    return Report(
+        method=method.name,
         parameters=asdict(settings) | fill.chosen,
-        filled=np.isnan(values),
-        fallback=np.zeros(values.shape, bool) if fill.fallback is None else fill.fallback,
+        filled=gaps,
+        fallback=np.zeros(gaps.shape, bool) if fill.fallback is None else fill.fallback,
         converged=fill.converged,
         iterations=fill.iterations,
         details=fill.details,
@@ -93,9 +105,8 @@ def group_numbers(groups: Any, matrix: Matrix) -> Indexes | None:
 
 
 def warn_of_cautions(
-    method: Method[Any], matrix: Matrix, problem: Problem, fill: Fill
+    method: Method[Any], matrix: Matrix, found: Survey, fill: Fill
 ) -> list[Warning]:
-    found = problem.survey
     cautions: list[Warning] = []
     for axis, (kind, other, counts, name) in enumerate(
         [

@@ -11,7 +11,8 @@ from ..matrix import as_matrix
 from ..options import Option
 from ..runtime import Progress, running
 from .api import group_numbers, warn_of_cautions
-from .gaussian import Fitted, GaussianOptions, normal_method_named
+from .filler import GaussianOptions
+from .gaussian import Fitted, normal_method_named
 from .method import Fill, Problem
 from .rules import complete
 from .table import DEFAULT_METHOD
@@ -50,7 +51,7 @@ def multiple_imputations(
             fill = complete(drawing, problem, settings, clip)
             completions.append(matrix.wrap(fill.values.astype(matrix.values.dtype, copy=False)))
             run.tick("drawing", done + 1, count)
-    warn_of_cautions(chosen, matrix, problem, fill)
+    warn_of_cautions(chosen, matrix, problem.survey, fill)
     return completions
 
 
@@ -64,13 +65,14 @@ class _Draws:
     def __call__(self, problem: Problem, options: GaussianOptions) -> Fill:
         if self.fitted is None:
             self.fitted = Fitted(problem, options)
-            self.centres = [prediction.fills for _, prediction in self.fitted.predictions()]
+            predict = self.fitted.filler.predict
+            self.centres = [predict(block, problem.run).fills for block in self.fitted.blocks()]
             self.rng = problem.run.random(7)
         fitted, filled = self.fitted, np.empty_like(problem.values)
         # The local normals move the centres, but the scatter comes from the global one.
         scatter = replace(fitted.filler, model=replace(fitted.filler.model, local=None))
-        for centres, (genes, rows) in zip(self.centres, fitted.blocks(), strict=True):
+        for centres, block in zip(self.centres, fitted.blocks(), strict=True):
             noise = self.rng.standard_normal(centres.size)
-            scatter.predict(rows, genes, problem.run.quiet(), noise)
-            fitted.put(filled, genes, rows, scatter.model.drawn(centres, noise))
-        return fitted.answer(filled, 0)
+            scatter.predict(block, problem.run.quiet(), noise)
+            block.put(filled, fitted.turned, scatter.model.drawn(centres, noise))
+        return scatter.answer(filled, fitted.turned, 0)

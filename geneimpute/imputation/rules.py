@@ -1,12 +1,16 @@
 """Run a method under the rules that all share: empty genes and samples, fallbacks and range."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._kernels import cells
+from ..arrays import Doubles
 from ..errors import InputError
+from ..runtime import Runtime
+from ..survey import Survey
 from .method import Fill, Method, Problem
 
 # Beyond these, squares and their sums leave the range of float64.
@@ -16,7 +20,16 @@ SMALLEST_SCALE = 1e-100
 
 def complete(method: Method[Any], problem: Problem, options: Any, clip: bool = True) -> Fill:
     """Fill any matrix that has an observed value. The result has no gap and keeps the rest."""
-    values, run, found = problem.values, problem.run, problem.survey
+    found = problem.survey
+    check_fillable(found)
+    if has_inner_gaps(found):
+        fill = on_observed_part(lambda part: method.fill(part, options), problem, found)
+    else:
+        fill = Fill(problem.values.copy())
+    return finished(fill, problem.values, found, method.constant, clip, problem.run)
+
+
+def check_fillable(found: Survey) -> None:
     if not found.gene_counts.any():
         raise InputError("every value is missing, so there is nothing to fill from")
     magnitude = max(-found.lowest, found.highest)
@@ -25,7 +38,18 @@ def complete(method: Method[Any], problem: Problem, options: Any, clip: bool = T
             f"the largest value has magnitude {magnitude:.3g}: rescale the matrix so that it "
             f"lies between {SMALLEST_SCALE:g} and {LARGEST_VALUE:g}"
         )
-    fill = _fill_observed_part(method, problem, options)
+
+
+def has_inner_gaps(found: Survey) -> bool:
+    """Whether a gap lies outside the empty genes and samples."""
+    cells = np.count_nonzero(found.gene_counts) * np.count_nonzero(found.sample_counts)
+    return bool(found.sample_counts.sum() < cells)
+
+
+def finished(
+    fill: Fill, values: Doubles, found: Survey, constant: float | None, clip: bool, run: Runtime
+) -> Fill:
+    """Put the observed cells back, keep fills in range, and give means to those still missing."""
     bounds = found.evident_range() if clip else (-np.inf, np.inf)
     if not cells.finish(values, fill.values, *bounds, run.threads, run.isa):
         return fill
@@ -35,18 +59,16 @@ def complete(method: Method[Any], problem: Problem, options: Any, clip: bool = T
     means = np.where(
         found.sample_counts[columns] > 0, found.sample_means[columns], found.gene_means[rows]
     )
-    fill.values[rows, columns] = means if method.constant is None else method.constant
+    fill.values[rows, columns] = means if constant is None else constant
     return replace(fill, fallback=unfilled if fill.fallback is None else unfilled | fill.fallback)
 
 
-def _fill_observed_part(method: Method[Any], problem: Problem, options: Any) -> Fill:
-    """Run the method without the empty genes and samples, and leave those NaN."""
-    values, found = problem.values, problem.survey
+def on_observed_part(fill_part: Callable[[Problem], Fill], problem: Problem, found: Survey) -> Fill:
+    """Fill without the empty genes and samples, and leave those NaN."""
+    values = problem.values
     genes, samples = np.flatnonzero(found.gene_counts), np.flatnonzero(found.sample_counts)
-    if found.sample_counts.sum() == genes.size * samples.size:
-        return Fill(values.copy())
     if (genes.size, samples.size) == values.shape:
-        return method.fill(problem, options)
+        return fill_part(problem)
 
     part: Any = genes if samples.size == values.shape[1] else np.ix_(genes, samples)
 
@@ -56,9 +78,9 @@ def _fill_observed_part(method: Method[Any], problem: Problem, options: Any) -> 
         return whole
 
     groups = None if problem.groups is None else problem.groups[samples]
-    fill = method.fill(Problem(values[part], problem.run, groups), options)
+    fill = fill_part(Problem(values[part], problem.run, groups))
     filled = expand(fill.values, np.nan)
-    if fill.never_seen is not None and len(fill.never_seen) == 1:
+    if fill.never_seen is not None and fill.never_seen.shape == (1, samples.size):
         filled[np.ix_(found.gene_counts == 0, samples)] = fill.never_seen
     elif fill.never_seen is not None:
         filled[np.ix_(genes, found.sample_counts == 0)] = fill.never_seen

@@ -1,5 +1,6 @@
 """A normal for each gene, from the genes that resemble it; csrc/local.h has the method."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -62,6 +63,14 @@ class Centres:
         scores += self.offsets
         return scores
 
+    def cosines(self, features: Singles, inverse_length: Singles) -> Iterator[Singles]:
+        """Clusters x genes, a few clusters at a time."""
+        for top in range(0, self.offsets.size, 24):
+            cosines = self.directions.T[top : top + 24] @ features.T
+            cosines += self.offsets[top : top + 24, None]
+            cosines *= inverse_length
+            yield cosines
+
     def nearest(self, features: Singles, run: Runtime) -> Indexes:
         # In bands, so that the scores stay in cache.
         bands = range(0, len(features), 2048)
@@ -94,9 +103,10 @@ class LocalModel:
         similarity = Similarity.of(normal, pool, run)
         features, inverse_length = similarity.features(pool, run)
         centres = _cluster(pool, features, inverse_length, similarity, run)
-        cosines = centres.likeness(features, run)
-        cosines *= inverse_length[:, None]
-        members, weights = _lists(np.ascontiguousarray(cosines.T), reliability)
+        lists = [
+            _lists(cosines, reliability) for cosines in centres.cosines(features, inverse_length)
+        ]
+        members, weights = (np.concatenate(parts) for parts in zip(*lists, strict=True))
         return cls(
             pool,
             inverse_length,

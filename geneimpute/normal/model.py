@@ -41,7 +41,6 @@ class Accuracy:
 class Prediction:
     """By gap, on the model's scale."""
 
-    rows: Rows
     fills: Doubles
     variances: Doubles
     absent_cells: int
@@ -82,7 +81,7 @@ class Model:
             low = self._under_limit(0)[rows.gap_columns]
             absent = self.absences.lower(stretches, found, low)
         fills = np.clip(found.fills, *self.bounds, out=found.fills)
-        return Prediction(rows, fills, found.variances, absent)
+        return Prediction(fills, found.variances, absent)
 
     def standard_errors(self, prediction: Prediction) -> Doubles:
         """On the user's scale."""

@@ -19,7 +19,7 @@ class Rows:
         self.gaps = np.flatnonzero(np.isnan(values))
         self.first_gap = self.gaps.searchsorted(np.arange(len(values) + 1) * values.shape[1])
         self.gap_counts = np.diff(self.first_gap)
-        self.most_gaps = int(self.gap_counts.max())
+        self.most_gaps = int(self.gap_counts.max(initial=0))
 
     @cached_property
     def gap_genes(self) -> Indexes:

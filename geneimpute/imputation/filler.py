@@ -1,0 +1,187 @@
+"""The normal model as an imputer: its options, its fit to a sample, and its fills of blocks."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from math import log
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..arrays import Doubles, Indexes
+from ..normal.covariance import MOST_PARTS
+from ..normal.em import MOST_COLUMNS, MOST_GAPS, Settings
+from ..normal.factors import Factors
+from ..normal.model import Model, Prediction, fit_model
+from ..normal.rows import Rows
+from ..options import option
+from ..runtime import Runtime
+from .method import Fill
+
+# The model is fitted on a sample of genes, which is what keeps its cost linear.
+MOST_SAMPLED_GENES = 32_768
+MOST_SAMPLED_CELLS = 1 << 24
+BLOCK_CELLS = 1 << 22
+
+
+@dataclass(frozen=True)
+class GaussianOptions:
+    local: ClassVar[bool] = False
+
+    ridge: float | None = option(
+        None, "Added to each variance, in median eigenvalues of the covariance.", minimum=0
+    )
+    scale: str | None = option(
+        None, "Model the values as they are, or on a log-like scale.", choices=("linear", "log")
+    )
+    censored: bool | None = option(None, "Whether values go missing because they are low.")
+    max_iter: int = option(100, "Most iterations of EM.", minimum=1)
+    standard_errors: bool = option(False, "Report a standard error for each fill.")
+
+
+@dataclass(frozen=True)
+class AutoOptions(GaussianOptions):
+    local: ClassVar[bool] = True
+
+
+def sampled_genes(genes: int, samples: int, run: Runtime, most: int | None = None) -> Indexes:
+    count = _sample_size(most or MOST_SAMPLED_GENES, samples)
+    if genes <= count:
+        return np.arange(genes)
+    return np.sort(run.random(0).choice(genes, count, replace=False))
+
+
+def _sample_size(most: int, samples: int) -> int:
+    return min(most, MOST_SAMPLED_GENES, max(MOST_SAMPLED_CELLS // samples, 2 * samples))
+
+
+def working_bytes(fitted: int, filled: int, samples: int, missing: float, threads: int) -> float:
+    """A bound on the memory to fit on so many genes, and then to fill so many at a time."""
+    fitted = _sample_size(fitted, samples)
+    side = min(samples, MOST_COLUMNS)
+    gaps = min(samples, 3 * missing * samples + 8, 2 * MOST_GAPS)
+    per_thread = 24 * side**2 + 20_000 * side + 512 * gaps**2 + 1e6
+    squares = 8 * side**2 * (14 + 2 * min(MOST_PARTS, fitted / (4 * side)))
+    model = 12e6 + threads * per_thread + squares + fitted * (4 * samples + 250)
+    fitting = fitted * (samples * (44 + 110 * missing) + 600)
+    return model + max(fitting, filled * (samples * (56 + 130 * missing) + 100))
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows from `start` on, on the model's scale; `genes` are their places in the whole matrix."""
+
+    start: int
+    genes: Indexes
+    rows: Rows
+
+    def put(self, target: Doubles, turned: bool, by_gap: Doubles) -> None:
+        if turned:
+            target[self.rows.gap_columns, self.rows.gap_genes + self.start] = by_gap
+        else:
+            target[self.start :].put(self.rows.gaps, by_gap)
+
+
+@dataclass(frozen=True)
+class Filler:
+    """A model fitted on the genes `sampled`. What it gives a gene depends on no other in its block.
+
+    Genes lie along the matrix's long axis. `groups` is a row of labels for the columns, or, if the
+    samples are the long axis, a column of labels for the rows.
+    """
+
+    model: Model
+    sampled: Indexes
+    groups: Indexes | None
+
+    @classmethod
+    def fit(
+        cls,
+        sample: Doubles,
+        sampled: Indexes,
+        extremes: tuple[float, float],
+        groups: Indexes | None,
+        options: GaussianOptions,
+        run: Runtime,
+    ) -> tuple["Filler", Rows]:
+        """Also returns the sample on the model's scale."""
+        settings = Settings(options.ridge, options.censored, options.max_iter)
+        logarithmic = None if options.scale is None else options.scale == "log"
+        model, rows = fit_model(
+            sample, extremes, _groups_of(groups, sampled), settings, logarithmic, options.local, run
+        )
+        return cls(model, sampled, groups), rows
+
+    def predict(self, block: Block, run: Runtime, noise: Doubles | None = None) -> Prediction:
+        places = np.minimum(self.sampled.searchsorted(block.genes), self.sampled.size - 1)
+        in_pool = np.where(self.sampled[places] == block.genes, places, -1)
+        groups = _groups_of(self.groups, block.genes)
+        return self.model.predict(block.rows, in_pool, groups, run, noise)
+
+    def blocks(self, values: Doubles, genes: Indexes, run: Runtime) -> Iterator[Block]:
+        """`values` holds the rows `genes` of the whole matrix."""
+        n = len(values)
+        count = -(-values.size // BLOCK_CELLS)
+        for start, stop in pairwise(n * part // max(count, 1) for part in range(count + 1)):
+            yield Block(start, genes[start:stop], Rows(self.model.scale.inward(values[start:stop])))
+            run.tick("filling", stop, n)
+
+    def fill(
+        self,
+        blocks: Iterable[Block],
+        shape: tuple[int, ...],
+        turned: bool,
+        options: GaussianOptions,
+        run: Runtime,
+    ) -> Fill:
+        """A matrix of `shape`, whose rows are the blocks' or, if `turned`, whose columns are."""
+        filled, absent_cells = np.empty(shape), 0
+        errors = {"standard_error": np.full(shape, np.nan)} if options.standard_errors else {}
+        for block in blocks:
+            alone = len(block.genes) == shape[turned]
+            prediction = self.predict(block, run if alone else run.quiet())
+            block.put(filled, turned, self.model.scale.outward(prediction.fills))
+            for array in errors.values():
+                block.put(array, turned, self.model.standard_errors(prediction))
+            absent_cells += prediction.absent_cells
+        return replace(self.answer(filled, turned, absent_cells), per_cell=errors)
+
+    def answer(self, filled: Doubles, turned: bool, absent_cells: int) -> Fill:
+        model, unseen = self.model, self.model.never_seen()
+        chosen = {
+            "ridge": model.normal.ridge,
+            "scale": "linear" if model.scale.bend is None else "log",
+            "censored": model.detection is not None,
+        }
+        return Fill(
+            filled,
+            chosen,
+            converged=model.converged,
+            iterations=model.iterations,
+            details=self._details(absent_cells),
+            never_seen=None if unseen is None else np.expand_dims(unseen, int(turned)),
+        )
+
+    def _details(self, absent_cells: int) -> dict[str, Any]:
+        model, scale = self.model, self.model.scale
+        # Lengths on the log-like scale are given in log2 units.
+        unit = scale.unit / (1 if scale.bend is None else log(2))
+        details: dict[str, Any] = {
+            "covariance": "low-rank" if isinstance(model.normal, Factors) else "full",
+            "local": model.local is not None,
+            "fitted_genes": self.sampled.size,
+        }
+        if model.accuracy is not None:
+            details["hidden_cells"] = model.accuracy.cells
+            details["estimated_rmse"] = model.accuracy.rmse * unit
+            details["estimated_nrmse"] = model.accuracy.nrmse
+        if model.detection is not None:
+            details["detection_limit"] = float(np.median(scale.outward(model.detection.limit)))
+            details["detection_softness"] = float(model.detection.softness * unit)
+            details["dropout_rate"] = model.detection.dropout
+            details["absent_cells"] = absent_cells
+        return details
+
+
+def _groups_of(groups: Indexes | None, genes: Indexes) -> Indexes | None:
+    return groups if groups is None or len(groups) == 1 else groups[genes]
