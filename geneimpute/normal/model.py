@@ -16,8 +16,6 @@ from .rows import Conditional, Detection, Rows
 from .scales import Scale, choose_scale
 from .trial import Trial
 
-# A fill may lie this many central ranges beyond the values that were observed.
-OVERSHOOT = 0.25
 # A limit that is blurred over more of the central range than this is no place to put an absence.
 SOFTEST_LIMIT = 0.25
 NORMAL_95 = 1.959964
@@ -50,6 +48,7 @@ class Prediction:
 class Model:
     scale: Scale
     bounds: tuple[float, float]
+    lowest_observed: float
     normal: Normal | Factors
     detection: Detection | None
     iterations: int
@@ -102,7 +101,7 @@ class Model:
     def _under_limit(self, softnesses: int) -> Doubles:
         assert self.detection is not None
         values = self.detection.limit - softnesses * self.detection.softness
-        return np.maximum(np.minimum(values, self.normal.mean), self.bounds[0] + OVERSHOOT)
+        return np.maximum(np.minimum(values, self.normal.mean), self.lowest_observed)
 
     def _candidates(
         self, rows: Rows, found: Conditional, in_pool: Indexes, run: Runtime
@@ -134,9 +133,16 @@ def fit_model(
     rows = Rows(scale.inward(sample))
     trial = Trial.of(rows.values, run)
     fit = em.fit(rows if trial is None else trial.whole, trial, settings, run)
-    lowest, highest = scale.inward(np.array(extremes))
-    bounds = lowest - OVERSHOOT, highest + OVERSHOOT
-    model = Model(scale, bounds, fit.normal, fit.detection, fit.iterations, fit.converged)
+    lowest = float(scale.inward(np.array(extremes))[0])
+    model = Model(
+        scale,
+        scale.bounds(*extremes),
+        lowest,
+        fit.normal,
+        fit.detection,
+        fit.iterations,
+        fit.converged,
+    )
     if trial is not None:
         if local and isinstance(fit.normal, Normal) and len(sample) >= FEWEST_GENES:
             model = replace(model, local=LocalModel.of(fit.normal, fit.found, run))
@@ -165,7 +171,7 @@ def _tuned(model: Model, trial: Trial, run: Runtime) -> Model:
     widenings = np.quantile([inner / sd, outer / sd], 0.95, axis=1) / NORMAL_95
     rmse = float(np.sqrt(np.mean(inner**2)))
     nrmse = rmse / float(trial.truth.std() or 1)
-    return replace(model, accuracy=Accuracy(fills.size, rmse, nrmse, *widenings))
+    return replace(model, accuracy=Accuracy(fills.size, rmse, nrmse, *map(float, widenings)))
 
 
 def _refitted(model: Model, rows: Rows, run: Runtime) -> Model:

@@ -14,8 +14,11 @@ SAMPLED_CELLS = 10_000
 FARTHEST = 1e6
 LEAST_SKEW = 2.0
 LEAST_SKEW_OF_PROPORTIONS = 3.0
-# The log-like scale is taken if its errors, multiplied over both scales, are below this share.
-REQUIRED_SHARE = 0.9
+# Skewed data is presumed to need the log-like scale, unless it has negative values. To overturn
+# that, the other's errors on hidden cells, multiplied over both scales, must be below this share.
+OVERTURNING_SHARE = 0.85
+# In central ranges: how far a fill may lie beyond the observed values.
+OVERSHOOT = 0.25
 TRIAL_SHAPE = (1500, 48)
 
 
@@ -35,7 +38,7 @@ class Scale:
         """`cells` is a sorted sample of the observed values."""
         marks = _quantiles(cells, [0, 0.005, 0.5, 0.995, 1])
         lowest, low, middle, high, highest = marks if bend is None else np.arcsinh(marks / bend)
-        return cls(bend, middle, high - low or highest - lowest or abs(middle) or 1.0)
+        return cls(bend, float(middle), float(high - low or highest - lowest or abs(middle) or 1))
 
     def inward(self, values: Doubles) -> Doubles:
         if self.bend is None:
@@ -51,6 +54,17 @@ class Scale:
         values = inner * self.unit + self.centre
         return values if self.bend is None else self.bend * np.sinh(values)
 
+    def bounds(self, lowest: float, highest: float) -> tuple[float, float]:
+        """Of fills, on this scale, given the extremes of the observed values."""
+        low, high = self.inward(np.array([lowest, highest]))
+        if self.bend is None:
+            return low - OVERSHOOT, high + OVERSHOOT
+        # An overshoot would be a large multiple here, and positive data should stay positive.
+        floor, ceiling = self.inward(
+            np.array([lowest / 100 if lowest > 0 else -np.inf, 2 * highest])
+        )
+        return max(low - OVERSHOOT, floor), ceiling
+
     def slope(self, inner: Doubles) -> Doubles | float:
         """dx / dy."""
         if self.bend is None:
@@ -65,7 +79,10 @@ def choose_scale(values: Doubles, logarithmic: bool | None, run: Runtime) -> Sca
     if logarithmic is False or cells[-1] <= 0 or (logarithmic is None and not is_skewed(cells)):
         return linear
     bent = Scale.of(cells, _bend(cells))
-    return bent if logarithmic or _predicts_better(bent, linear, values, run) else linear
+    if logarithmic:
+        return bent
+    presumed, other = (bent, linear) if cells[0] >= 0 else (linear, bent)
+    return other if _predicts_better(other, presumed, values, run) else presumed
 
 
 def sorted_cells(values: Doubles, run: Runtime) -> Doubles:
@@ -95,14 +112,14 @@ def _bend(cells: Doubles) -> float:
     """Where noise takes over: among the negative values, the smallest counts, or below them all."""
     positive, negative = cells[cells > 0], cells[cells < 0]
     if cells[0] > 0:
-        return float(_quantiles(positive, [0.001])[0] / 4)
+        return float(_quantiles(positive, [0.001])[0] / 1000)
     bend = 1.5 * _quantiles(positive, [0.05])[0]
     if negative.size:
         bend = max(bend, -4 * _quantiles(negative, [0.5])[0])
     return float(bend)
 
 
-def _predicts_better(bent: Scale, linear: Scale, values: Doubles, run: Runtime) -> bool:
+def _predicts_better(other: Scale, presumed: Scale, values: Doubles, run: Runtime) -> bool:
     rng = run.random(6)
     genes, columns = (
         np.sort(rng.choice(size, min(size, most), replace=False))
@@ -110,12 +127,13 @@ def _predicts_better(bent: Scale, linear: Scale, values: Doubles, run: Runtime) 
     )
     part = values[np.ix_(genes, columns)]
     errors = []
-    for scale in (bent, linear):
+    scales = other, presumed
+    for scale in scales:
         if (trial := Trial.of(scale.inward(part), run)) is None:
             return False
         fit = em.fit(trial.whole, None, em.Settings(0.01, False, 2), run.quiet())
         truth = scale.outward(trial.truth)
         fills = np.clip(fit.found.fills[trial.whole_places], trial.truth.min(), trial.truth.max())
         fills = scale.outward(fills)
-        errors.append([np.abs(on.inward(fills) - on.inward(truth)).mean() for on in (bent, linear)])
-    return bool(np.prod(errors[0]) < REQUIRED_SHARE * np.prod(errors[1]))
+        errors.append([np.abs(on.inward(fills) - on.inward(truth)).mean() for on in scales])
+    return bool(np.prod(errors[0]) < OVERTURNING_SHARE * np.prod(errors[1]))
