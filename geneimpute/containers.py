@@ -14,7 +14,11 @@ def library_of(data: Any) -> str:
     """Which of the libraries here an object belongs to, found without importing any."""
     for kind in type(data).__mro__:
         library = kind.__module__.partition(".")[0]
-        if (library, kind.__name__) in (("anndata", "AnnData"), ("polars", "DataFrame")):
+        if (library, kind.__name__) in (
+            ("anndata", "AnnData"),
+            ("polars", "DataFrame"),
+            ("dask", "Array"),
+        ):
             return library
         if (library, kind.__name__) == ("polars", "LazyFrame"):
             raise InputError("a LazyFrame holds no values yet: call collect() on it")

@@ -78,6 +78,28 @@ def test_restarts_give_the_single_machine_consensus_even_if_a_worker_is_killed(c
     assert killed[0] not in worker_ids(cluster)
 
 
+def test_a_dask_array_gets_the_single_machine_fills_even_if_a_worker_is_killed(cluster):
+    import dask.array as da
+    from distributed import as_completed, futures_of
+
+    tall = synthetic(40_000, 12)
+    expected, chunked = gi.impute(tall), da.from_array(tall, (1000, 12))
+    filled = gi.impute(chunked)
+    assert filled.compute().tobytes() == expected.tobytes()
+
+    # The worker that dies holds the fitted model, and some finished blocks.
+    def holds_model(dask_worker):
+        return any(str(key).startswith("_fit") for key in dask_worker.data) and os.getpid()
+
+    victim = max(cluster.client.run(holds_model).values())
+    assert victim
+    filling = filled.persist()
+    next(as_completed(futures_of(filling)))
+    os.kill(victim, signal.SIGKILL)
+    assert filling.compute().tobytes() == expected.tobytes()
+    assert victim not in worker_ids(cluster)
+
+
 def test_the_matrix_is_sent_once(cluster, monkeypatch):
     sent, share = [], cluster.share
     monkeypatch.setattr(cluster, "share", lambda value: sent.append(value.shape) or share(value))

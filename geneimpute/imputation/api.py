@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Indexes, Mask
+from ..containers import library_of
 from ..errors import ConvergenceWarning, FallbackWarning, OptionError, some_of
 from ..isa import instruction_set
 from ..matrix import Matrix, as_matrix
@@ -39,6 +40,7 @@ def impute(
     values come back bit for bit. The result is the same at any thread count.
 
     X: an array, a pandas or polars frame, or AnnData (samples in rows), with NaN for gaps.
+        For a Dask array, see docs/clusters.md.
     method: a name from docs/imputation.md, which also lists each method's `options`.
     groups: one label per sample. Methods for censored data use them.
     clip: keep non-negative data non-negative, and data within [0, 1] within it.
@@ -50,6 +52,13 @@ def impute(
     chosen = method_named(method)
     settings = chosen.settings(options)
     clip = Option("clip", bool).check(clip)
+    if library_of(X) == "dask" and layer is None:
+        from .dask_arrays import impute_dask_array
+
+        with running(threads, seed, progress) as run:
+            results = impute_dask_array(X, chosen, settings, groups, clip, threads, run)
+        return results if return_report else results[0]
+
     matrix = as_matrix(X, layer)
     with running(threads, seed, progress) as run:
         values = matrix.values.astype(np.float64, copy=False)

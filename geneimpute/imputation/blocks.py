@@ -1,6 +1,6 @@
 """Fill a matrix that is held in blocks: survey each, fit on a sample of genes, and fill each.
 
-`streaming` does that on disk, and `geneimpute.distributed` on a cluster. Here "genes" are rows
+`streaming` does that on disk, and `dask_arrays` on a cluster. Here "genes" are rows
 along the long axis; a caller turns a wide matrix first.
 """
 
