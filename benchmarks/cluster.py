@@ -54,16 +54,18 @@ def on_cluster(path: Path, expected: Doubles, workers: int) -> dict[str, Any]:
         }
 
 
-def modelled(one: dict[str, Any], genes: int, nodes: int) -> float:
-    """Seconds, if the fit is serial, the model spreads as a tree, and fills share out evenly."""
+def modelled(one: dict[str, Any], two: dict[str, Any], genes: int, nodes: int) -> float:
+    """Seconds, if the fit is serial, the model spreads as a tree, and blocks share out evenly."""
     blocks = math.ceil(genes / BLOCK_GENES)
     workers = min(nodes * CORES_PER_NODE, blocks)
     rate = min(NETWORK_BYTES_PER_SECOND, 1e6 * one["transfer, MB/s"])
-    # The model carries a count and a mean for each gene.
-    spreading = (1e6 * one["model, MB"] + 16 * (genes - GENES)) / rate * math.log2(workers)
-    filling = math.ceil(blocks / workers) * one["fill, s"] * BLOCK_GENES / GENES
-    scheduling = blocks * TASKS_PER_BLOCK * one["per task, ms"] / 1e3
-    return float(one["survey and fit, s"] + spreading + max(filling, scheduling))
+    # What a second worker did not halve is the fit.
+    fit = max(2 * two["survey and fit, s"] - one["survey and fit, s"], 0)
+    per_block = (one["survey and fit, s"] - fit + one["fill, s"]) * BLOCK_GENES / GENES
+    # Each gene's count and mean go to one worker, and from there to the caller.
+    transfers = (2 * 16 * genes + 1e6 * one["model, MB"] * math.log2(workers)) / rate
+    scheduling = blocks * TASKS_PER_BLOCK * two["per task, ms"] / 1e3
+    return float(fit + transfers + math.ceil(blocks / workers) * per_block + scheduling)
 
 
 def main() -> None:
@@ -77,7 +79,7 @@ def main() -> None:
     print(f"A model, not a measurement: seconds on nodes of {CORES_PER_NODE} workers\n")
     print_table(
         {"genes": f"{genes:,}"}
-        | {f"{nodes} node(s)": modelled(runs[0], genes, nodes) for nodes in (1, 10, 100)}
+        | {f"{nodes} node(s)": modelled(runs[0], runs[1], genes, nodes) for nodes in (1, 10, 100)}
         for genes in (GENES, 28_000_000)
     )
 

@@ -13,7 +13,7 @@ import numpy as np
 from ..arrays import Doubles, Indexes
 from ..matrix import Matrix, as_floats, as_matrix
 from ..runtime import Runtime
-from ..survey import Survey
+from ..survey import Survey, survey
 from .filler import Filler, GaussianOptions, sampled_genes
 from .method import Fill, Problem
 from .rules import check_fillable, finished, has_inner_gaps, on_observed_part
@@ -73,7 +73,10 @@ class BlockModel:
     ) -> "BlockModel":
         """`sample` holds the rows `genes`. `groups` is shaped as a `Filler`'s."""
         samples = np.flatnonzero(found.sample_counts)
-        if not has_inner_gaps(found):
+        fillable = has_inner_gaps(found)
+        # Every worker of a cluster gets the model, so it holds nothing for each gene.
+        found = replace(found, gene_counts=np.empty(0, np.intp), gene_means=np.empty(0))
+        if not fillable:
             return cls(found, None, options, clip)
         if samples.size < sample.shape[1]:
             sample = sample.take(samples, axis=1)
@@ -83,11 +86,10 @@ class BlockModel:
 
     def fill(self, block: Doubles, start: int, run: Runtime) -> Fill:
         """`block` holds the rows from `start` on."""
-        span = slice(start, start + len(block))
-        whole = self.found
-        found = replace(
-            whole, gene_counts=whole.gene_counts[span], gene_means=whole.gene_means[span]
-        )
+        own, whole = survey(block, run), self.found
+        overall = np.average(whole.sample_means, weights=whole.sample_counts)
+        means = np.where(own.gene_counts > 0, own.gene_means, overall)
+        found = replace(whole, gene_counts=own.gene_counts, gene_means=means)
         genes = start + np.flatnonzero(found.gene_counts)
 
         def fill_part(part: Problem) -> Fill:
