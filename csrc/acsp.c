@@ -12,15 +12,19 @@ enum { TOGETHER = GI_REGISTERS / 4 };
 
 GI_INLINE vd magnitude(vd x) { return vd_max(x, -x); }
 
-/* The mean and sd of the `count` values whose `kept` is 1. */
-static void moments(ptrdiff_t n, const vd *x, const vd *kept, double count, vd origin, vd *mean, vd *sd)
+/* The mean and sd of the `count` values whose `kept` is 1, or of all if that is NULL. */
+GI_INLINE void moments(ptrdiff_t n, const vd *x, const vd *kept, double count, vd origin, vd *mean,
+                       vd *sd)
 {
     /* Measuring from one of the values makes equal values give an sd of exactly zero. */
     vd sum = {0}, squares = {0};
-    for (ptrdiff_t i = 0; i < n; i++) sum += kept[i] * (x[i] - origin);
+    for (ptrdiff_t i = 0; i < n; i++) sum += kept ? kept[i] * (x[i] - origin) : x[i] - origin;
     *mean = origin + sum / count;
     const vd centre = *mean;
-    for (ptrdiff_t i = 0; i < n; i++) squares += kept[i] * (x[i] - centre) * (x[i] - centre);
+    for (ptrdiff_t i = 0; i < n; i++) {
+        const vd d = kept ? kept[i] * (x[i] - centre) : x[i] - centre;
+        squares += d * d;
+    }
     *sd = vd_sqrt(squares / (count - 1));
 }
 
@@ -127,25 +131,24 @@ static void mark_nearest(ptrdiff_t n, ptrdiff_t keep, const vd *x, const vd *sor
     }
 }
 
-static void trim(ptrdiff_t n, ptrdiff_t keep, double *values, double *means, double *sds,
-                 double *scratch)
+static void trim(ptrdiff_t n, ptrdiff_t keep, double *values, double *summary, double *scratch)
 {
     vd *x = (vd *)scratch, *sorted = x + n, *place = sorted + n, *kept = place + n, *spare = kept + n;
     for (int lane = 0; lane < GI_ACSP_GENES; lane += VD) {
+        double *const out = summary + lane;
         vd mean, sd;
-        for (ptrdiff_t i = 0; i < n; i++) {
-            sorted[i] = x[i] = vd_load(values + i * GI_ACSP_GENES + lane);
-            place[i] = vd_splat(i), kept[i] = vd_splat(1);
-        }
-        moments(n, x, kept, n, x[0], &mean, &sd);
+        for (ptrdiff_t i = 0; i < n; i++) x[i] = vd_load(values + i * GI_ACSP_GENES + lane);
+        moments(n, x, NULL, n, x[0], &mean, &sd);
+        vd_store(out + 2 * GI_ACSP_GENES, mean), vd_store(out + 3 * GI_ACSP_GENES, sd);
         if (keep < n) {
+            for (ptrdiff_t i = 0; i < n; i++) sorted[i] = x[i], place[i] = vd_splat(i);
             sort(n, sorted, place);
             const vd centre = strongest(n, keep, sorted, place, sd, kept, spare);
             mark_nearest(n, keep, x, sorted, centre, kept);
             moments(n, x, kept, keep, centre, &mean, &sd);
+            for (ptrdiff_t i = 0; i < n; i++) vd_store(values + i * GI_ACSP_GENES + lane, kept[i]);
         }
-        for (ptrdiff_t i = 0; i < n; i++) vd_store(values + i * GI_ACSP_GENES + lane, kept[i]);
-        vd_store(means + lane, mean), vd_store(sds + lane, sd);
+        vd_store(out, mean), vd_store(out + GI_ACSP_GENES, sd);
     }
 }
 

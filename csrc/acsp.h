@@ -15,9 +15,9 @@ static inline ptrdiff_t gi_acsp_scratch(ptrdiff_t n)
 
 typedef struct {
     /* `values` is [n][GI_ACSP_GENES], with no gaps, and 2 <= keep <= n. Each value becomes 1 if it
-     * is kept and 0 if not. Scratch starts on a cache line. */
-    void (*trim)(ptrdiff_t n, ptrdiff_t keep, double *values, double *means, double *sds,
-                 double *scratch);
+     * is kept and 0 if not, unless all are. `summary` gets four rows: the mean and sd of the values
+     * kept, and of all. Scratch starts on a cache line. */
+    void (*trim)(ptrdiff_t n, ptrdiff_t keep, double *values, double *summary, double *scratch);
 } gi_acsp_kernels;
 
 GI_DECLARE_KERNELS(acsp)

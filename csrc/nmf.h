@@ -21,6 +21,7 @@ enum { GI_RULE_MU, GI_RULE_KL, GI_RULE_HALS };
 /* Every array holds the precision of the table that it is passed to. */
 typedef struct {
     int rule;
+    int fix_w; /* for the KL rule: only H is updated */
     ptrdiff_t samples, rank, ld, block_strips;
     /* With `weights`, which are laid out like X, `x` holds weight times value. */
     const void *x, *weights;
@@ -72,7 +73,7 @@ static inline ptrdiff_t gi_nmf_scratch_rows(const gi_nmf_job *job)
 
 typedef struct {
     void (*prepare)(const gi_nmf_job *job);
-    /* Update W in strips first..last - 1, and write their sums. With no `sums`, H is to stay. */
+    /* Update W in strips first..last - 1, and write their sums. */
     void (*sweep)(const gi_nmf_job *job, ptrdiff_t first, ptrdiff_t last, void *sums, void *scratch);
     /* Add up the sums of `parts` sweeps, and update H.
      * HALS returns its new loss less ||X||^2, which comes free but is subject to cancellation. */

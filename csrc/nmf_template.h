@@ -148,15 +148,16 @@ static void F(mu_strip)(const gi_nmf_job *job, const F(strip) *s)
 }
 
 /* W *= (X / WH) H' / (1 H') */
-static void F(kl_strip)(const gi_nmf_job *job, const F(strip) *s, int summing)
+static void F(kl_strip)(const gi_nmf_job *job, const F(strip) *s)
 {
     const ptrdiff_t rank = job->rank;
     F(model)(job, s->cells, s->w, s->x, INTO);
+    if (job->fix_w) return;
     F(mix)(s->numerator, rank, job->h, job->ld, s->cells, job->samples);
     if (s->weights) F(mix)(s->denominator, rank, job->h, job->ld, s->weights, job->samples);
     else F(spread)(s->denominator, job->h_summary, rank, 0);
     F(rescale)(s->w, s->numerator, s->denominator, STRIP, rank);
-    if (summing) F(model)(job, s->cells, s->w, s->x, INTO);
+    F(model)(job, s->cells, s->w, s->x, INTO);
 }
 
 static void F(hals_strip)(const gi_nmf_job *job, const F(strip) *s, const T *start, T *plain)
@@ -209,7 +210,7 @@ static void F(sweep)(const gi_nmf_job *job, ptrdiff_t first, ptrdiff_t last, voi
     const ptrdiff_t x_size = job->samples * STRIP, w_size = job->rank * STRIP;
     const ptrdiff_t cells_size = rule == GI_RULE_HALS ? gi_nmf_pairs(job) * STRIP : x_size;
     T *const w = rule == GI_RULE_HALS ? job->w_next : job->w, *const room = scratch;
-    if (sums) memset(sums, 0, gi_nmf_sums_size(job) * sizeof(T));
+    memset(sums, 0, gi_nmf_sums_size(job) * sizeof(T));
     for (ptrdiff_t top = first; top < last; top += job->block_strips) {
         const ptrdiff_t strips = GI_MIN(job->block_strips, last - top);
         F(strip) s = {.numerator = room, .denominator = room + w_size};
@@ -221,10 +222,10 @@ static void F(sweep)(const gi_nmf_job *job, ptrdiff_t first, ptrdiff_t last, voi
             s.cells = room + 2 * w_size + (i - top) * cells_size;
             if (i == top) block = s;
             if (rule == GI_RULE_MU) F(mu_strip)(job, &s);
-            else if (rule == GI_RULE_KL) F(kl_strip)(job, &s, sums != NULL);
+            else if (rule == GI_RULE_KL) F(kl_strip)(job, &s);
             else F(hals_strip)(job, &s, (T *)job->w + i * w_size, (T *)job->w_plain + i * w_size);
         }
-        if (sums) F(add_sums)(job, sums, &block, strips, s.x + x_size);
+        F(add_sums)(job, sums, &block, strips, s.x + x_size);
     }
 }
 

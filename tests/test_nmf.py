@@ -299,3 +299,14 @@ def test_an_iteration_limit_is_reported(method):
     with pytest.warns(gi.ConvergenceWarning, match="raise max_iter"):
         fit = gi.nmf(low_rank(noise=0.3), 3, method, max_iter=3)
     assert (fit.converged, fit.iterations) == (False, 3)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_kl_projection_minimises_the_divergence(isa, dtype):
+    x = np.random.default_rng(0).poisson(5 * low_rank(samples=4, rank=4) ** 2).astype(dtype)
+    x[::7, 1] = np.nan
+    fit = gi.nmf(low_rank(rank=4) ** 2, 4, "kl", max_iter=200)
+    seen, h = ~np.isnan(x), np.ones((4, 4))
+    for _ in range(3000):
+        h *= fit.W.T @ np.nan_to_num(x / (fit.W @ h)) / (fit.W.T @ seen)
+    assert relative(fit.project(x), h) < 0.01

@@ -17,7 +17,7 @@ FIVE_AND_FIVE = list("aaaaabbbbb")
 def acsp(x, share, threads=2):
     kept = np.zeros(x.shape, bool)
     with running(threads) as run:
-        found = moments(x, np.isnan(x), np.arange(x.shape[1]), share, run, kept)
+        found = moments(x, np.isnan(x), np.arange(x.shape[1]), share, run, kept)[0]
     return found.means, found.sds, kept
 
 

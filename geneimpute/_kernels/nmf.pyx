@@ -18,7 +18,7 @@ cdef extern from "nmf.h" nogil:
         GI_RULE_HALS
 
     ctypedef struct gi_nmf_job:
-        int rule
+        int rule, fix_w
         Py_ssize_t samples, rank, ld, block_strips
         const void *x
         const void *weights
@@ -197,16 +197,22 @@ cdef class Sweeps:
     def h(self):
         return self.held["h"][:, : self.job.samples].copy()
 
-    def advance(self, int iterations, bint fix_h=False):
-        """`fix_h` is for the multiplicative rules."""
+    def advance(self, int iterations):
         cdef int _
         with nogil:
             for _ in range(iterations):
-                self.update_w(fix_h)
+                self.update_w()
                 if self.job.rule == GI_RULE_HALS:
                     self.judge(self.steps.update_h(&self.job, self.parts, self.sums))
-                elif not fix_h:
+                else:
                     self.steps.update_h(&self.job, self.parts, self.sums)
+
+    def improved(self, h):
+        """One KL update of `h`, with W left as it is."""
+        self.job.fix_w = True
+        self.held["h"][:, : self.job.samples] = h
+        self.advance(1)
+        return self.h()
 
     def loss(self):
         cdef double loss
@@ -227,19 +233,19 @@ cdef class Sweeps:
             total = total + self.losses[part]
         return total
 
-    cdef void update_w(self, bint fix_h) noexcept nogil:
+    cdef void update_w(self) noexcept nogil:
         cdef Py_ssize_t part
         self.steps.prepare(&self.job)
         if self.parts == 1:
-            self.sweep(0, 0, fix_h)
+            self.sweep(0, 0)
             return
         for part in prange(self.parts, num_threads=self.threads, schedule="static"):
-            self.sweep(part, threadid(), fix_h)
+            self.sweep(part, threadid())
 
-    cdef void sweep(self, Py_ssize_t part, int thread, bint fix_h) noexcept nogil:
+    cdef void sweep(self, Py_ssize_t part, int thread) noexcept nogil:
         self.steps.sweep(
             &self.job, self.strips * part // self.parts, self.strips * (part + 1) // self.parts,
-            NULL if fix_h else self.sums + part * self.sums_bytes,
+            self.sums + part * self.sums_bytes,
             self.scratch + thread * self.scratch_bytes)
 
     cdef void judge(self, double loss) noexcept nogil:

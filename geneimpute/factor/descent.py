@@ -28,11 +28,11 @@ class GnmfOptions(FitOptions):
     neighbours: int | None = neighbours_option()
 
 
-def advance(sweeps: Sweeps, iterations: int, work: int, fix_h: bool = False) -> None:
+def advance(sweeps: Sweeps, iterations: int, work: int) -> None:
     """`work` is about one iteration's multiply-adds."""
     batch = max(1, UNINTERRUPTED_WORK // work)
     for done in range(0, iterations, batch):
-        sweeps.advance(min(batch, iterations - done), fix_h)
+        sweeps.advance(min(batch, iterations - done))
 
 
 def _descend(

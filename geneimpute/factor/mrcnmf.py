@@ -168,11 +168,11 @@ def solve(target: Target, start: Factors, options: MrcnmfOptions, run: Runtime) 
         grown = (
             min(penalty * options.growth, LAST_PENALTY) if iteration >= options.hold else penalty
         )
-        residuals = {
-            "low_rank_residual": clean.advance(w, h, (penalty, grown), objective) / size,
-            "graph_residual": np.linalg.norm(h - smooth_h) / (np.linalg.norm(h) + 1e-12),
-        }
-        if max(residuals.values()) < options.tol or iteration == options.max_iter:
+        apart = clean.advance(w, h, (penalty, grown), objective) / size
+        residuals = {"low_rank_residual": apart}
+        # The other two cost more, and matter only once this one is small.
+        if apart < options.tol or iteration == options.max_iter:
+            residuals["graph_residual"] = np.linalg.norm(h - smooth_h) / (np.linalg.norm(h) + 1e-12)
             residuals["last_change"] = _change(w, h, old_w, old_h) / size
         penalty = grown
         converged = bool(max(residuals.values()) < options.tol)

@@ -6,9 +6,8 @@ from .._kernels import linalg, nnls
 from .._kernels import nmf as kernel
 from ..arrays import Doubles, Floats
 from ..runtime import Runtime
-from .descent import advance
 
-KL_ITERATIONS = 200
+KL_ITERATIONS = 60
 # Multiplicative updates cannot leave zero, so each metagene starts with this share of the mean.
 KL_FOOTHOLD = 0.02
 
@@ -27,18 +26,22 @@ def project(w: Floats, values: Floats, run: Runtime, divergence: bool = False) -
         run.threads,
         run.isa,
     )
-    return (_by_divergence(basis, x, h, run) if divergence else h).T
+    return _by_divergence(w, values, h.T, run) if divergence else h.T
 
 
-def _by_divergence(basis: Doubles, x: Doubles, start: Doubles, run: Runtime) -> Doubles:
-    """The KL kernel on the transposed problem, with the samples along its lanes."""
-    sizes = start.mean(axis=1, keepdims=True)
+def _by_divergence(w: Floats, values: Floats, start: Doubles, run: Runtime) -> Doubles:
+    """Multiplicative updates with Nesterov's momentum, on a schedule that no sample can alter."""
+    sizes = start.mean(axis=0)
     units = np.where(sizes > 0, sizes, 1)
-    strips, weights = kernel.to_strips(x.T / units, run.threads), None
-    if np.isnan(x.max()):
-        nothing = np.zeros(len(start))
+    strips = kernel.to_strips(values / units.astype(values.dtype), run.threads)
+    weights = None
+    if np.isnan(values.max()):
+        nothing = np.zeros(len(values))
         weights = kernel.weigh_gaps(strips, nothing, nothing, run.threads)
-    start = np.maximum(start / units, KL_FOOTHOLD)
-    sweeps = kernel.Sweeps("kl", strips, weights, start, basis.T, run.threads, run.isa)
-    advance(sweeps, KL_ITERATIONS, 2 * strips.size * basis.shape[1], fix_h=True)
-    return np.multiply(sweeps.w(), units, dtype=np.float64)
+    h: Floats = np.maximum(start / units, KL_FOOTHOLD).astype(values.dtype)
+    sweeps = kernel.Sweeps("kl", strips, weights, w.astype(h.dtype), h, run.threads, run.isa)
+    ahead = h
+    for step in range(KL_ITERATIONS):
+        previous, h = h, sweeps.improved(ahead)
+        ahead = np.maximum(h + step / (step + 3) * (h - previous), h / 2)
+    return h * units

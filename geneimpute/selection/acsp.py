@@ -5,7 +5,6 @@ to its nearest neighbours is the centre, and only the share of the values neares
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -19,7 +18,10 @@ UNINTERRUPTED_PAIRS = 2**25
 
 @dataclass(frozen=True)
 class Moments:
-    """For each gene. Where `counts`, the values observed, is below 2, the mean and sd are 0."""
+    """For each gene. Where `counts`, the values observed, is below 2, the mean and sd are 0.
+
+    Without gaps, one count stands for all the genes.
+    """
 
     means: Doubles
     sds: Doubles
@@ -33,29 +35,33 @@ def moments(
     share: float,
     run: Runtime,
     kept: Mask | None = None,
-) -> Moments:
-    """Over the columns `members`. `kept`, shaped like `values`, is set where a value counted."""
-    counts = np.full(len(values), len(members), np.intp)
+) -> tuple[Moments, Moments]:
+    """Over the columns `members`: of the values that ACSP keeps, and of all.
+
+    `kept`, shaped like `values`, is set where a value was kept.
+    """
+    counts = np.array([len(members)], np.intp)
     if gaps is not None:
-        counts -= gaps[:, members].sum(axis=1)
-    means, sds = np.zeros((2, len(values)))
+        counts = counts - gaps.take(members, axis=1).sum(axis=1)
+    summary = np.zeros((4, len(values)))
     marks = None if kept is None else kept.view(np.uint8)
-    batches = _batches(counts)
+    batches, gappy = _batches(counts, len(values)), gaps is not None
     step = max(run.threads, UNINTERRUPTED_PAIRS // (kernel.BATCH * max(len(members), 1) ** 2))
+    step = step if share < 1 else len(values)
     for top in range(0, len(batches), step):
         some = batches[top : top + step]
-        kernel.trim(values, members, some, share, means, sds, marks, run.threads, run.isa)
-    return Moments(means, sds, counts)
+        kernel.trim(values, members, some, gappy, share, summary, marks, run.threads, run.isa)
+    return Moments(summary[0], summary[1], counts), Moments(summary[2], summary[3], counts)
 
 
-def _batches(counts: Indexes) -> Indexes:
-    """Rows of genes with equal counts. A short row repeats its last gene."""
-    order = np.argsort(counts, kind="stable") if np.ptp(counts) else np.arange(len(counts))
-    ends = np.bincount(counts).cumsum()
-    groups = [order[start:stop] for start, stop in pairwise(ends[1:])]
-    padded = [
-        np.append(genes, genes[-1:].repeat(-len(genes) % kernel.BATCH))
-        for genes in groups
-        if len(genes)
-    ]
-    return np.concatenate([order[:0], *padded]).reshape(-1, kernel.BATCH)
+def _batches(counts: Indexes, genes: int) -> Indexes:
+    """Rows of genes with equal counts, of 2 or more. A short row repeats its last gene."""
+    if len(counts) == 1:
+        order = np.arange(genes + -genes % kernel.BATCH if counts[0] >= 2 else 0)
+        order[genes:] = genes - 1
+        return order.reshape(-1, kernel.BATCH)
+    order, sizes = np.argsort(counts, kind="stable"), np.bincount(counts)
+    times = (counts[order] >= 2).astype(np.intp)
+    present = 2 + np.flatnonzero(sizes[2:])
+    times[sizes.cumsum()[present] - 1] += -sizes[present] % kernel.BATCH
+    return order.repeat(times).reshape(-1, kernel.BATCH)

@@ -21,6 +21,8 @@ class Classes:
     @classmethod
     def of(cls, labels: Any, matrix: Matrix) -> "Classes":
         """At least two classes, each of at least two samples."""
+        if isinstance(labels, np.ndarray) and labels.ndim == 1:
+            labels = labels.tolist()
         given = [
             label.item() if isinstance(label, np.generic) else label
             for label in labels_by_sample(labels, matrix, "labels")

@@ -68,8 +68,8 @@ def class_scores(
 ) -> ClassScores:
     """`members` lists each class's columns. No other column is read."""
     gaps = np.isnan(values) if np.isnan(values.max()) else None
-    spread = moments(values, gaps, np.concatenate(members), 1, run).sds
-    each = [moments(values, gaps, columns, options.share, run) for columns in members]
+    found = [moments(values, gaps, columns, options.share, run) for columns in members]
+    each, spread = [kept for kept, _ in found], _pooled_sds([whole for _, whole in found])
     sizes = [len(columns) for columns in members]
     scores: list[Doubles] = []
     higher = []
@@ -80,13 +80,23 @@ def class_scores(
             continue
         sides = _Side.of(own, size, spread), _Side.of(rest, sum(sizes) - size, spread)
         scores.append(_separation(*sides, options.score == "rfsc") * (spread > 0))
-    known = np.array([own.counts for own in each]) >= 2
-    return ClassScores(
-        np.array(scores),
-        np.where(known, [own.means for own in each], np.nan),
-        np.where(known, [own.sds for own in each], np.nan),
-        np.array(higher),
-    )
+    means, sds = np.array([own.means for own in each]), np.array([own.sds for own in each])
+    if (unknown := np.array([own.counts for own in each]) < 2).any():
+        means, sds = np.where(unknown, np.nan, means), np.where(unknown, np.nan, sds)
+    return ClassScores(np.array(scores), means, sds, np.array(higher))
+
+
+def _pooled_sds(each: list[Moments]) -> Doubles:
+    """Each gene's sd over all the classes that have two values of it, by Chan's updates."""
+    first, *others = each
+    count, mean = first.counts * (first.counts >= 2), first.means
+    squares = (first.counts - 1) * first.sds**2
+    for own in others:
+        added, shift = own.counts * (own.counts >= 2), own.means - mean
+        share = added / np.maximum(count + added, 1)
+        squares += (own.counts - 1) * own.sds**2 + count * share * shift**2
+        count, mean = count + added, mean + share * shift
+    return np.sqrt(squares / np.maximum(count - 1, 1))
 
 
 def _others(each: list[Moments]) -> list[Moments]:
