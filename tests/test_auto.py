@@ -53,6 +53,16 @@ def test_auto_gains_where_genes_form_modules_and_loses_nothing_elsewhere(isa):
         assert auto < share * plain
 
 
+def test_auto_learns_what_neighbouring_rows_share_if_they_do(isa):
+    rng = np.random.default_rng(0)
+    smudges = np.repeat(rng.normal(size=(30, 12)), 50, axis=0)
+    truth = synthetic(1500, 12, missing=0) + smudges
+    X, hidden = hide(truth)
+    order = rng.permutation(1500)
+    shuffled = nrmse(gi.impute(X[order]), truth[order], hidden[order])
+    assert nrmse(gi.impute(X), truth, hidden) < 0.9 * shuffled
+
+
 def test_the_transpose_gets_the_same_fills(method):
     for X in synthetic(300, 9), np.exp(synthetic(40, 90)):
         assert_array_equal(gi.impute(X.T, method).T, gi.impute(X, method))

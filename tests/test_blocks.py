@@ -21,26 +21,26 @@ def small_blocks(monkeypatch):
     """So that a small matrix is sampled, and split."""
     monkeypatch.setattr(streaming, "BLOCK_CELLS", 1500)
     monkeypatch.setattr(filler, "BLOCK_CELLS", 4000)
-    monkeypatch.setattr(filler, "MOST_SAMPLED_GENES", 400)
+    monkeypatch.setattr(filler, "MOST_SAMPLED_GENES", 1100)
 
 
 def censored():
     rng = np.random.default_rng(0)
-    X = rng.normal(21, 2, (900, 1)) + rng.normal(0, 0.4, (900, 8))
+    X = rng.normal(21, 2, (1900, 1)) + rng.normal(0, 0.4, (1900, 8))
     X[X < 19] = np.nan
-    X[200:600] = np.nan
+    X[200:1100] = np.nan
     return X
 
 
 MATRICES = {
-    "tall": synthetic(900, 11),
-    "wide": synthetic(11, 900),
-    "float32": synthetic(900, 11).astype(np.float32),
-    "raw": np.exp(synthetic(900, 11)),
+    "tall": synthetic(1900, 11),
+    "wide": synthetic(11, 1900),
+    "float32": synthetic(1900, 11).astype(np.float32),
+    "raw": np.exp(synthetic(1900, 11)),
     "censored, with blocks of empty genes": censored(),
     "censored and wide": censored().T,
-    "complete": synthetic(900, 11, missing=0),
-    "gaps in one block only": np.vstack([synthetic(800, 11, missing=0), synthetic(50, 11)]),
+    "complete": synthetic(1900, 11, missing=0),
+    "gaps in one block only": np.vstack([synthetic(1800, 11, missing=0), synthetic(50, 11)]),
 }
 
 
@@ -57,7 +57,7 @@ def test_blocks_give_the_bytes_of_a_run_in_memory(name, method, small_blocks):
 
 
 def test_empty_genes_and_samples_get_means_and_are_named(small_blocks):
-    X = synthetic(900, 11)
+    X = synthetic(1900, 11)
     X[700] = X[:, 3] = np.nan
     out = np.empty_like(X)
     with pytest.warns(gi.FallbackWarning) as caught:
@@ -74,7 +74,9 @@ def test_a_model_pickles_and_fills_blocks_in_any_order(small_blocks):
         genes = genes_to_fit(found, run)
         model = BlockModel.fit(X[genes], genes, found, None, filler.AutoOptions(), True, run)
         model = pickle.loads(pickle.dumps(model))
-        parts = [model.fill(X[a:b], a, run).values for a, b in [(7, 900), (6, 7), (0, 6)]]
+        parts = [
+            model.fill(X[a:b], a, run).values for a, b in [(1536, 1900), (512, 1536), (0, 512)]
+        ]
     assert_array_equal(np.vstack(parts[::-1]), gi.impute(X))
 
 
@@ -98,10 +100,10 @@ def test_arrays_on_disk(store, tmp_path, small_blocks):
 
 
 def test_changes_to_a_copy_on_write_map_are_kept(tmp_path, small_blocks):
-    np.save(tmp_path / "X.npy", synthetic(900, 11, missing=0))
+    np.save(tmp_path / "X.npy", synthetic(1900, 11, missing=0))
     source = np.load(tmp_path / "X.npy", mmap_mode="c")
     source[::7, 2] = np.nan
-    assert gi.impute_blocks(source, np.empty(source.shape))["filled_cells"] == 129
+    assert gi.impute_blocks(source, np.empty(source.shape))["filled_cells"] == 272
     assert np.isnan(source[::7, 2]).all()
 
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from benchmarks.datasets import synthetic
+from geneimpute.normal.adjacent import adjacent_estimates
 from geneimpute.normal.covariance import SPREAD_PRIOR, Normal
 from geneimpute.normal.factors import Factors
 from geneimpute.normal.local import LocalModel
@@ -101,6 +102,23 @@ def test_the_low_rank_model_fills_as_its_full_covariance_would(run):
     covariance = loadings @ loadings.T + np.diag(1.5 * noise)
     expected = [condition(row, mean, covariance)[0] for row in rows.values]
     assert_allclose(found.fills, np.concatenate(expected), atol=1e-9)
+
+
+def test_adjacent_estimates_match_windows_over_each_stretch(run):
+    normal, rows = some_normal(5, run), Rows(synthetic(700, 5))
+    genes = np.arange(700) + 212
+    found = normal.condition(rows, None, run)
+    estimates = adjacent_estimates(normal, rows, genes, found, run)
+    scores = found.deviations @ normal.precision / np.sqrt(normal.precision.diagonal())
+    scores = np.clip(scores / np.sqrt(found.spreads[:, None]), -3, 3) * ~np.isnan(rows.values)
+    units = scores / np.sqrt((scores**2).sum(axis=1, keepdims=True) + 1)
+    for gap, (gene, column) in enumerate(zip(rows.gap_genes, rows.gap_columns, strict=True)):
+        away = np.where(genes // 512 == genes[gene] // 512, np.abs(genes - genes[gene]), 999)
+        cells = scores[:, column]
+        expected = [cells[away == lag].sum() / 4 for lag in (1, 2)]
+        expected += [cells[away <= reach].mean() for reach in (5, 20, 100)]
+        expected += [(units @ units[gene] * cells)[away <= 3].sum()]
+        assert_allclose(estimates[gap] / np.sqrt(found.variances[gap]), expected, atol=1e-4)
 
 
 def test_the_clusters_regression_and_the_genes_match_their_covariances(run):

@@ -48,12 +48,12 @@ def joined_surveys(parts: Sequence[Survey]) -> Survey:
 def genes_to_fit(found: Survey, run: Runtime, most: int | None = None) -> Indexes:
     """The rows, ascending, that `BlockModel.fit` wants: by default, those of a run in memory."""
     genes = np.flatnonzero(found.gene_counts)
-    return genes[sampled_genes(genes.size, int(np.count_nonzero(found.sample_counts)), run, most)]
+    return genes[sampled_genes(genes, int(np.count_nonzero(found.sample_counts)), run, most)]
 
 
 @dataclass(frozen=True)
 class BlockModel:
-    """It pickles, and fills blocks in any order and of any size to the same bytes."""
+    """It pickles, and fills blocks in any order and of any `whole_stretches` size alike."""
 
     found: Survey
     filler: Filler | None

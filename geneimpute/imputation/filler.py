@@ -9,10 +9,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..arrays import Doubles, Indexes
+from ..normal.adjacent import STRETCH, stretch_edges
 from ..normal.covariance import MOST_PARTS
 from ..normal.em import MOST_COLUMNS, MOST_GAPS, Settings
 from ..normal.factors import Factors
-from ..normal.model import Model, Prediction, fit_model
+from ..normal.model import Model, Places, Prediction, fit_model
 from ..normal.rows import Rows
 from ..options import option
 from ..runtime import Runtime
@@ -44,11 +45,22 @@ class AutoOptions(GaussianOptions):
     local: ClassVar[bool] = True
 
 
-def sampled_genes(genes: int, samples: int, run: Runtime, most: int | None = None) -> Indexes:
+def sampled_genes(genes: Indexes, samples: int, run: Runtime, most: int | None = None) -> Indexes:
+    """Places in `genes`: whole stretches, one drawn from each equal part of the matrix."""
     count = _sample_size(most or MOST_SAMPLED_GENES, samples)
-    if genes <= count:
-        return np.arange(genes)
-    return np.sort(run.random(0).choice(genes, count, replace=False))
+    if genes.size <= count:
+        return np.arange(genes.size)
+    edges = stretch_edges(genes)
+    stretches = edges.size - 1
+    parts = max(stretches * count // genes.size, 1)
+    bounds = np.arange(parts + 1) * stretches // parts
+    drawn = run.random(0).integers(bounds[:-1], bounds[1:])
+    return np.concatenate([np.arange(edges[at], edges[at + 1]) for at in drawn])
+
+
+def whole_stretches(genes: int) -> int:
+    """The most rows, up to `genes`, that a block may hold; but at least one stretch."""
+    return max(genes // STRETCH, 1) * STRETCH
 
 
 def _sample_size(most: int, samples: int) -> int:
@@ -63,8 +75,8 @@ def working_bytes(fitted: int, filled: int, samples: int, missing: float, thread
     per_thread = 24 * side**2 + 20_000 * side + 512 * gaps**2 + 1e6
     squares = 8 * side**2 * (14 + 2 * min(MOST_PARTS, fitted / (4 * side)))
     model = 12e6 + threads * per_thread + squares + fitted * (4 * samples + 250)
-    fitting = fitted * (samples * (44 + 110 * missing) + 600)
-    return model + max(fitting, filled * (samples * (56 + 130 * missing) + 100))
+    fitting = fitted * (samples * (48 + 140 * missing) + 600)
+    return model + max(fitting, filled * (samples * (56 + 160 * missing) + 100))
 
 
 @dataclass(frozen=True)
@@ -84,10 +96,10 @@ class Block:
 
 @dataclass(frozen=True)
 class Filler:
-    """A model fitted on the genes `sampled`. What it gives a gene depends on no other in its block.
+    """A model fitted on the genes `sampled`. A gene's fills depend on it and on its stretch alone.
 
-    Genes lie along the matrix's long axis. `groups` is a row of labels for the columns, or, if the
-    samples are the long axis, a column of labels for the rows.
+    Genes lie along the long axis, and are numbered as in the user's matrix. `groups` is shaped as
+    in `Places`, and as a column it has a label for every such number.
     """
 
     model: Model
@@ -107,22 +119,22 @@ class Filler:
         """Also returns the sample on the model's scale."""
         settings = Settings(options.ridge, options.censored, options.max_iter)
         logarithmic = None if options.scale is None else options.scale == "log"
-        model, rows = fit_model(
-            sample, extremes, _groups_of(groups, sampled), settings, logarithmic, options.local, run
-        )
+        places = Places(sampled, np.arange(sampled.size), _groups_of(groups, sampled))
+        model, rows = fit_model(sample, places, extremes, settings, logarithmic, options.local, run)
         return cls(model, sampled, groups), rows
 
     def predict(self, block: Block, run: Runtime, noise: Doubles | None = None) -> Prediction:
         places = np.minimum(self.sampled.searchsorted(block.genes), self.sampled.size - 1)
         in_pool = np.where(self.sampled[places] == block.genes, places, -1)
         groups = _groups_of(self.groups, block.genes)
-        return self.model.predict(block.rows, in_pool, groups, run, noise)
+        return self.model.predict(block.rows, Places(block.genes, in_pool, groups), run, noise)
 
     def blocks(self, values: Doubles, genes: Indexes, run: Runtime) -> Iterator[Block]:
         """`values` holds the rows `genes` of the whole matrix."""
         n = len(values)
-        count = -(-values.size // BLOCK_CELLS)
-        for start, stop in pairwise(n * part // max(count, 1) for part in range(count + 1)):
+        edges, count = stretch_edges(genes), max(-(-values.size // BLOCK_CELLS), 1)
+        cuts = np.unique(edges[np.arange(count + 1) * (edges.size - 1) // count])
+        for start, stop in pairwise(map(int, cuts)):
             yield Block(start, genes[start:stop], Rows(self.model.scale.inward(values[start:stop])))
             run.tick("filling", stop, n)
 

@@ -27,9 +27,11 @@ class Fitted:
         self.turned = problem.values.shape[0] < problem.values.shape[1]
         self.values = problem.values.T if self.turned else problem.values
         genes, samples = self.values.shape
-        groups = problem.groups
-        if groups is not None:
-            groups = np.expand_dims(groups, int(self.turned))
+        self.genes = np.arange(genes) if problem.places is None else problem.places[self.turned]
+        groups = None if problem.groups is None else problem.groups[None]
+        if problem.groups is not None and self.turned:
+            groups = np.zeros((self.genes[-1] + 1, 1), np.intp)
+            groups[self.genes, 0] = problem.groups
         missing = 1 - found.sample_counts.sum() / self.values.size
         block = min(genes, BLOCK_CELLS // samples)
         require_memory(
@@ -37,17 +39,17 @@ class Fitted:
             "filling this matrix in memory",
             "fill it on disk with impute_blocks, or --memory on the command line",
         )
-        sampled = sampled_genes(genes, samples, self.run)
+        sampled = sampled_genes(self.genes, samples, self.run)
         sample = self.values if sampled.size == genes else self.values[sampled]
         self.filler, rows = Filler.fit(
-            sample, sampled, (found.lowest, found.highest), groups, options, self.run
+            sample, self.genes[sampled], (found.lowest, found.highest), groups, options, self.run
         )
-        self._whole = Block(0, sampled, rows) if sampled.size == genes else None
+        self._whole = Block(0, self.genes, rows) if sampled.size == genes else None
 
     def blocks(self) -> Iterable[Block]:
         if self._whole is not None:
             return [self._whole]
-        return self.filler.blocks(self.values, np.arange(len(self.values)), self.run)
+        return self.filler.blocks(self.values, self.genes, self.run)
 
 
 def fill_gaussian(problem: Problem, options: GaussianOptions) -> Fill:

@@ -16,12 +16,14 @@ class Problem:
     """A matrix to fill: genes x samples, C-contiguous float64, NaN for gaps, never written to.
 
     Every gene and sample has an observed value, and there is a gap, so both sides are at least 2.
-    `groups` numbers each sample's group from 0, if the user gave groups.
+    `groups` numbers each sample's group from 0, if the user gave groups. `places` holds the
+    genes' rows and the samples' columns in the user's matrix, if empty ones were left out.
     """
 
     values: Doubles
     run: Runtime
     groups: Indexes | None = None
+    places: tuple[Indexes, Indexes] | None = None
 
     @cached_property
     def survey(self) -> Survey:

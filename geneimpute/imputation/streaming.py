@@ -4,6 +4,7 @@ import mmap
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from math import lcm
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,13 @@ from ..arrays import Doubles, Indexes
 from ..errors import InputError, OptionError
 from ..matrix import Matrix
 from ..memory import available_memory, require_memory, size_in_words
+from ..normal.adjacent import STRETCH
 from ..options import Option
 from ..runtime import Progress, Runtime, running
 from ..survey import Survey, survey
 from .api import group_numbers, report_of, warn_of_cautions
 from .blocks import BlockModel, checked_block, genes_to_fit, joined_surveys
-from .filler import BLOCK_CELLS, MOST_SAMPLED_GENES, working_bytes
+from .filler import BLOCK_CELLS, MOST_SAMPLED_GENES, whole_stretches, working_bytes
 from .gaussian import normal_method_named
 from .method import Fill
 from .table import DEFAULT_METHOD
@@ -151,7 +153,7 @@ class _Budget:
 
     def block_genes(self, missing: float) -> int:
         genes = max(BLOCK_CELLS // self.samples, 1)
-        while genes > 64 and self._needed(self.fitted, genes, missing) > self.total:
+        while genes > STRETCH and self._needed(self.fitted, genes, missing) > self.total:
             genes = genes * 7 // 8
         return genes
 
@@ -189,7 +191,8 @@ class _Stored:
     def blocks(self, stage: str, size: int, run: Runtime) -> Iterator[tuple[int, Doubles]]:
         # Whole chunks where they fit, so that none is decompressed twice.
         chunk = (getattr(self.array, "chunks", None) or (1, 1))[self.turned]
-        size = size // chunk * chunk or size
+        both = lcm(chunk, STRETCH)
+        size = size // both * both or whole_stretches(size)
         for start in range(0, self.genes, size):
             yield start, checked_block(self.array[self._span(start, size)], start, self.turned)
             _release(self.array)

@@ -94,8 +94,8 @@ class LocalModel:
     member_weights: Singles
     neighbours: int
     cluster_prior: float = 0.3
-    gene_prior: float = 150.0
-    steps: int = 2
+    gene_prior: float = 100.0
+    steps: int = 1
 
     @classmethod
     def of(cls, normal: Normal, found: Conditional, run: Runtime) -> "LocalModel":

@@ -8,6 +8,7 @@ from ..arrays import Doubles, Indexes, Singles
 from ..runtime import Runtime
 from . import em
 from .absence import Absences, Stretches
+from .adjacent import adjacent_estimates
 from .blend import Candidates
 from .covariance import Normal
 from .factors import Factors
@@ -36,6 +37,18 @@ class Accuracy:
 
 
 @dataclass(frozen=True)
+class Places:
+    """Where some rows lie: in the user's matrix, and in the sample, or -1 if they are not in it.
+
+    `groups` is a row of labels for the columns or, if the samples are the rows, a column for those.
+    """
+
+    genes: Indexes
+    in_pool: Indexes
+    groups: Indexes | None
+
+
+@dataclass(frozen=True)
 class Prediction:
     """By gap, on the model's scale."""
 
@@ -59,24 +72,20 @@ class Model:
     accuracy: Accuracy | None = None
 
     def predict(
-        self,
-        rows: Rows,
-        in_pool: Indexes,
-        groups: Indexes | None,
-        run: Runtime,
-        noise: Doubles | None = None,
+        self, rows: Rows, places: Places, run: Runtime, noise: Doubles | None = None
     ) -> Prediction:
-        """`rows` is on the model's scale, and `in_pool` is each gene's row in the sample, or -1.
+        """`rows` is on the model's scale, and holds whole stretches.
 
         `noise`, standard normals by gap, is turned into random deviations from the fills.
         """
         found = self.normal.condition(rows, self.detection, run, noise)
         if self.local is not None and self.weights is not None:
-            candidates, trust = self._candidates(rows, found, in_pool, run)
+            adjacent = self._adjacent(rows, places.genes, found, run)
+            candidates, trust = self._candidates(rows, found, places.in_pool, adjacent, run)
             found.fills += trust * candidates.blended(self.weights, run)
         absent = 0
         if self.detection is not None and self.absences is not None:
-            stretches = Stretches.of(rows, found, self.detection, groups)
+            stretches = Stretches.of(rows, found, self.detection, places.groups)
             low = self._under_limit(0)[rows.gap_columns]
             absent = self.absences.lower(stretches, found, low)
         fills = np.clip(found.fills, *self.bounds, out=found.fills)
@@ -103,8 +112,12 @@ class Model:
         values = self.detection.limit - softnesses * self.detection.softness
         return np.maximum(np.minimum(values, self.normal.mean), self.lowest_observed)
 
+    def _adjacent(self, rows: Rows, genes: Indexes, found: Conditional, run: Runtime) -> Singles:
+        assert isinstance(self.normal, Normal)
+        return adjacent_estimates(self.normal, rows, genes, found, run)
+
     def _candidates(
-        self, rows: Rows, found: Conditional, in_pool: Indexes, run: Runtime
+        self, rows: Rows, found: Conditional, in_pool: Indexes, adjacent: Singles, run: Runtime
     ) -> tuple[Candidates, Doubles | float]:
         """Also how far a correction counts: less where censoring already pins the value down."""
         assert self.local is not None
@@ -116,13 +129,16 @@ class Model:
             trust = np.minimum(found.variances / (plain.variances + 1e-30), 1)
         log_spreads = np.clip(np.log(found.spreads), -2, 2).astype(np.float32)
         deviations = plain.deviations.take(rows.gaps)
-        return Candidates.of(estimates, deviations, log_spreads.repeat(rows.gap_counts)), trust
+        # These two are whole deviations from the mean, and the rest are corrections already.
+        estimates[:, 0] -= deviations
+        estimates[:, 1] -= deviations
+        return Candidates(estimates, adjacent, log_spreads.repeat(rows.gap_counts)), trust
 
 
 def fit_model(
     sample: Doubles,
+    places: Places,
     extremes: tuple[float, float],
-    groups: Indexes | None,
     settings: em.Settings,
     logarithmic: bool | None,
     local: bool,
@@ -146,21 +162,23 @@ def fit_model(
     if trial is not None:
         if local and isinstance(fit.normal, Normal) and len(sample) >= FEWEST_GENES:
             model = replace(model, local=LocalModel.of(fit.normal, fit.found, run))
-        model = _refitted(_tuned(model, trial, run), rows, run)
+        model = _refitted(_tuned(model, trial, places, fit.found, run), rows, run)
     if model.detection is not None and model.detection.softness < SOFTEST_LIMIT:
         found = model.normal.condition(rows, model.detection, run)
-        absences = Absences.fit(Stretches.of(rows, found, model.detection, groups))
+        absences = Absences.fit(Stretches.of(rows, found, model.detection, places.groups))
         model = replace(model, absences=absences)
     return model, rows
 
 
-def _tuned(model: Model, trial: Trial, run: Runtime) -> Model:
+def _tuned(model: Model, trial: Trial, places: Places, whole: Conditional, run: Runtime) -> Model:
     """Fit the blend to the hidden cells, and measure the errors that are left."""
     found = model.normal.condition(trial.rows, model.detection, run)
     fills, variances = found.fills[trial.places], found.variances[trial.places]
     if model.local is not None:
-        every = model._candidates(trial.rows, found, trial.genes, run.quiet())[0]
-        hidden = Candidates(every.corrections[trial.places], every.log_spreads[trial.places])
+        adjacent = model._adjacent(trial.whole, places.genes, whole, run)
+        adjacent = adjacent[np.isin(trial.whole.gap_genes, trial.genes, kind="table")]
+        every = model._candidates(trial.rows, found, trial.genes, adjacent, run.quiet())[0]
+        hidden = every.take(trial.places)
         model = replace(model, weights=hidden.fitted_weights(trial.truth - fills, variances))
         assert model.weights is not None
         fills += hidden.blended(model.weights, run)
