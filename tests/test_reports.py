@@ -178,3 +178,20 @@ def test_pictures_of_a_factorisation_group_the_samples_under_their_names():
     assert list(plot.rank_errors(choice).axes[0].lines[1].get_ydata()) == [*choice.held_out_error]
     reports.nmf_report(found.best, found, choice).write("r.html")
     assert Page("r.html").pictures() == 5
+
+
+@pytest.mark.parametrize("censored", [False, True])
+def test_the_page_says_what_auto_chose(censored):
+    rng = np.random.default_rng(0)
+    logs = rng.normal(20, 2, (1500, 1)) + 0.3 * synthetic(1500, 8, 0)
+    gaps = logs + rng.normal(0, 0.3, logs.shape) < 18 if censored else rng.random(logs.shape) < 0.1
+    gi.write(np.where(gaps, np.nan, 2**logs)[~gaps.all(axis=1)], "in.tsv")
+    done = CliRunner().invoke(main, ["impute", "in.tsv", "-o", "out.tsv", "--report", "page.html"])
+    assert done.exit_code == 0, done.output
+    text = " ".join(Page("page.html").texts)
+    assert "Log-like" in text
+    assert ("Not censored" in text) != censored
+    assert ("fitted detection limit" in text) == ("hidden by intensity" in text) == censored
+    if censored:
+        limit = text.split("The detection limit is near ")[1].split(", and")[0]
+        assert np.log2(float(limit.replace(",", ""))) == pytest.approx(18, abs=0.5)

@@ -16,6 +16,7 @@ from ..imputation.report import Report
 from ..matrix import Matrix, as_matrix
 from ..plot.imputation import draw_check
 from ..plot.ranking import WAYS
+from .choices import choices, model_sentence
 from .citations import imputation_phrase
 from .document import Document, Listing, Part, Picture
 from .wording import SOFTWARE, decimals, dimensions, fact_rows, percent, settings_phrase
@@ -32,7 +33,8 @@ def imputation_report(
     matrix = as_matrix(X)
     view = View.of(matrix.values)
     profile = IntensityProfile.of(view)
-    ways = ["random", "intensity"] if profile.gathers_low() else ["random"]
+    censored = report.parameters.get("censored")
+    ways = ["random", "intensity"] if censored or profile.gathers_low() else ["random"]
     numbers = group_numbers(groups, matrix)
     tried = ways if report.filled.any() else []
     checks = [c for way in tried if (c := check_on_hidden_cells(view, report, way, numbers))]
@@ -50,10 +52,13 @@ def imputation_report(
         f"cells filled ({percent(report.filled.mean())})": f"{facts['filled_cells']:,}",
         "method": report.method,
     }
+    if censored is not None:
+        headline["gaps modelled as"] = "censored" if censored else "random"
     for check in checks:
         headline[f"NRMSE, hidden {WAYS[check.hide]}"] = decimals(check.score.nrmse)
     run = {name: facts[name] for name in ("fallback_cells", "converged", "iterations", "seed")}
     sections: dict[str, list[Part]] = {
+        "Model": [Listing(f"What {report.method} did", rows)] if (rows := choices(report)) else [],
         "Gaps": _gap_pictures(matrix, profile) if report.filled.any() else [],
         "Fills": [_distributions(matrix, filled), *(_accuracy(check, view) for check in checks)],
         "Details": [
@@ -136,11 +141,13 @@ def _paragraph(report: Report, checks: list[HiddenCheck], view: View) -> str:
     genes, samples = report.filled.shape
     if not report.filled.any():
         return f"The matrix of {genes:,} genes and {samples:,} samples had no missing value."
+    # Without local covariances, auto is gaussian.
+    method = "gaussian" if report.details.get("local") is False else report.method
     settings = settings_phrase({"method": report.method, **report.parameters, "seed": report.seed})
     text = (
         f"In a matrix of {genes:,} genes and {samples:,} samples, {report.filled.sum():,} missing "
         f"values ({percent(report.filled.mean())}) were filled with "
-        f"{imputation_phrase(report.method)}, using {SOFTWARE} ({settings})."
+        f"{imputation_phrase(method)}, using {SOFTWARE} ({settings}).{model_sentence(report)}"
     )
     if report.fallback.any():
         text += f" Of these, {report.fallback.sum():,} got a simpler estimate."

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from html import escape
 from importlib.resources import files
+from itertools import chain
 
 from ..imputation.report import versions
 from .citations import references_in
@@ -16,6 +17,7 @@ POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 CSS_PIXELS_PER_INCH = 96
 WIDE_INCHES = 6
 WIDE_COLUMNS = 7
+WIDE_LETTERS = 80
 NUMBER = re.compile(r"[-+\d.,e%]*")
 
 
@@ -95,5 +97,5 @@ def _table(listing: Listing) -> tuple[str, bool]:
     return (
         f'<div class="scroll"><table><thead>{line("th", columns)}</thead>'
         f"<tbody>{body}</tbody></table></div>",
-        len(columns) > WIDE_COLUMNS,
+        len(columns) > WIDE_COLUMNS or max(map(len, chain(*columns.values()))) > WIDE_LETTERS,
     )
