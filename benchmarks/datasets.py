@@ -1,12 +1,14 @@
 """The public matrices, and the protocol for hiding cells and scoring fills."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from geneimpute.arrays import Doubles, Mask
+from geneimpute.bicluster.result import Bicluster
 
 SHARED = Path(os.environ.get("GENEIMPUTE_SHARED", Path(__file__).parents[2] / "shared"))
 TEN_SETS = (
@@ -49,3 +51,32 @@ def synthetic(genes: int, samples: int, missing: float = 0.1, seed: int = 0) -> 
     values += 0.5 * rng.normal(size=values.shape)
     values[rng.random(values.shape) < missing] = np.nan
     return values
+
+
+def planted(
+    shape: tuple[int, int],
+    sizes: list[tuple[int, int]],
+    noise: float = 0.1,
+    missing: float = 0.0,
+    seed: int = 0,
+) -> tuple[Doubles, list[Mask]]:
+    """Standard normal cells, but for additive blocks on separate genes; and those blocks' cells."""
+    rng = np.random.default_rng(seed)
+    values, genes, blocks = rng.normal(size=shape), rng.permutation(shape[0]), []
+    for height, width in sizes:
+        cells = np.ix_(genes[:height], rng.permutation(shape[1])[:width])
+        genes = genes[height:]
+        # The blocks have the variance of the rest, so only their coherence gives them away.
+        effects = rng.normal(size=(height, 1)) + rng.normal(size=width)
+        values[cells] = effects * np.sqrt((1 - noise**2) / 2)
+        values[cells] += noise * rng.normal(size=(height, width))
+        blocks.append(np.zeros(shape, bool))
+        blocks[-1][cells] = True
+    values[rng.random(shape) < missing] = np.nan
+    return values, blocks
+
+
+def jaccard(truth: Mask, found: Iterable[Bicluster]) -> float:
+    """Shared cells over all cells, for the best match."""
+    shared = [(truth[np.ix_(each.rows, each.columns)].sum(), each.volume) for each in found]
+    return float(max(both / (truth.sum() + volume - both) for both, volume in shared))

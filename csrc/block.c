@@ -88,8 +88,8 @@ static void ridge_solve(ptrdiff_t n, const double *gram, ptrdiff_t gram_ld, doub
 }
 
 /* With A the inputs and B the outputs, the fills are B'A (A'A + ridge I)^-1 g. */
-static void regress_over_columns(const gi_gene_block *block, const gi_block_model *model, double *fills,
-                                 ptrdiff_t stride, double *scratch)
+static void regress_over_columns(const gi_gene_block *block, const gi_block_model *model,
+                                 double *fills, ptrdiff_t stride, double *scratch)
 {
     const ptrdiff_t n = block->inputs, ld = padded(n + block->outputs);
     double *means = scratch, *known = means + ld, *x = known + ld, *found = x + ld;
@@ -105,8 +105,8 @@ static void regress_over_columns(const gi_gene_block *block, const gi_block_mode
 }
 
 /* The same fills as B' (A A' + ridge I)^-1 A g, which is cheaper when the rows are few. */
-static void regress_over_rows(const gi_gene_block *block, const gi_block_model *model, double *fills,
-                              ptrdiff_t stride, double *scratch)
+static void regress_over_rows(const gi_gene_block *block, const gi_block_model *model,
+                              double *fills, ptrdiff_t stride, double *scratch)
 {
     const gi_dense_kernels *dense = &GI_SIBLING(dense);
     const ptrdiff_t n = block->row_count, ld = padded(n), inputs = block->inputs;

@@ -63,7 +63,8 @@ static void diagonalise(ptrdiff_t n, double *restrict d, double *restrict e, dou
     for (ptrdiff_t top = 0; top < n - 1; top++)
         for (int sweep = 0; sweep < MOST_QL_SWEEPS; sweep++) {
             ptrdiff_t last = top;
-            while (last < n - 1 && fabs(e[last]) > 1e-8 * (fabs(d[last]) + fabs(d[last + 1])) + 1e-16)
+            while (last < n - 1 &&
+                   fabs(e[last]) > 1e-8 * (fabs(d[last]) + fabs(d[last + 1])) + 1e-16)
                 last++;
             if (last == top) break;
             double g = (d[top + 1] - d[top]) / (2 * e[top]), sine = 1, cosine = 1, moved = 0;

@@ -14,7 +14,8 @@ static void squared_differences(const gi_gene_block *pool, double *squares, ptrd
     for (ptrdiff_t first = 0; first < pool->row_count; first += VD) {
         const double *rows[VD];
         for (int i = 0; i < VD; i++)
-            rows[i] = pool->values + pool->rows[GI_MIN(first + i, pool->row_count - 1)] * pool->samples;
+            rows[i] =
+                pool->values + pool->rows[GI_MIN(first + i, pool->row_count - 1)] * pool->samples;
         for (ptrdiff_t j = 0; j < pool->inputs; j++) {
             const ptrdiff_t column = pool->columns[j];
             vd cells;
@@ -26,8 +27,8 @@ static void squared_differences(const gi_gene_block *pool, double *squares, ptrd
 }
 
 /* Row g of `bearing` is R for the g-th of these outputs, over all the samples. */
-static void bearings(const gi_gene_block *pool, ptrdiff_t nearest, const ptrdiff_t *outputs, int count,
-                     double *bearing, ptrdiff_t ld, double *cells, double *chunk)
+static void bearings(const gi_gene_block *pool, ptrdiff_t nearest, const ptrdiff_t *outputs,
+                     int count, double *bearing, ptrdiff_t ld, double *cells, double *chunk)
 {
     const ptrdiff_t m = pool->samples;
     for (int g = 0; g < count; g++) {
@@ -41,10 +42,11 @@ static void bearings(const gi_gene_block *pool, ptrdiff_t nearest, const ptrdiff
         const ptrdiff_t depth = GI_MIN(GROUP, nearest - first);
         for (ptrdiff_t i = 0; i < depth; i++) {
             const double *row = pool->values + pool->rows[first + i] * m;
-            for (ptrdiff_t j = 0; j < m; j++) chunk[i * ld + j] = row[j] - pool->center * pool->target[j];
+            for (ptrdiff_t j = 0; j < m; j++)
+                chunk[i * ld + j] = row[j] - pool->center * pool->target[j];
         }
-        GI_SIBLING(dense).product_f64(count, m, depth, 1, cells + first, nearest, chunk, ld, bearing,
-                                      ld, first ? GI_ACCUMULATE : 0);
+        GI_SIBLING(dense).product_f64(count, m, depth, 1, cells + first, nearest, chunk, ld,
+                                      bearing, ld, first ? GI_ACCUMULATE : 0);
     }
 }
 
@@ -82,7 +84,8 @@ static void predict_each(const gi_gene_block *pool, const gi_block_choice *choic
                          const gi_block_model *model, double *fills, ptrdiff_t stride,
                          double *scratch)
 {
-    const ptrdiff_t n = pool->row_count, tall = (n + 7) / 8 * 8, wide = (pool->samples + 15) / 8 * 8;
+    const ptrdiff_t n = pool->row_count, tall = (n + 7) / 8 * 8,
+                    wide = (pool->samples + 15) / 8 * 8;
     double *squares = scratch, *weights = squares + tall * wide, *chunk = weights + GROUP * wide;
     double *distances = chunk + GROUP * wide;
     uint64_t *keys = (uint64_t *)(distances + GROUP * tall);
@@ -101,7 +104,8 @@ static void predict_each(const gi_gene_block *pool, const gi_block_choice *choic
         for (int g = 0; g < count; g++) {
             for (ptrdiff_t i = 0; i < n; i++) keys[i] = gi_key_of_size(distances[g * tall + i], i);
             GI_SIBLING(ranking).select(keys, n, choice->rows);
-            for (ptrdiff_t i = 0; i < choice->rows; i++) rows[i] = pool->rows[gi_key_index(keys[i])];
+            for (ptrdiff_t i = 0; i < choice->rows; i++)
+                rows[i] = pool->rows[gi_key_index(keys[i])];
             block.inputs = choose_inputs(pool, choice, weights + g * wide, keys, columns);
             columns[block.inputs] = outputs[g];
             GI_SIBLING(block).predict(&block, model, fills, stride,

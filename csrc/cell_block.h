@@ -1,8 +1,8 @@
 /* A block for each gap of a gene, as bi-BPCA and bi-iLS choose it.
  *
  * With A the inputs and B the outputs of the gene's nearest rows, R = B'A says how much each input
- * bears on each output. Output j takes the rows nearest the gene when input v weighs R_jv^2, and the
- * inputs whose |R_jv| is at least `threshold` times the largest.
+ * bears on each output. Output j takes the rows nearest the gene when input v weighs R_jv^2, and
+ * the inputs whose |R_jv| is at least `threshold` times the largest.
  */
 #ifndef GI_CELL_BLOCK_H
 #define GI_CELL_BLOCK_H

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from .bicluster.api import biclusters as biclusters
     from .errors import ConvergenceWarning as ConvergenceWarning
     from .errors import FallbackWarning as FallbackWarning
     from .errors import FileWarning as FileWarning
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from .factor.rank import choose_rank as choose_rank
     from .factor.result import Factorisation as Factorisation
     from .imputation.api import impute as impute
+    from .imputation.bisa_block import bisa_block as bisa_block
     from .imputation.multiple import multiple_imputations as multiple_imputations
     from .imputation.report import Report as Report
     from .imputation.streaming import impute_blocks as impute_blocks
@@ -53,6 +55,8 @@ _MODULES = {
     "InputError": "errors",
     "Report": "imputation.report",
     "Table": "io.table",
+    "biclusters": "bicluster.api",
+    "bisa_block": "imputation.bisa_block",
     "compare": "evaluation.api",
     "impute": "imputation.api",
     "impute_blocks": "imputation.streaming",

@@ -7,9 +7,11 @@ from geneimpute.arrays import Doubles, Indexes
 PCA_STEPS = 20
 
 
-def nearest(filled: Doubles, gene: int, count: int, similarity: str = "distance") -> Indexes:
+def nearest(
+    values: Doubles, filled: Doubles, gene: int, count: int, similarity: str = "distance"
+) -> Indexes:
     if similarity == "distance":
-        remoteness = ((filled - filled[gene]) ** 2).sum(axis=1)
+        remoteness = (filled - filled[gene]) ** 2 @ ~np.isnan(values[gene])
     else:
         centred = filled - filled.mean(axis=1, keepdims=True)
         remoteness = -np.abs(centred @ centred[gene]) / np.linalg.norm(centred, axis=1)
@@ -31,7 +33,7 @@ def lls(
 ) -> Doubles:
     result, gaps = values.copy(), np.isnan(values)
     for gene in np.flatnonzero(gaps.any(axis=1)):
-        u, donors = gaps[gene], filled[nearest(filled, gene, k, similarity)]
+        u, donors = gaps[gene], filled[nearest(values, filled, gene, k, similarity)]
         result[gene, u] = regress(donors[:, ~u], donors[:, u], values[gene, ~u], ridge, center)
     return result
 
@@ -71,7 +73,7 @@ def cell_blocks(
     result, gaps = values.copy(), np.isnan(values)
     for gene in np.flatnonzero(gaps.any(axis=1)):
         o = np.flatnonzero(~gaps[gene])
-        pool = filled[nearest(filled, gene, reach * k)]
+        pool = filled[nearest(values, filled, gene, reach * k)]
         centred = pool[:k] - pool[:k].mean(axis=0)
         squares = (pool[:, o] - values[gene, o]) ** 2
         for j in np.flatnonzero(gaps[gene]):

@@ -32,8 +32,8 @@ cdef extern from "cell_block.h" nogil:
 
     ctypedef struct gi_block_kernels:
         void predict(
-            const gi_gene_block *block, const gi_block_model *model, double *fills, Py_ssize_t stride,
-            double *scratch) nogil
+            const gi_gene_block *block, const gi_block_model *model, double *fills,
+            Py_ssize_t stride, double *scratch) nogil
 
     ctypedef struct gi_cell_block_kernels:
         void predict_each(
@@ -46,7 +46,9 @@ cdef extern from "cell_block.h" nogil:
     const gi_cell_block_kernels *gi_cell_block(int isa)
 
 
-cdef inline Py_ssize_t _list_columns(const uint8_t *marks, Py_ssize_t n, ptrdiff_t *out) noexcept nogil:
+cdef inline Py_ssize_t _list_columns(
+    const uint8_t *marks, Py_ssize_t n, ptrdiff_t *out,
+) noexcept nogil:
     cdef Py_ssize_t count = 0, j
     for j in range(n):
         out[count] = j
@@ -59,7 +61,7 @@ def predict(
     known, wanted, Py_ssize_t k, const double[::1] ridges, int threads, int isa, *,
     bint center, bint by_pca=False, choice=None,
 ):
-    """Returns ridges x genes x samples: the `wanted` cells from the `known` ones, and NaN elsewhere.
+    """Returns ridges x genes x samples: the `wanted` cells from the `known` ones, else NaN.
 
     Without a `choice`, a gene's block is its first k donors. With (threshold, most inputs), each
     cell picks k of them, and its own inputs.

@@ -20,21 +20,24 @@ cdef double STEPS = 2.0 ** 33
 
 
 cdef class NearestGenes(CorrelatedGenes):
-    """Ranks the rows of a complete matrix by Euclidean distance.
+    """Ranks the rows of `filled` by Euclidean distance, over the columns that a target observes.
 
-    With each row x extended by |x|^2 and 1, the score 1 - |g - x|^2 / bound is a dot product. The
-    bound is one that enough rows are sure to meet, so outliers cost the others no precision.
+    With each row x extended by its squares and 1, the score 1 - |g - x|^2 / bound is a dot product.
+    The bound is one that enough rows are sure to meet, so outliers cost the others no precision.
     """
 
+    cdef const double[:, ::1] gapped
     cdef double[::1] radii
 
-    def __init__(self, values, int threads, int isa):
-        centred = values - np.median(values[:: 1 + len(values) // 255], axis=0)
+    def __init__(self, values, filled, int threads, int isa):
+        cdef Py_ssize_t m = filled.shape[1]
+        extended = np.ones((len(filled), 2 * m + 1))
+        centred, squares = extended[:, :m], extended[:, m : 2 * m]
+        np.subtract(filled, np.median(filled[:: 1 + len(filled) // 255], axis=0), out=centred)
         centred /= max(centred.max(), -centred.min()) or 1.0
-        squares = np.einsum("ij,ij->i", centred, centred)
-        self.radii = np.sqrt(np.sort(squares))
-        extended = np.column_stack([centred, squares, np.ones_like(squares)])
-        super().__init__(np.ascontiguousarray(extended), False, threads, isa)
+        np.square(centred, out=squares)
+        self.gapped, self.radii = values, np.sqrt(np.sort(squares.sum(axis=1)))
+        super().__init__(extended, False, threads, isa)
 
     cdef void store(self, Py_ssize_t gene) noexcept nogil:
         cdef Py_ssize_t m = self.pool.columns, at = self.position_of[gene], j
@@ -46,16 +49,19 @@ cdef class NearestGenes(CorrelatedGenes):
         uint64_t *keys,
     ) noexcept nogil:
         cdef int32_t[<int>GI_RANK_TARGETS] itself
-        cdef Py_ssize_t m = self.pool.columns - 2, t, j
+        cdef Py_ssize_t m = self.gapped.shape[1], t, j
         cdef double square, inverse
         cdef double *profile
         for t in range(count):
-            itself[t] = genes[t]
-            profile, square = profiles + t * (m + 2), self.values[genes[t], m]
+            itself[t], profile, square = genes[t], profiles + t * self.pool.columns, 0
+            for j in range(m):
+                profile[m + j] = not isnan(self.gapped[genes[t], j])
+                square += profile[m + j] * self.values[genes[t], m + j]
             inverse = 1 / max((sqrt(square) + self.radii[wanted]) ** 2, 1e-200)
             for j in range(m):
-                profile[j] = 2 * inverse * self.values[genes[t], j]
-            profile[m], profile[m + 1] = -inverse, 1 - square * inverse
+                profile[m + j] *= -inverse
+                profile[j] = -2 * profile[m + j] * self.values[genes[t], j]
+            profile[2 * m] = 1 - square * inverse
         self.ranking.most_similar(&self.pool, profiles, itself, count, wanted, keys)
 
 
@@ -80,7 +86,8 @@ cdef class CompleteDonors(CorrelatedGenes):
     ) noexcept nogil:
         cdef Py_ssize_t t
         for t in range(count):
-            self.rank(&self.targets[genes[t], 0], wanted, profiles, keys + t * gi_similar_room(wanted))
+            self.rank(
+                &self.targets[genes[t], 0], wanted, profiles, keys + t * gi_similar_room(wanted))
 
     cdef void rank(
         self, const double *target, Py_ssize_t wanted, double *profile, uint64_t *keys,

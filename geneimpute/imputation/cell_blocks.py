@@ -19,7 +19,7 @@ from .trial import trial_in_few_genes
 
 KS = (50, 150, 400)
 THRESHOLDS = (0.0, 0.2, 0.5)
-TRIAL_CELLS = 1500
+TRIAL_CELLS = 3000
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class _Blocks:
 
     def __init__(self, problem: Problem, options: BibpcaOptions, filled: Doubles) -> None:
         self.problem, self.options, self.filled = problem, options, filled
-        self.index = NearestGenes(filled, problem.run.threads, problem.run.isa)
+        self.index = NearestGenes(problem.values, filled, problem.run.threads, problem.run.isa)
         self.unit = typical_variance(filled)
 
     def predict(self, wanted: Mask, k: int, threshold: float, ridges: tuple[float, ...]) -> Doubles:

@@ -57,7 +57,7 @@ class _Regressions:
         if self.complete_only:
             return CompleteDonors(self.problem.values, run.threads, run.isa)
         if similarity == "distance":
-            return NearestGenes(self.filled, run.threads, run.isa)
+            return NearestGenes(self.problem.values, self.filled, run.threads, run.isa)
         return CorrelatedGenes(self.filled, True, run.threads, run.isa)
 
     def predict(

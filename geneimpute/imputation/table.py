@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..options import Option
+from .bisa import BISA
 from .bpca import BPCA
 from .cell_blocks import BIBPCA, BIILLS
 from .gaussian import AUTO, GAUSSIAN
@@ -27,6 +28,7 @@ METHODS: dict[str, Method[Any]] = {
         SVD,
         BPCA,
         LLS,
+        BISA,
         BIBPCA,
         BIILLS,
         NMF,

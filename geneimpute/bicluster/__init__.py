@@ -1,0 +1,1 @@
+"""Biclusters: genes that move together in some samples. See docs/biclusters.md."""

@@ -1,0 +1,107 @@
+"""Biclusters that were found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, overload
+
+from ..arrays import Indexes
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Bicluster:
+    """`rows` and `columns` are positions; `genes` and `samples` their names, if there are any.
+
+    residue: the mean squared residue of the observed cells.
+    gaps: the cells that are missing.
+    variance: the mean squared deviation from each gene's mean. Near `residue`, the genes are
+        flat; far above it, they rise and fall together.
+    score: the log of the odds against chance. At or below 0, noise would give such a block.
+    """
+
+    rows: Indexes
+    columns: Indexes
+    genes: list[Any]
+    samples: list[Any]
+    residue: float
+    gaps: int
+    variance: float
+    score: float
+
+    @property
+    def volume(self) -> int:
+        return len(self.rows) * len(self.columns)
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            "genes": len(self.rows),
+            "samples": len(self.columns),
+            "volume": self.volume,
+            "gaps": self.gaps,
+            "residue": self.residue,
+            "variance": self.variance,
+            "score": self.score,
+        }
+
+    def __repr__(self) -> str:
+        return (
+            f"Bicluster({len(self.rows)} genes x {len(self.columns)} samples, "
+            f"residue={self.residue:.4g}, score={self.score:.0f})"
+        )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Biclusters(Sequence[Bicluster]):
+    """A sequence of Bicluster, in the order found. `shape` is that of the matrix."""
+
+    blocks: tuple[Bicluster, ...]
+    method: str
+    delta: float
+    parameters: dict[str, Any]
+    shape: tuple[int, int]
+    warnings: tuple[str, ...]
+    seed: int
+
+    def __len__(self) -> int:
+        return len(self.blocks)
+
+    @overload
+    def __getitem__(self, index: int) -> Bicluster: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Bicluster]: ...
+    def __getitem__(self, index: int | slice) -> Bicluster | Sequence[Bicluster]:
+        return self.blocks[index]
+
+    def summary(self) -> "pd.DataFrame":
+        """A row of figures for each bicluster, numbered from 1."""
+        import pandas as pd
+
+        numbers = pd.RangeIndex(1, len(self) + 1, name="bicluster")
+        return pd.DataFrame([block.figures() for block in self], numbers)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The facts as JSON would hold them."""
+        return {
+            "method": self.method,
+            "delta": self.delta,
+            "parameters": self.parameters,
+            "genes": self.shape[0],
+            "samples": self.shape[1],
+            "seed": self.seed,
+            "biclusters": [
+                block.figures()
+                | {"genes": _plain(block.genes), "samples": _plain(block.samples)}
+                | {"rows": block.rows.tolist(), "columns": block.columns.tolist()}
+                for block in self
+            ],
+        }
+
+    def __repr__(self) -> str:
+        blocks = "".join(f"\n  {block!r}" for block in self)
+        return f"Biclusters(method={self.method!r}, delta={self.delta:.4g}){blocks}"
+
+
+def _plain(names: list[Any]) -> list[int | str]:
+    return [name if isinstance(name, int) else str(name) for name in names]
