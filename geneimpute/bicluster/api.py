@@ -1,7 +1,7 @@
 """The `biclusters` function."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -48,8 +48,7 @@ def biclusters(
     method: annealing, or Cheng and Church's deletion. docs/biclusters.md lists their `options`.
     """
     method, delta, count = METHOD.check(method), DELTA.check(delta), COUNT.check(count)
-    declaration, blocks_of = METHODS[method]
-    settings = checked_options(declaration, options, f"method '{method}'")
+    settings = search_settings(method, options)
     matrix = as_matrix(X)
     values = matrix.values.astype(np.float64, copy=False)
     least = f"at least {settings.min_genes} genes and {settings.min_samples} samples"
@@ -64,7 +63,7 @@ def biclusters(
             )
         check_fillable(facts)
         search = Search(values, delta, settings, run)
-        for candidate in blocks_of(search, settings):
+        for candidate in METHODS[method][1](search, settings):
             if (block := search.accept(candidate)).exists:
                 found.append(_described(block, matrix, search.unit))
                 run.tick("finding biclusters", len(found), count)
@@ -88,6 +87,11 @@ def biclusters(
     return Biclusters(
         tuple(found), method, search.delta, asdict(settings), shape, tuple(cautions), run.seed
     )
+
+
+def search_settings(method: str, given: Mapping[str, Any]) -> SearchOptions:
+    method = METHOD.check(method)
+    return checked_options(METHODS[method][0], given, f"method '{method}'")
 
 
 def _described(block: Block, matrix: Matrix, unit: float) -> Bicluster:

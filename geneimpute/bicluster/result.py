@@ -54,7 +54,7 @@ class Bicluster:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Biclusters(Sequence[Bicluster]):
-    """A sequence of Bicluster, in the order found. `shape` is that of the matrix."""
+    """A sequence of at least one Bicluster, in the order found. `shape` is that of the matrix."""
 
     blocks: tuple[Bicluster, ...]
     method: str
@@ -81,6 +81,17 @@ class Biclusters(Sequence[Bicluster]):
         numbers = pd.RangeIndex(1, len(self) + 1, name="bicluster")
         return pd.DataFrame([block.figures() for block in self], numbers)
 
+    def members(self) -> dict[str, list[Any]]:
+        """The columns of a table with a row for each gene and each sample of each bicluster."""
+        rows = [
+            (number, kind, name, block.residue, block.volume)
+            for number, block in enumerate(self, 1)
+            for kind, names in (("gene", block.genes), ("sample", block.samples))
+            for name in names
+        ]
+        headings = "bicluster", "kind", "name", "residue", "volume"
+        return dict(zip(headings, map(list, zip(*rows, strict=True)), strict=True))
+
     def to_dict(self) -> dict[str, Any]:
         """The facts as JSON would hold them."""
         return {
@@ -99,8 +110,17 @@ class Biclusters(Sequence[Bicluster]):
         }
 
     def __repr__(self) -> str:
-        blocks = "".join(f"\n  {block!r}" for block in self)
-        return f"Biclusters(method={self.method!r}, delta={self.delta:.4g}){blocks}"
+        rows = [["bicluster", *self[0].figures()]] + [
+            [str(number), *(_shown(figure) for figure in block.figures().values())]
+            for number, block in enumerate(self, 1)
+        ]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        title = f"{len(self)} bicluster(s) by {self.method}, with delta = {self.delta:.4g}"
+        return "\n".join([title, *("  ".join(map(str.rjust, row, widths)) for row in rows)])
+
+
+def _shown(figure: float) -> str:
+    return f"{figure:.0f}" if 1000 <= abs(figure) < 1e12 else f"{figure:.4g}"
 
 
 def _plain(names: list[Any]) -> list[int | str]:

@@ -20,6 +20,8 @@ SUBCOMMANDS = {
     "inspect": "Describe a matrix, its gaps, and this installation.",
     "compare": "Rank the imputation methods on a matrix.",
     "nmf": "Factorise a matrix into metagenes, and cluster its samples.",
+    "bicluster": "Find genes that move together in some samples.",
+    "block": "Show the bicluster from which bisa fills one gap.",
     "select": "Rank the genes that tell classes of samples apart.",
     "classify": "Build a classifier of samples, and measure its accuracy.",
     "batch": "Fill many matrices, and resume after a stop.",

@@ -1,11 +1,14 @@
 """Pictures, as Matplotlib figures. They need the `plot` extra; see docs/reports.md."""
 
+from .biclusters import bicluster, bicluster_profiles
 from .classes import confusion, gene_stability, markers
 from .factors import consensus, loss, metagenes, rank_errors, rank_stability
 from .imputation import gaps, hidden_accuracy, missing_by_intensity, observed_and_filled
 from .ranking import comparison
 
 __all__ = [
+    "bicluster",
+    "bicluster_profiles",
     "comparison",
     "confusion",
     "consensus",

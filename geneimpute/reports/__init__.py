@@ -3,6 +3,7 @@
 Each function gives a `Document`, whose `write` method picks the format from the file's name.
 """
 
+from .biclusters import bicluster_report
 from .classification import classification_report, selection_report
 from .comparison import comparison_report
 from .document import Document
@@ -11,6 +12,7 @@ from .imputation import imputation_report
 
 __all__ = [
     "Document",
+    "bicluster_report",
     "classification_report",
     "comparison_report",
     "imputation_report",
