@@ -168,11 +168,12 @@ def test_every_method_is_described_and_its_citation_is_listed(method):
 def test_pictures_of_a_factorisation_group_the_samples_under_their_names():
     groups = np.array([0, 1] * 4)
     values = np.random.default_rng(0).random((50, 2))[:, groups] ** 3
-    choice = gi.choose_rank(pd.DataFrame(values, columns=NAMES), [1, 2], runs=4)
+    names = [name[:20] for name in NAMES]
+    choice = gi.choose_rank(pd.DataFrame(values, columns=names), [1, 2], runs=4)
     found = choice.consensus[2]
     for figure in (plot.consensus(found), plot.metagenes(found.best)):
         ax = figure.axes[0]
-        drawn = groups[[NAMES.index(label.get_text()) for label in ax.get_xticklabels()]]
+        drawn = groups[[names.index(label.get_text()) for label in ax.get_xticklabels()]]
         assert np.array_equal(ax.images[0].get_array()[0] > 0.5, drawn == drawn[0])
         assert list(drawn == drawn[0]) == [True] * 4 + [False] * 4
     assert list(plot.rank_errors(choice).axes[0].lines[1].get_ydata()) == [*choice.held_out_error]
