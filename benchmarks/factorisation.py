@@ -20,6 +20,7 @@ from geneimpute.selection.acsp import moments
 from references import factorisation as reference
 from references import selection
 
+from .datasets import TEN_SETS, hide, load, nrmse
 from .labelled import FIVE_SETS, load_labelled, shifted
 from .measure import print_table, timed
 
@@ -151,6 +152,28 @@ def acsp(plan: Plan) -> Rows:
         yield row | {"rank_genes, ms": 1000 * ours, "x its reference": plain / ours}
 
 
+def imputer(plan: Plan) -> Rows:
+    """A tenth hidden, one thread. The reference is 200 masked updates at the rank that we chose."""
+    for name in TEN_SETS:
+        truth = load(name)
+        X, hidden = hide(truth)
+        call = partial(gi.impute, X, "nmf", threads=1, return_report=True)
+        (filled, report), ours = timed(call, 1, 0.2)
+        rank, floor = report.parameters["rank"], min(np.nanmin(X), 0)
+        known, weights = np.nan_to_num(X - floor), 1.0 - np.isnan(X)
+        plain = partial(reference.weighted_mu, known, weights, *start_for(known, rank), 200)
+        (w, h), seconds = timed(plain, 1, 0.2)
+        yield {
+            "set": name,
+            "rank": rank,
+            "NRMSE": nrmse(filled, truth, hidden),
+            "of the reference": nrmse(w @ h + floor, truth, hidden),
+            "of bpca": nrmse(gi.impute(X, "bpca"), truth, hidden),
+            "s": ours,
+            "x reference": seconds / ours,
+        }
+
+
 PARTS = {
     "parity": parity,
     "mu": partial(per_iteration, "mu"),
@@ -159,6 +182,7 @@ PARTS = {
     "gnmf": partial(regularised, "gnmf"),
     "mrcnmf": partial(regularised, "mrcnmf"),
     "acsp": acsp,
+    "imputer": imputer,
 }
 
 

@@ -9,6 +9,8 @@ from scipy.optimize import nnls
 from scipy.special import kl_div
 
 import geneimpute as gi
+from geneimpute.factor import graph
+from geneimpute.runtime import running
 from references import factorisation as reference
 
 METHODS = ["hals", "mu", "kl", "gnmf", "mrcnmf"]
@@ -310,3 +312,12 @@ def test_kl_projection_minimises_the_divergence(isa, dtype):
     for _ in range(3000):
         h *= fit.W.T @ np.nan_to_num(x / (fit.W @ h)) / (fit.W.T @ seen)
     assert relative(fit.project(x), h) < 0.01
+
+
+@pytest.mark.parametrize("cells", [50, 1 << 22])
+def test_the_graph_breaks_ties_as_its_reference_does(monkeypatch, cells):
+    monkeypatch.setattr(graph, "BAND_CELLS", cells)
+    x = np.random.default_rng(0).integers(0, 2, (3, 23)).astype(float)
+    with running(1) as run:
+        laplacian = graph.neighbour_graph(x, 4, run).laplacian()
+    assert_array_equal(laplacian < 0, reference.adjacency(x, 4))

@@ -12,7 +12,7 @@ from ..options import option
 from ..runtime import Runtime
 
 USUAL_NEIGHBOURS = 5
-BAND = 256  # samples whose distances to all others are held at once
+BAND_CELLS = 1 << 22  # distances that are held at once
 
 
 def smoothing_option() -> Any:
@@ -55,13 +55,23 @@ def neighbour_graph(values: Floats, count: int | None, run: Runtime) -> Graph:
     offsets = np.subtract(values, values[:, :1], dtype=np.float64)
     squares = np.einsum("ij,ij->j", offsets, offsets)
     nearest = np.empty((samples, count), np.intp)
-    for top in range(0, samples, BAND):
-        band = np.ascontiguousarray(offsets[:, top : top + BAND])
-        distances = squares - 2 * linalg.cross(band, offsets, run.threads, run.isa, samples <= BAND)
+    step = max(BAND_CELLS // samples, 1)
+    for top in range(0, samples if count else 0, step):
+        band = np.ascontiguousarray(offsets[:, top : top + step])
+        distances = squares - 2 * linalg.cross(band, offsets, run.threads, run.isa, samples <= step)
         np.fill_diagonal(distances[:, top:], np.inf)
-        nearest[top : top + BAND] = np.argsort(distances, axis=1, kind="stable")[:, :count]
+        nearest[top : top + step] = _lowest(distances, count)
     own = np.arange(samples)[:, None]
     owners, neighbours = np.divmod(
         np.unique([own * samples + nearest, nearest * samples + own]), samples
     )
     return Graph(np.searchsorted(owners, np.arange(samples + 1)), owners, neighbours)
+
+
+def _lowest(distances: Doubles, count: int) -> Indexes:
+    """The places of each row's `count` lowest, with ties to the first. Only those are sorted."""
+    cuts = np.partition(distances, count - 1, axis=1)[:, count - 1, None]
+    rows, columns = np.nonzero(distances <= cuts)
+    order = np.lexsort((distances[rows, columns], rows))
+    firsts = np.searchsorted(rows, np.arange(len(distances)))
+    return columns[order[firsts[:, None] + np.arange(count)]]

@@ -44,4 +44,4 @@ def _by_divergence(w: Floats, values: Floats, start: Doubles, run: Runtime) -> D
     for step in range(KL_ITERATIONS):
         previous, h = h, sweeps.improved(ahead)
         ahead = np.maximum(h + step / (step + 3) * (h - previous), h / 2)
-    return h * units
+    return np.multiply(h, units, dtype=np.float64)
