@@ -81,21 +81,36 @@ def parity(plan: Plan) -> Rows:
         yield row
 
 
+def pace(call: Any, steps: int, threads: int) -> float:
+    """Seconds per iteration. Taking a short run's time from a long one's cancels the set-up."""
+    long, short = (timed(partial(call, n), threads, 0.25)[1] for n in (steps + 1, 1))
+    return (long - short) / steps
+
+
 def per_iteration(method: str, plan: Plan) -> Rows:
-    """Each side's set-up is cancelled by taking the time of a short run from that of a long one."""
-
-    def pace(call: Any, steps: int, threads: int) -> float:
-        long, short = (timed(partial(call, n), threads, 0.25)[1] for n in (steps + 1, 1))
-        return (long - short) / steps
-
     for row, X, threads in plan.cases():
         for rank in plan.ranks:
             start = start_for(X, rank)
             let_blas_rest(threads)
-            ours = pace(partial(our_steps, X, *start, method, threads=threads), 40, threads)
-            peer = pace(partial(peer_steps, X, *start, method), 10, threads)
+            ours = pace(partial(our_steps, X, *start, method, threads=threads), 80, threads)
+            peer = pace(partial(peer_steps, X, *start, method), 20, threads)
             row |= {f"rank {rank}, ms": 1000 * ours, f"x at {rank}": peer / ours}
         yield row
+
+
+def peak_share(plan: Plan) -> Rows:
+    """One thread: the multiplications and additions that the updates need, beside a large gemm."""
+    square = np.ones((1500, 1500), plan.dtype)
+    peak = 2 * len(square) ** 3 / timed(partial(np.matmul, square, square))[1]
+    for name, method in product(plan.sets, LOSSES):
+        X, row = matrix(name).astype(plan.dtype), {"set": name, "method": method}
+        for rank in plan.ranks:
+            needed = (
+                8 * X.size * rank if method == "kl" else (4 * X.size + 3 * len(X) * rank) * rank
+            )
+            seconds = pace(partial(our_steps, X, *start_for(X, rank), method), 80, 1)
+            row[f"rank {rank}"] = needed / seconds / peak
+        yield row | {"gemm, GFLOP/s": peak / 1e9}
 
 
 def to_equal_loss(plan: Plan) -> Rows:
@@ -104,7 +119,7 @@ def to_equal_loss(plan: Plan) -> Rows:
         for rank in plan.ranks:
             model, peer = timed(partial(NMF(rank, random_state=0).fit, X), threads, 0.2)
             goal = float(model.reconstruction_err_) ** 2
-            call = partial(gi.nmf, X, rank, "hals", tol=0, threads=threads)
+            call = partial(gi.nmf, X, rank, "hals", tol=1e-12, threads=threads)
             steps = _steps_to(call, goal)
             row[f"cd at {rank}, s"], row[f"x at {rank}"] = peer, None
             if steps:
@@ -178,6 +193,7 @@ PARTS = {
     "parity": parity,
     "mu": partial(per_iteration, "mu"),
     "kl": partial(per_iteration, "kl"),
+    "peak": peak_share,
     "hals": to_equal_loss,
     "gnmf": partial(regularised, "gnmf"),
     "mrcnmf": partial(regularised, "mrcnmf"),
@@ -196,6 +212,8 @@ def main() -> None:
     parser.add_argument("--dtype", default="float64", choices=["float64", "float32"])
     arguments = vars(parser.parse_args())
     warnings.simplefilter("ignore", ConvergenceWarning)
+    warnings.simplefilter("ignore", gi.ConvergenceWarning)
+    warnings.simplefilter("ignore", gi.FallbackWarning)
     for part in arguments.pop("parts"):
         print(f"{part}\n")
         print_table(PARTS[part](Plan(**arguments)))

@@ -47,13 +47,17 @@ def _descend(
     for start in range(0, options.max_iter, CHECK_EVERY):
         steps = min(CHECK_EVERY, options.max_iter - start)
         advance(sweeps, steps, work)
-        current = losses[start + steps] = loss()
+        done = start + steps
+        run.tick("factorising", done, options.max_iter)
+        # With nothing to stop for, the loss serves only the history, which may thin out.
+        if options.tol == 0 and done < min(2 * max(losses), options.max_iter):
+            continue
+        current = losses[done] = loss()
         gain = (previous - current) * CHECK_EVERY / steps
         converged = options.tol > 0 and bool(gain <= options.tol * previous or current <= exact)
         if converged:
             break
         previous = current
-        run.tick("factorising", start + steps, options.max_iter)
     run.tick("factorising", options.max_iter, options.max_iter)
     return Solution(sweeps.w(), sweeps.h(), losses, converged)
 
