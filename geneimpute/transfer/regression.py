@@ -10,7 +10,6 @@ from .._kernels import linalg
 from ..arrays import Doubles, Mask
 from ..neighbours import nearest_genes
 from ..normal.local import CONSTANT_FEATURE, WHITENING
-from ..normal.model import OVERSHOOT
 from ..normal.scales import choose_scale
 from ..runtime import Runtime
 from .training import Training
@@ -38,7 +37,7 @@ class Regression:
     ) -> None:
         self.scale = choose_scale(training.filled, logarithmic, run)
         values = self.scale.inward(training.filled)
-        self.lowest, self.highest = values.min(), values.max()
+        self.lowest, self.highest = training.filled.min(), training.filled.max()
         # The constant column lets a sample have a level of its own.
         design = np.column_stack([values, np.full(len(values), values.std() or 1.0)])
         ridge = _best_ridge(design, ~training.gaps, run)
@@ -63,8 +62,11 @@ class Regression:
             means = (sums / (weights + 1e-12)).reshape(len(NEIGHBOURHOODS), -1).T
             seen = means[~gaps]
             fills += means[gaps] @ np.linalg.lstsq(seen.T @ seen, residuals @ means, rcond=None)[0]
-        lowest, highest = min(self.lowest, known.min()), max(self.highest, known.max())
-        return self.scale.outward(fills.clip(lowest - OVERSHOOT, highest + OVERSHOOT))
+        extremes = (
+            np.fmin.reduce(sample, initial=self.lowest),
+            np.fmax.reduce(sample, initial=self.highest),
+        )
+        return self.scale.outward(fills.clip(*self.scale.bounds(*extremes)))
 
 
 def _solve_remainder(part: Doubles, right: Doubles, run: Runtime) -> Doubles:
