@@ -11,7 +11,11 @@ from ..runtime import Runtime
 # The prior of the weights, which decides only when few cells are hidden: of csrc/local.h's
 # estimates, of their slopes in the gene's log spread, and of csrc/adjacent.h's estimates.
 USUAL_WEIGHTS = np.concatenate([[0.3, 0.9, 0.5, 0.3, 0.1, -0.6], np.zeros(12)])
-WEIGHT_SPREADS = np.repeat([0.2, 0.1, 0.15], 6)
+WEIGHT_SPREADS = np.repeat([0.15, 0.07, 0.15], 6)
+# They also rise and fall together, to nothing where one normal describes every gene.
+PRIOR_PRECISION = np.linalg.inv(
+    np.diag(WEIGHT_SPREADS**2) + 0.4**2 * np.outer(USUAL_WEIGHTS, USUAL_WEIGHTS)
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Candidates:
             share /= np.hypot(1, left / (6 * np.abs(left).mean() + 1e-30))
             weighted = design.T * share
             noise = np.sum((share * left) ** 2) / share.sum() + 1e-30
-            system = weighted @ design + np.diag(noise / WEIGHT_SPREADS**2)
+            system = weighted @ design + noise * PRIOR_PRECISION
             changes = np.linalg.lstsq(system, weighted @ misses, rcond=None)[0]
             left = misses - design @ changes
         return (USUAL_WEIGHTS + changes).reshape(3, -1).astype(np.float32)

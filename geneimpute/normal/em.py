@@ -14,12 +14,12 @@ from .rows import Conditional, Detection, Rows
 from .trial import Trial
 
 RIDGES = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
-USUAL_RIDGE = 0.3
 # The ridge is left alone once this many searches have gained next to nothing.
 RIDGE_SEARCHES = 2
-# EM stops when an iteration cuts the hidden cells' squared error by less than this share.
+# EM stops when an iteration cuts the hidden cells' squared error by less than this share, and
+# moves the fills by less than so many sd. Hidden cells cannot judge censoring, so that gets less.
 LEAST_GAIN = 0.003
-# Hidden cells cannot judge censoring, so those fills must also move less than this many sd.
+TOLERANCE = 0.1
 CENSORED_TOLERANCE = 0.03
 ITERATIONS_WITHOUT_TRIAL = 4
 # Past these, a full covariance costs too much to invert: as a whole, or over each gene's gaps.
@@ -48,11 +48,13 @@ class Fit:
 
 
 def fit(rows: Rows, trial: Trial | None, settings: Settings, run: Runtime) -> Fit:
-    ridge = USUAL_RIDGE if settings.ridge is None else settings.ridge
+    ridge = _usual_ridge(*rows.values.shape) if settings.ridge is None else settings.ridge
     normal = _start(rows, run)
     detection = None
     last_loss, last_fills, usual_error = np.inf, np.empty(0), 0.0
     searches = RIDGE_SEARCHES if settings.ridge is None else 0
+    # The more is missing, the shorter are EM's steps for the same way still to go.
+    tolerance = TOLERANCE * (1 - rows.gaps.size / rows.values.size)
     for iteration in range(settings.max_iter + 1):
         run.tick("fitting", iteration, settings.max_iter)
         found, following = normal.step(rows, detection, ridge, iteration, run)
@@ -66,9 +68,9 @@ def fit(rows: Rows, trial: Trial | None, settings: Settings, run: Runtime) -> Fi
                 ridge, best = _best_ridge(normal, detection, trial, loss, usual_error, run)
                 searches -= best >= (1 - LEAST_GAIN) * loss
                 settled &= best >= (1 - LEAST_GAIN) * loss
-        if detection is not None:
+        if settled and (trial is not None or detection is not None):
             moves = np.mean((found.fills - last_fills) ** 2 / (found.variances + 1e-30))
-            settled &= bool(moves < CENSORED_TOLERANCE**2)
+            settled = bool(moves < (tolerance if detection is None else CENSORED_TOLERANCE) ** 2)
         if settled or iteration == settings.max_iter:
             break
         if detection is not None:
@@ -79,6 +81,11 @@ def fit(rows: Rows, trial: Trial | None, settings: Settings, run: Runtime) -> Fi
         last_fills = found.fills
     run.tick("fitting", settings.max_iter, settings.max_iter)
     return Fit(normal, detection, found, iteration, bool(settled))
+
+
+def _usual_ridge(genes: int, samples: int) -> float:
+    """The fewer genes there are for each sample, the noisier is the covariance."""
+    return min(RIDGES[1:], key=lambda ridge: abs(np.log(ridge * genes / (4 * samples))))
 
 
 def _start(rows: Rows, run: Runtime) -> Normal | Factors:
@@ -107,13 +114,15 @@ def _best_ridge(
     run: Runtime,
 ) -> tuple[float, float]:
     """Climb the ladder of ridges from the present one, for as long as the loss falls."""
+    # Few cells could favour any ridge by this much.
+    chance = 1 - 1 / trial.truth.size
     best = start = RIDGES.index(normal.ridge)
     for direction in (-1, 1):
         while 0 <= best + direction < len(RIDGES):
             found = normal.with_ridge(RIDGES[best + direction]).condition(
                 trial.rows, detection, run
             )
-            if not (tried := trial.loss(found.fills[trial.places], usual_error)) < loss:
+            if not (tried := trial.loss(found.fills[trial.places], usual_error)) < chance * loss:
                 break
             best, loss = best + direction, tried
         if best != start:

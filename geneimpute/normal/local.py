@@ -173,7 +173,8 @@ def _cluster(
         scales = similarity.features(means, run)[1]
         return Centres(np.ascontiguousarray(means.T * scales), similarity.intercept * scales)
 
-    count = max(len(pool) // GENES_PER_CLUSTER, 1)
+    # A cluster's set-up is cubic in the columns, so with many it must serve more genes.
+    count = max(len(pool) // max(GENES_PER_CLUSTER, pool.shape[1] // 4), 1)
     centres = centres_of(run.random(2).choice(len(pool), count, replace=False), np.arange(count))
     for _ in range(CLUSTERING_ROUNDS):
         clusters = centres.nearest(features, run).astype(np.int16)

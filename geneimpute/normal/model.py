@@ -186,7 +186,9 @@ def _tuned(model: Model, trial: Trial, places: Places, whole: Conditional, run: 
     scale, sd = model.scale, np.sqrt(variances) + 1e-30
     inner = np.abs(fills - trial.truth)
     outer = np.abs(scale.outward(fills) - scale.outward(trial.truth)) / scale.slope(fills)
-    widenings = np.quantile([inner / sd, outer / sd], 0.95, axis=1) / NORMAL_95
+    # The quantile that the next error, not those at hand, stays under 19 times in 20.
+    level = min((0.95 * (fills.size + 1) - 1) / (fills.size - 1), 1)
+    widenings = np.quantile([inner / sd, outer / sd], level, axis=1) / NORMAL_95
     rmse = float(np.sqrt(np.mean(inner**2)))
     nrmse = rmse / float(trial.truth.std() or 1)
     return replace(model, accuracy=Accuracy(fills.size, rmse, nrmse, *map(float, widenings)))
