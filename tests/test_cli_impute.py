@@ -45,6 +45,21 @@ def test_groups_reach_the_method(frame, oracle):
     assert oracle.problems[0].groups.tolist() == [0, 1, 0, 1, 0, 1]
 
 
+def test_standard_errors(frame):
+    assert run("impute", "in.tsv", "-o", "out.tsv", "--standard-errors", "se.csv").exit_code == 0
+    filled, report = gi.impute(frame, standard_errors=True, return_report=True)
+    assert gi.read("out.tsv").equals(filled)
+    assert gi.read("se.csv").notna().equals(frame.isna())
+    assert np.array_equal(gi.read("se.csv"), report.per_cell["standard_error"], equal_nan=True)
+
+
+def test_several_imputations(frame):
+    run("impute", "in.tsv", "-o", "out.TSV.gz", "--imputations", 2, "--seed", 5)
+    assert sorted(os.listdir()) == ["in.tsv", "out.1.TSV.gz", "out.2.TSV.gz"]
+    for at, expected in enumerate(gi.multiple_imputations(frame, 2, seed=5), 1):
+        assert gi.read(f"out.{at}.TSV.gz").equals(expected)
+
+
 def test_standard_input_and_output():
     flags = "--method", "mean", "--output-format", "csv", "--missing", "-9"
     done = run("impute", "-", "-o", "-", *flags, input="id;a;b;c\nx;1,5;-9;2,5\ny;1;2;3\n")
@@ -64,6 +79,13 @@ def test_standard_input_and_output():
         ("in.tsv -o ./in.tsv", 1, "is an input, which is never overwritten"),
         ("in.tsv -o out.tsv --report out.tsv", 1, "is named for two outputs"),
         ("in.tsv -o nowhere/out.tsv", 1, "its folder does not exist"),
+        ("in.tsv -o .", 1, "is a folder"),
+        (". -o out.tsv", 1, "`geneimpute batch` fills a folder's files"),
+        ("in.tsv -o out.tsv --imputations 0", 2, "--imputations must be a whole number"),
+        ("in.tsv -o - --imputations 2", 2, "needs a file name"),
+        ("in.tsv -o out.tsv --imputations 2 --report r.json", 2, "--report cannot be used with"),
+        ("in.tsv -o out.tsv --method knn --standard-errors e.tsv", 2, "one of auto, gaussian"),
+        ("in.tsv -o out.npy --memory 1G", 1, "only npy, Zarr and HDF5"),
         ("in.tsv -o out.rds", 1, ".rds files cannot be written"),
     ],
 )

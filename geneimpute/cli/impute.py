@@ -1,19 +1,28 @@
 """`geneimpute impute`."""
 
+import os
 from typing import Any
 
 import click
 import numpy as np
 
-from ..errors import some_of
+from ..errors import OptionError, renaming_option, some_of
 from ..imputation.api import impute
+from ..imputation.gaussian import normal_method_named
+from ..imputation.multiple import COUNT, multiple_imputations
+from ..imputation.report import Report
 from ..imputation.table import DEFAULT_METHOD, METHODS, method_named
+from ..io.output import STREAM, split_name
+from ..io.table import Table
 from ..io.writing import FORMAT, format_of, samples_file, write
 from .console import progress_bar, say
 from .flags import Callback, choice_flag, option_flags, seed_flag, threads_flag
 from .inputs import Source, label_column_flag, labels_for, matrix_input
-from .paths import INPUT, OUTPUT, claim_output
+from .paths import INPUT, MATRIX_OUTPUT, claim_output
 from .report import report_flag
+
+# Formats that are only written in blocks.
+STORE_ENDINGS = (".zarr", ".h5", ".hdf5")
 
 
 def method_flags(callback: Callback) -> Callback:
@@ -24,7 +33,9 @@ def method_flags(callback: Callback) -> Callback:
         click.option("--groups", type=INPUT, help="Each sample's group: a label or CLS file."),
         label_column_flag,
         click.option("--no-clip", is_flag=True, help="Let fills leave the data's evident range."),
-        option_flags({name: method.options for name, method in METHODS.items()}),
+        option_flags(
+            {name: method.options for name, method in METHODS.items()}, skip=["standard_errors"]
+        ),
     ]
     for flag in reversed(flags):
         callback = flag(callback)
@@ -35,7 +46,8 @@ def method_flags(callback: Callback) -> Callback:
 @click.option(
     "-o",
     "--output",
-    type=OUTPUT,
+    type=MATRIX_OUTPUT,
+    metavar="FILE",
     required=True,
     help="The filled matrix. Its ending gives the format; '-' is standard output.",
 )
@@ -46,6 +58,24 @@ def method_flags(callback: Callback) -> Callback:
     help=f"The format, whatever the ending: {', '.join(FORMAT.choices)}.",
 )
 @report_flag
+@click.option(
+    "--standard-errors",
+    type=MATRIX_OUTPUT,
+    metavar="FILE",
+    help="Write each fill's standard error to this matrix (auto, gaussian).",
+)
+@click.option(
+    "--imputations",
+    type=int,
+    metavar="N",
+    help="Write N random completions, as filled.1.tsv and so on (auto, gaussian).",
+)
+@click.option(
+    "--memory",
+    metavar="SIZE",
+    help="Fill an npy, Zarr or HDF5 file in blocks, within this much: 2G (auto, gaussian).",
+)
+@click.option("--dataset", metavar="NAME", help="The array to fill in a Zarr or HDF5 file.")
 @method_flags
 @threads_flag
 @seed_flag
@@ -56,6 +86,10 @@ def command(
     output_format: str | None,
     method: str,
     report: str | None,
+    standard_errors: str | None,
+    imputations: int | None,
+    memory: str | None,
+    dataset: str | None,
     groups: str | None,
     no_clip: bool,
     threads: int | None,
@@ -65,43 +99,96 @@ def command(
     """Fill the gaps of the matrix in INPUT. Observed values, labels and annotations are kept.
 
     INPUT is TSV, CSV, a GEO series matrix, GCT, PCL, CDT, MaxQuant's proteinGroups, a workbook,
-    h5ad, Parquet or npy, compressed or not; '-' is standard input.
+    h5ad, Parquet or npy, compressed or not; '-' is standard input. With --memory, it is npy,
+    Zarr or HDF5.
 
     \b
     Examples:
       geneimpute impute expression.tsv -o filled.tsv
       geneimpute impute arrays.gct.gz -o filled.gct --method knn --k 15 --report report.html
+      geneimpute impute betas.zarr -o filled.zarr --memory 2G
     """
     # A wrong option or name should not cost the time of reading.
     method_named(method).settings(options)
-    format_of(output, output_format)
+    arguments: dict[str, Any] = options | {"method": method, "clip": not no_clip}
+    arguments |= {"threads": threads, "seed": seed}
+    ending = split_name(output.rstrip(os.sep))[1]
+    in_blocks = memory is not None or dataset or os.path.isdir(source.path)
+    in_blocks = in_blocks or (ending in STORE_ENDINGS and not output_format)
+    if standard_errors or imputations is not None or in_blocks:
+        normal_method_named(method)
+    if in_blocks:
+        from .impute_blocks import fill_in_blocks
+
+        _refuse(
+            "a matrix that is filled in blocks",
+            imputations=imputations,
+            output_format=output_format,
+        )
+        paths = output, standard_errors
+        facts = fill_in_blocks(source, dataset, paths, report, groups, memory=memory, **arguments)
+        _say_filled(facts["filled_cells"], (facts["genes"], facts["samples"]), facts["method"])
+        return
+
+    outputs = [output]
+    if imputations is not None:
+        _refuse("--imputations", report=report, standard_errors=standard_errors)
+        outputs = _numbered(output, imputations)
+    outputs += [standard_errors] if standard_errors else []
+    for path in outputs:
+        format_of(path, output_format)
     table = source.read(threads)
-    if beside := samples_file(table, output, output_format):
+    besides = [samples_file(table, path, output_format) for path in outputs]
+    for beside in filter(None, besides):
         claim_output(beside)
     labels = labels_for(table, groups) if groups else None
+
     with progress_bar() as progress:
-        filled, facts = impute(
-            table,
-            method,
-            groups=labels,
-            clip=not no_clip,
-            threads=threads,
-            seed=seed,
-            progress=progress,
-            return_report=True,
-            **options,
-        )
-    write(filled, output, format=output_format, threads=threads)
+        arguments |= {"groups": labels, "progress": progress}
+        if imputations:
+            results = multiple_imputations(table, imputations, **arguments)
+        else:
+            arguments |= {"standard_errors": True} if standard_errors else {}
+            filled, done = impute(table, return_report=True, **arguments)
+            results = [filled]
+            if standard_errors:
+                results.append(_standard_errors(table, done))
+    for result, path in zip(results, outputs, strict=True):
+        write(result, path, format=output_format, threads=threads)
     if report:
         from ..reports import imputation_report
 
-        imputation_report(table, filled, facts, groups=labels, source=source.name).write(report)
-    genes, samples = table.values.shape
-    say(
-        f"Filled {np.count_nonzero(facts.filled):,} gaps in {genes:,} genes x {samples:,} samples "
-        f"with {facts.method}."
-    )
+        imputation_report(table, filled, done, groups=labels, source=source.name).write(report)
+
+    _say_filled(np.count_nonzero(np.isnan(table.values)), table.values.shape, method.lower())
+    if imputations:
+        say(f"The completions are in {some_of(outputs, 3)}.")
     if notes := table.annotations.genes + table.annotations.samples:
         say(f"Not taken for data: {some_of([note.name for note in notes])}.")
-    if beside:
-        say(f"The annotations that {output} cannot hold are in {beside}.")
+    if besides[0]:
+        say(f"The annotations that {outputs[0]} cannot hold are in {besides[0]}.")
+
+
+def _refuse(mode: str, **flags: Any) -> None:
+    for name, value in flags.items():
+        if value is not None:
+            raise OptionError(name, f"cannot be used with {mode}")
+
+
+def _numbered(output: str, count: int) -> list[str]:
+    if output == STREAM:
+        raise OptionError("imputations", "needs a file name to number, not standard output")
+    with renaming_option("count", "imputations"):
+        COUNT.check(count)
+    stem = split_name(output)[0]
+    return [claim_output(f"{stem}.{at}{output[len(stem) :]}") for at in range(1, count + 1)]
+
+
+def _standard_errors(table: Table, report: Report) -> Table:
+    """Observed cells, and fills that no model made, are left missing."""
+    errors = report.per_cell.get("standard_error", np.full(table.values.shape, np.nan))
+    return table.wrap(errors.astype(table.values.dtype, copy=False))
+
+
+def _say_filled(gaps: Any, shape: tuple[int, ...], method: str) -> None:
+    say(f"Filled {gaps:,} gaps in {shape[0]:,} genes x {shape[1]:,} samples with {method}.")

@@ -11,7 +11,7 @@ from ..io.options import ReadOptions
 from ..io.reading import read_table
 from ..io.table import Table
 from .flags import Callback, option_flags
-from .paths import INPUT
+from .paths import MATRIX_INPUT
 
 _LABEL_COLUMN = "geneimpute.label_column"
 
@@ -63,4 +63,4 @@ def matrix_input(callback: Callback) -> Callback:
     def gather(input_path: str, reading: dict[str, Any], **arguments: Any) -> Any:
         return callback(source=Source(input_path, reading), **arguments)
 
-    return click.argument("input_path", metavar="INPUT", type=INPUT)(reading_flags(gather))
+    return click.argument("input_path", metavar="INPUT", type=MATRIX_INPUT)(reading_flags(gather))

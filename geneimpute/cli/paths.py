@@ -49,5 +49,8 @@ class _Output(click.Path):
         return claim_output(str(super().convert(value, param, ctx)))
 
 
+# A Zarr store is a folder.
+MATRIX_INPUT = _Input(exists=True, allow_dash=True)
+MATRIX_OUTPUT = _Output(readable=False, allow_dash=True)
 INPUT = _Input(exists=True, dir_okay=False, allow_dash=True)
 OUTPUT = _Output(dir_okay=False, readable=False, allow_dash=True)

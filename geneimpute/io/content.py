@@ -34,6 +34,8 @@ def unpadded(content: Bytes) -> memoryview:
 def load(path: PathLike, options: ReadOptions) -> Bytes:
     if path == STREAM:
         content = _read_all(sys.stdin.buffer, 0, options)
+    elif os.path.isdir(path):
+        raise InputError("this is a folder, not a file")
     else:
         with open(path, "rb", buffering=0) as file:
             content = _read_all(file, os.fstat(file.fileno()).st_size, options)

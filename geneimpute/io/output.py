@@ -5,6 +5,7 @@ import errno
 import io
 import json
 import os
+import shutil
 import stat
 import sys
 import zlib
@@ -68,26 +69,53 @@ def atomic(path: PathLike) -> Iterator[IO[bytes]]:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
         return
+    if file_identity(path) is None:
+        with _naming(path), open(path, "wb") as file:
+            yield file
+        return
+    with atomic_name(path) as draft, open(draft, "x+b") as file:
+        with suppress(OSError):
+            os.chmod(draft, stat.S_IMODE(os.stat(path).st_mode))
+        yield file
+
+
+@contextmanager
+def atomic_name(path: PathLike) -> Iterator[str]:
+    """A fresh name for a file or a folder, which becomes `path` if the block ends well."""
     check_writable(path)
     target = _target(path)
     draft = f"{_draft_stem(target)}.{os.urandom(4).hex()}.part"
+    old = draft.removesuffix("part") + "old"
     try:
-        if file_identity(path) is None:
-            with open(path, "wb") as file:
-                yield file
-            return
-        with open(draft, "x+b") as file:
-            with suppress(OSError):
-                os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode))
-            yield file
-        os.replace(draft, target)
+        with _naming(path, draft):
+            yield draft
+            if os.path.isdir(target) and os.path.isdir(draft):
+                os.rename(target, old)  # One folder cannot replace another in one step.
+            os.replace(draft, target)
+    except BaseException:
+        with suppress(OSError):
+            os.rename(old, target)
+        _remove(draft)
+        raise
+    _remove(old)
+
+
+def _remove(path: str) -> None:
+    if os.path.isdir(path):
+        shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        os.unlink(path)
+
+
+@contextmanager
+def _naming(path: PathLike, draft: str = "") -> Iterator[None]:
+    """An error speaks of the name that the user gave."""
+    try:
+        yield
     except OSError as error:
-        if error.errno and error.filename in (None, draft):
+        if error.errno and (error.filename is None or str(error.filename).startswith(draft)):
             raise OSError(error.errno, os.strerror(error.errno), os.fspath(path)) from None
         raise
-    finally:
-        with suppress(OSError):
-            os.unlink(draft)
 
 
 def _draft_stem(target: str) -> str:

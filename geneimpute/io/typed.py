@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, MissingExtraError
 from ..matrix import as_floats
 from .options import ReadOptions, chosen_columns
 from .table import Annotation, Annotations, Table
@@ -45,7 +45,7 @@ def damage_in(kind: str) -> Iterator[None]:
     """Libraries raise errors of every class for a damaged file."""
     try:
         yield
-    except (InputError, MemoryError):
+    except (InputError, MemoryError, MissingExtraError):
         raise
     except Exception as error:
         reason = str(error).partition("\n")[0][:200] or type(error).__name__

@@ -35,6 +35,8 @@ def format_of(path: PathLike, format: str | None = None) -> str:
     """The format that a file will have. Fails now if it cannot be written."""
     stem, ending, packing = split_name(path)
     name = FORMAT.check(format)
+    if os.path.isdir(path):
+        raise InputError(f"{os.fspath(path)} is a folder: name a file in it")
     if name is None and ending in _FOREIGN:
         raise InputError(
             f"{os.fspath(path)}: {ending} files cannot be written; end the name in one of "

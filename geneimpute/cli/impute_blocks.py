@@ -1,0 +1,47 @@
+"""`geneimpute impute` for a matrix that stays on disk."""
+
+from contextlib import ExitStack
+from typing import Any
+
+from ..errors import OptionError
+from ..imputation.streaming import impute_blocks
+from ..io.labels import read_labels
+from ..io.output import is_page, write_json
+from ..io.stores import check_target, created, opened, transposed
+from ..reports.document import FORMAT_VERSION
+from .console import progress_bar
+from .inputs import Source, label_column
+
+
+def fill_in_blocks(
+    source: Source,
+    dataset: str | None,
+    outputs: tuple[str, str | None],
+    report: str | None,
+    groups: str | None,
+    **arguments: Any,
+) -> dict[str, Any]:
+    """`outputs` are for the fills and their standard errors. Returns the report's facts."""
+    for name in source.options.keys() - {"transpose"}:
+        raise OptionError(name, "does not apply to a matrix that is filled in blocks")
+    if report and is_page(report):
+        raise OptionError("report", "must be a JSON file for a matrix that is filled in blocks")
+    paths = [path for path in outputs if path]
+    with ExitStack() as stack:
+        store = stack.enter_context(opened(source.path, dataset))
+        for path in paths:
+            check_target(path, source.path)
+        arrays = [store.array]
+        arrays += [stack.enter_context(created(path, store, path == paths[0])) for path in paths]
+        if source.options.get("transpose", False) != store.is_anndata:
+            arrays = list(map(transposed, arrays))
+        values, out, errors = arrays[0], arrays[1], arrays[2] if outputs[1] else None
+        labels = read_labels(groups, range(values.shape[1]), label_column()) if groups else None
+        progress = stack.enter_context(progress_bar())
+        facts = impute_blocks(
+            values, out, errors=errors, groups=labels, progress=progress, **arguments
+        )
+    if report:
+        kind = {"format_version": FORMAT_VERSION, "kind": "impute", "input": source.name}
+        write_json(report, kind | facts)
+    return facts
