@@ -136,7 +136,7 @@ def test_mrcnmf_finds_planted_outliers(missing):
 @pytest.mark.parametrize("method", METHODS[:4])
 def test_the_loss_never_rises(method, missing):
     fit = gi.nmf(low_rank(noise=0.3, missing=missing), 5, method, max_iter=205, tol=0)
-    assert fit.loss_iterations.tolist() == [*range(0, 201, 10), 205]
+    assert fit.loss_iterations.tolist() == [0, 10, 20, 40, 80, 160, 205]
     assert (np.diff(fit.loss_history) <= 1e-12 * fit.loss).all()
 
 

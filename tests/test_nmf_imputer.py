@@ -40,3 +40,9 @@ def test_negative_values_are_shifted_and_shifted_back():
     filled, report = gi.impute(X - 4, "nmf", rank=3, return_report=True)
     assert report.details["shift"] == 4
     assert_allclose(filled + 4, gi.impute(X, "nmf", rank=3), atol=1e-6)
+
+
+def test_small_differences_on_a_large_offset_are_not_lost():
+    truth = planted(noise=0.05) + 1e4
+    X, hidden = hide(truth)
+    assert nrmse(gi.impute(X, "nmf", rank=4), truth, hidden) < 0.3

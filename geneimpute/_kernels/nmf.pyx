@@ -52,6 +52,7 @@ cdef extern from "nmf.h" nogil:
 
 cdef enum:
     BLOCK_BYTES = 192 << 10  # of X: this block, the next and the scratch share the second cache
+    THREAD_GAP = 16 << 10  # so that one core's prefetcher does not reach another's scratch
     PARALLEL_WORK = 1 << 16  # cells times rank below which threads cost more than they save
 
 # HALS's momentum follows Ang and Gillis: it grows while the loss falls, up to a ceiling that drops
@@ -161,7 +162,7 @@ cdef class Sweeps:
             self.rounding = np.finfo(x.dtype).eps
             self.drop_momentum()
         self.sums_bytes = gi_nmf_sums_size(job) * x.itemsize
-        self.scratch_bytes = gi_nmf_scratch_rows(job) * GI_STRIP_BYTES
+        self.scratch_bytes = gi_nmf_scratch_rows(job) * GI_STRIP_BYTES + THREAD_GAP
         job.h_summary = self.hold("h_summary", aligned_empty((self.sums_bytes,), "u1"))
         self.sums = self.hold("sums", aligned_empty((self.parts, self.sums_bytes), "u1"))
         scratch = aligned_empty((self.threads, self.scratch_bytes), "u1")
@@ -183,9 +184,10 @@ cdef class Sweeps:
 
     def set_priors(self, gene_prior, sample_prior):
         """Terms for the normal equations of weighted HALS, as in csrc/nmf.h."""
-        padded = np.zeros((sample_prior.shape[0], self.job.ld), sample_prior.dtype)
+        dtype = self.held["x"].dtype
+        padded = np.zeros((sample_prior.shape[0], self.job.ld), dtype)
         padded[:, : self.job.samples] = sample_prior
-        self.job.gene_prior = self.hold("gene_prior", gene_prior)
+        self.job.gene_prior = self.hold("gene_prior", gene_prior.astype(dtype))
         self.job.sample_prior = self.hold("sample_prior", padded)
         self.rounding = 0  # a measured loss would leave the priors out
         self.drop_momentum()

@@ -5,20 +5,25 @@ the rows of W have a Gaussian prior. Its mean and covariance and the noise are l
 the factors, by variational EM, and W stays at the posterior's non-negative mode.
 """
 
+import math
+from functools import cached_property
+
 import numpy as np
 
 from .._kernels import linalg
-from ..arrays import Doubles
+from .._kernels.nmf import Sweeps
+from ..arrays import Doubles, Floats
 from ..runtime import Runtime
-from ..survey import Survey
+from ..survey import Survey, survey
 from .descent import advance, hals_passes
 from .method import Solution
-from .start import starting_factors
+from .start import Factors, starting_factors
 from .target import Target
 
 LEARN_EVERY = 4
-# Noise, as a share of the mean square, below which the fit counts as exact.
-EXACT = 1e-11
+# Noise, as a share of the mean square, below which rounding in float32 would hide an iteration's
+# gain, and below which the fit counts as exact.
+TOO_FINE_FOR_FLOAT32, EXACT = 5e-4, 1e-11
 
 
 class _Prior:
@@ -29,10 +34,10 @@ class _Prior:
         self.cells = int(found.sample_counts.sum())
         self.uncertainty, self.unexplained = np.zeros((rank, rank)), 0.0
 
-    def learn(self, w: Doubles, h: Doubles, noise: float) -> tuple[Doubles, Doubles]:
+    def learn(self, w: Floats, h: Doubles, noise: float) -> tuple[Doubles, Doubles]:
         """The terms to add to the genes' normal equations, and to the samples'."""
-        mean = w.mean(axis=0)
-        centred = w - mean
+        mean = np.einsum("ik->k", w, dtype=np.float64) / len(w)
+        centred = w - mean.astype(w.dtype)
         scatter = linalg.cross(centred, centred, self.run.threads, self.run.isa, True) / len(w)
         variances, axes = np.linalg.eigh(scatter + self.uncertainty)
         variances = np.maximum(variances, 1e-12 * (variances[-1] + mean @ mean))
@@ -53,25 +58,55 @@ class _Prior:
         )
 
 
-def complete(
-    target: Target, found: Survey, rank: int, max_iter: int, tol: float, run: Runtime
-) -> Solution:
-    """`target` is float64 and not anchored. The losses are the noise variance."""
-    start = starting_factors(target, rank, "nndsvda", run)
+def floor_between(lowest: float, highest: float) -> float:
+    """What to take from every value first, which costs the fit only one metagene.
+
+    Log ratios must be raised. An offset that dwarfs the differences would stall the descent.
+    """
+    return lowest if lowest < 0 or 2 * lowest > highest else 0.0
+
+
+class Completion:
+    """A non-negative matrix with gaps and a value above zero, to be fitted at any rank."""
+
+    def __init__(self, values: Doubles, run: Runtime) -> None:
+        self.exponent = math.frexp(np.fmax.reduce(values, axis=None))[1]
+        values = np.ldexp(values, -self.exponent)
+        self.values, self.found = values, survey(values, run)
+        self.rough = Target(values.astype(np.float32), anchored=False)
+        filled = self.rough.filled(run)
+        self.mean_square = float(np.einsum("ij,ij->", filled, filled, dtype=float)) / filled.size
+
+    @cached_property
+    def fine(self) -> Target:
+        return Target(self.values, anchored=False)
+
+    def fit(self, rank: int, max_iter: int, tol: float, run: Runtime) -> Solution:
+        """The losses are the scaled noise variance. Work starts in float32, at twice the speed."""
+        target, prior = self.rough, _Prior(self.found, rank, run)
+        sweeps = _sweeps(target, starting_factors(target, rank, "nndsvda", run), run)
+        exact = EXACT * self.mean_square
+        noise = max(sweeps.loss() / prior.cells, exact)
+        losses, converged = {0: noise}, False
+        for done in range(0, max_iter, LEARN_EVERY):
+            w, h = sweeps.w(), sweeps.h().astype(np.float64)
+            if target is self.rough and noise < TOO_FINE_FOR_FLOAT32 * self.mean_square:
+                target = self.fine
+                sweeps = _sweeps(target, (w, h), run)
+            sweeps.set_priors(*prior.learn(w, h, noise))
+            steps = min(LEARN_EVERY, max_iter - done)
+            advance(sweeps, steps, self.values.size * rank * rank)
+            previous, noise = noise, max(sweeps.loss() / prior.cells + prior.unexplained, exact)
+            losses[done + steps] = noise
+            converged = noise == exact or abs(previous - noise) < tol * steps * noise
+            run.tick("factorising", max_iter if converged else done + steps, max_iter)
+            if converged:
+                break
+        w, h = sweeps.w().astype(np.float64), sweeps.h().astype(np.float64)
+        return Solution(w, np.ldexp(h, self.exponent), losses, converged)
+
+
+def _sweeps(target: Target, start: Factors, run: Runtime) -> Sweeps:
     sweeps = target.sweeps("hals", *start, run)
-    sweeps.set_passes(*hals_passes(target, rank))
-    prior, filled = _Prior(found, rank, run), target.filled(run)
-    exact = EXACT * float(np.vdot(filled, filled)) / filled.size
-    noise = max(sweeps.loss() / prior.cells, exact)
-    losses, converged = {0: noise}, False
-    for done in range(0, max_iter, LEARN_EVERY):
-        sweeps.set_priors(*prior.learn(np.asarray(sweeps.w()), np.asarray(sweeps.h()), noise))
-        steps = min(LEARN_EVERY, max_iter - done)
-        advance(sweeps, steps, filled.size * rank * rank)
-        previous, noise = noise, max(sweeps.loss() / prior.cells + prior.unexplained, exact)
-        losses[done + steps] = noise
-        converged = noise == exact or abs(previous - noise) < tol * steps * noise
-        run.tick("factorising", max_iter if converged else done + steps, max_iter)
-        if converged:
-            break
-    return Solution(sweeps.w(), sweeps.h(), losses, converged)
+    sweeps.set_passes(*hals_passes(target, len(start[1])))
+    return sweeps

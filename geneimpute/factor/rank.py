@@ -129,7 +129,7 @@ def choose_rank(
             target = Target(trial.rest.astype(data.target.values.dtype, copy=False))
             for place, rank in enumerate(tried):
                 solution = _fit(target, rank, solver, settings, run.quiet())
-                errors[place, repeat] = trial.error(solution, target)
+                errors[place, repeat] = trial.error(solution, target.exponent)
                 converged[rank].append(solution.converged)
                 run.tick("held-out cells", repeat * len(tried) + place + 1, errors.size)
         for rank in tried:
@@ -177,9 +177,10 @@ class HeldOut:
         self.rest, self.truth = without(values, cells), values.take(cells)
         self.rows, self.columns = np.divmod(cells, values.shape[1])
 
-    def error(self, solution: Solution, target: Target) -> float:
+    def error(self, solution: Solution, exponent: int = 0) -> float:
+        """Of a fit to `rest` over 2^exponent."""
         model = np.einsum(
             "ik,ik->i", solution.w[self.rows], solution.h.T[self.columns], dtype=float
         )
-        miss = np.ldexp(model, target.exponent) - self.truth
+        miss = np.ldexp(model, exponent) - self.truth
         return float(np.sqrt(np.mean(miss**2)) / (self.truth.std() or 1))

@@ -6,12 +6,10 @@ import numpy as np
 
 from .._kernels import linalg
 from ..arrays import Doubles
-from ..factor.completion import complete
+from ..factor.completion import Completion, floor_between
 from ..factor.rank import WORTHWHILE_GAIN, HeldOut
-from ..factor.target import Target
 from ..options import option
 from ..runtime import Runtime
-from ..survey import survey
 from .method import Fill, Method, Problem
 
 RANKS = (1, 2, 3, 5, 8, 12, 18)
@@ -24,7 +22,7 @@ class NmfOptions:
     rank: int | None = option(None, "Number of metagenes; chosen on held-out cells.", minimum=1)
     max_iter: int = option(1000, "Most iterations.", minimum=1)
     tol: float = option(
-        5e-4,
+        1e-3,
         "Stop when an iteration changes the noise variance by less than this share.",
         minimum=0,
     )
@@ -34,13 +32,11 @@ def fill(problem: Problem, options: NmfOptions) -> Fill:
     run, found = problem.run, problem.survey
     if found.lowest == found.highest:
         return Fill(np.full(problem.values.shape, found.lowest), {"rank": 1}, iterations=0)
-    # Log ratios are raised by one amount for all genes, which costs the fit only one metagene.
-    floor = min(found.lowest, 0.0)
+    floor = floor_between(found.lowest, found.highest)
     values = problem.values - floor if floor else problem.values
     rank = min(options.rank or _chosen_rank(values, options, run), *values.shape)
-    target = Target(values, anchored=False)
-    solution = complete(target, found, rank, options.max_iter, options.tol, run)
-    model = linalg.product(solution.w, np.ldexp(solution.h, target.exponent), run.threads, run.isa)
+    solution = Completion(values, run).fit(rank, options.max_iter, options.tol, run)
+    model = linalg.product(solution.w, solution.h, run.threads, run.isa)
     model += floor
     return Fill(
         np.asarray(model),
@@ -59,13 +55,13 @@ def _chosen_rank(values: Doubles, options: NmfOptions, run: Runtime) -> int:
     trial = HeldOut(values, run)
     if trial.truth.size == 0 or not np.nanmax(trial.rest) > 0:
         return 1
-    target, found = Target(trial.rest, anchored=False), survey(trial.rest, run)
+    completion = Completion(trial.rest, run)
     best, lowest, misses = 1, np.inf, 0
     for step, rank in enumerate(RANKS):
         if rank > min(values.shape) or misses == 2:
             break
-        solution = complete(target, found, rank, TUNING_ITERATIONS, options.tol, run.quiet())
-        error = trial.error(solution, target)
+        solution = completion.fit(rank, TUNING_ITERATIONS, options.tol, run.quiet())
+        error = trial.error(solution)
         misses += 1
         if error < lowest * (1 - WORTHWHILE_GAIN):
             best, lowest, misses = rank, error, 0

@@ -5,12 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ..arrays import Doubles, Mask
-from ..factor.completion import complete
+from ..factor.completion import Completion, floor_between
 from ..factor.projection import project
-from ..factor.target import Target
 from ..neighbours import LONGEST_LIST, SPARE_ENTRIES, nearest_genes
 from ..runtime import Runtime
-from ..survey import survey
 from .regression import Regression
 from .training import Shortcut, Training
 
@@ -58,13 +56,13 @@ def _knn(training: Training, run: Runtime) -> Shortcut | None:
 
 
 def _nmf(training: Training, run: Runtime) -> Shortcut | None:
-    floor = min(training.filled.min(), 0.0)
+    floor = floor_between(training.filled.min(), training.filled.max())
     if training.filled.max() == floor or min(training.filled.shape) < 2:
         return None
     values, options = training.filled - floor, training.parameters
-    values.flat[values.argmin()] = np.nan  # `complete` needs a gap
+    values.flat[values.argmin()] = np.nan  # `Completion` needs a gap
     limits = options["rank"] or 1, options["max_iter"], options["tol"]
-    basis = complete(Target(values, anchored=False), survey(values, run), *limits, run).w
+    basis = Completion(values, run).fit(*limits, run).w
     basis = basis / np.maximum(np.linalg.norm(basis, axis=0), 1e-300)
 
     def fills(sample: Doubles, gaps: Mask, run: Runtime) -> Doubles:
