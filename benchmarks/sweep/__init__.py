@@ -1,0 +1,1 @@
+"""Every method, through every interface, on shapes that nothing was tuned to."""

@@ -1,0 +1,49 @@
+"""The sweep's matrices."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from geneimpute.arrays import Doubles, Indexes
+
+from ..datasets import synthetic
+
+SHAPES = {"tiny": (200, 6), "usual": (6000, 48), "tall": (100_000, 20), "wide": (2000, 1000)}
+RATES = (0.01, 0.4)
+
+
+@dataclass(frozen=True)
+class Case:
+    """Positive values, as on a log scale: five factors, noise, and a level for each gene."""
+
+    genes: int
+    samples: int
+    missing: float
+
+    @cached_property
+    def complete(self) -> Doubles:
+        levels = np.random.default_rng(8).normal(size=(self.genes, 1))
+        values = synthetic(self.genes, self.samples, 0, seed=8) + levels
+        return values - values.min() + 1
+
+    @cached_property
+    def X(self) -> Doubles:
+        draws = np.random.default_rng(9).random(self.complete.shape)
+        # The peers need two values in every gene.
+        np.put_along_axis(draws, draws.argsort(axis=1)[:, -2:], 1, axis=1)
+        return np.where(draws < self.missing, np.nan, self.complete)
+
+    @cached_property
+    def incomplete(self) -> Indexes:
+        return np.flatnonzero(np.isnan(self.X).any(axis=1))
+
+    @property
+    def labels(self) -> Indexes:
+        return np.arange(self.samples) % 2
+
+    def with_gaps_in(self, count: int) -> Doubles:
+        """Only the first `count` incomplete genes keep their gaps: a part of the work."""
+        part = self.complete.copy()
+        part[self.incomplete[:count]] = self.X[self.incomplete[:count]]
+        return part

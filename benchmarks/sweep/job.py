@@ -1,0 +1,35 @@
+"""What the sweep knows of a method."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from .inputs import Case
+from .pacing import Seconds, in_part, whole
+
+
+@dataclass(frozen=True)
+class Job:
+    """
+    function: ours, called with a matrix and `options`.
+    options: fixed, so that we and the peers do the same work.
+    peers: each gives its time for the case. The fastest counts.
+    by_gene: its time is a straight line in the incomplete genes, so a part can stand for it.
+    gaps: whether it is given the matrix with its gaps.
+    """
+
+    function: Callable[..., Any]
+    options: dict[str, Any] = field(default_factory=dict)
+    peers: Mapping[str, Callable[[Case], Seconds]] = field(default_factory=dict)
+    by_gene: bool = False
+    gaps: bool = True
+
+    def matrix(self, case: Case) -> Any:
+        return case.X if self.gaps else case.complete
+
+    def ours(self, case: Case, dtype: str = "float64") -> Seconds:
+        call = partial(self.function, threads=1, **self.options)
+        if self.by_gene:
+            return in_part(call, lambda n: case.with_gaps_in(n).astype(dtype), len(case.incomplete))
+        return whole(partial(call, self.matrix(case).astype(dtype)))
