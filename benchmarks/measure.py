@@ -1,12 +1,17 @@
-"""Timing, and tables of results."""
+"""Timing, tables of results, and the command line that the benchmarks share."""
 
-from collections.abc import Callable, Iterable, Mapping
+import argparse
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from time import perf_counter
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+import geneimpute as gi
+
 Result = TypeVar("Result")
+Rows = Iterator[dict[str, Any]]
 
 
 def timed(
@@ -37,3 +42,18 @@ def print_table(rows: Iterable[Mapping[str, Any]], digits: int = 3) -> None:
             print("| " + " | ".join(row) + " |\n" + "|---" * len(row) + "|")
         print("| " + " | ".join(map(show, row.values())) + " |", flush=True)
     print()
+
+
+def run_parts(
+    about: str, parts: Sequence[Callable[[list[str]], Rows]], sets: Sequence[str]
+) -> None:
+    """Print a table from each part that the command line names, on the sets that it names."""
+    named = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("--sets", nargs="+", default=list(sets), choices=sets)
+    parser.add_argument("--parts", nargs="+", default=list(named), choices=list(named))
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", gi.FallbackWarning)
+    for name in arguments.parts:
+        print(f"{name}\n")
+        print_table(named[name](arguments.sets))
