@@ -32,7 +32,7 @@ def bpca(values: Doubles, rank: int, steps: int) -> Doubles:
     d = np.where(gaps, 0, values - centre)
     _, lengths, axes = np.linalg.svd(d / np.sqrt(n - 1), full_matrices=False)
     w = axes[:rank].T * lengths[:rank]
-    tau = 1 / (lengths[rank:] ** 2).sum()
+    tau = (m - rank) / (lengths[rank:] ** 2).sum()
     alpha = m / (tau * (w * w).sum(axis=0))
     w_covariance = np.eye(rank)
     scores = np.empty((n, rank))

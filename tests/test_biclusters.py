@@ -100,7 +100,8 @@ def test_a_chain_makes_the_moves_of_the_reference(isa):
     rng = np.random.default_rng(1)
     values = rng.normal(size=(150, 19)) * rng.uniform(0.1, 1.2, (150, 1)) * rng.uniform(0.5, 1, 19)
     start = [np.arange(150) < 30, np.arange(19) < 8]
-    ((*found, _, _),) = space(values, 0.05).anneal([map(np.flatnonzero, start)], 5, 2, 20, 0.3, 0.8)
+    block = tuple(map(np.flatnonzero, start))
+    ((*found, _, _),) = space(values, 0.05).anneal([block], 5, 2, 20, 0.3, 0.8, 0)
     expected = reference.anneal(values, start, 0.05, Stream(5).branch(2))
     assert len(found[0]) > 10
     for lines, members in zip(found, expected, strict=True):

@@ -14,8 +14,8 @@ _ = np.nan
 @pytest.mark.parametrize(
     "options",
     [
-        {},
-        {"stages": 0},
+        {"pool_genes": 128},
+        {"pool_genes": 30, "stages": 0},
         {"pool_genes": 19, "pool_samples": 11, "stages": 5, "temperature": 0.1, "cooling": 0.7},
         {"form": "published", "pool_genes": 40, "temperature": 0.02, "cooling": 0.9},
     ],

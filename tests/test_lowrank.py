@@ -30,7 +30,21 @@ def test_svd_equals_pcamethods_either_way_round(isa):
 @pytest.mark.parametrize("rank", [2, 8])
 def test_bpca_equals_pcamethods(isa, rank):
     expected = np.loadtxt(FIXTURES / f"bpca_rank{rank}.txt")
-    assert_allclose(after(9, INPUT, "bpca", rank=rank)[GAPS], expected, atol=1e-8)
+    assert_allclose(after(9, INPUT, "bpca", rank=rank, form="published")[GAPS], expected, atol=1e-8)
+
+
+def test_both_forms_of_bpca_converge_to_the_same_fills():
+    repaired, published = (
+        gi.impute(INPUT, "bpca", rank=3, tol=1e-6, form=form) for form in ("repaired", "published")
+    )
+    assert_allclose(repaired, published, atol=1e-3)
+
+
+@pytest.mark.parametrize("rank", [None, 5])
+def test_bpca_keeps_its_components_over_many_samples_and_gaps(rank):
+    truth = synthetic(300, 1000, missing=0)
+    values, hidden = hide(truth, 0.4, seed=1)
+    assert np.std((gi.impute(values, "bpca", rank=rank) - truth)[hidden]) < 0.53
 
 
 # Few gaps, both solvers in one matrix, more samples than genes, and too many samples for a table.

@@ -27,7 +27,7 @@ class Space:
         stages: int,
         temperature: float,
         cooling: float,
-        generosity: float = 0,
+        generosity: float,
     ) -> list[tuple[Indexes, Indexes, float, float]]: ...
     def walk(self, block: tuple[Indexes, Indexes], lines: Indexes) -> Doubles: ...
 

@@ -119,7 +119,7 @@ cdef class Space:
 
     def anneal(
         self, blocks, uint64_t seed, uint64_t first_stream, Py_ssize_t stages, double temperature,
-        double cooling, double generosity=0,
+        double cooling, double generosity,
     ):
         """What `prune` returns, for a chain from each block."""
         cdef double[<int>GI_QUANTILES] quantiles

@@ -24,6 +24,8 @@ FORMS: dict[str, dict[str, Any]] = {
 }
 # Near genes listed for each place in the pool, since some lack the gap's sample.
 REACH = 2
+# A pool that spans much of a small matrix would hold genes that are not near at all.
+GENES_PER_PLACE = 6
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,9 @@ class Annealing:
             for name, value in FORMS[options.form].items()
             if getattr(options, name) is None
         }
+        if options.pool_genes is None:
+            near = min(self.chosen["pool_genes"], len(values) // GENES_PER_PLACE)
+            self.chosen["pool_genes"] = max(near, 2 * options.seed_genes)
         settled: Any = replace(options, **self.chosen)
         for side in ("genes", "samples"):
             pool, seeds = getattr(settled, f"pool_{side}"), getattr(settled, f"seed_{side}")

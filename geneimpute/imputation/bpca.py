@@ -11,12 +11,19 @@ from .svd import SvdOptions, best_rank
 
 # The paper's nearly flat priors on the precisions of the noise and of each component.
 PRIOR = 2e-10
+# With every component, a gene costs the cube of its gaps in each iteration.
+MOST_GAPS = 100
 
 
 @dataclass(frozen=True)
 class BpcaOptions:
     rank: int | None = option(
         None, "Number of components; the prior silences those that are not needed.", minimum=1
+    )
+    form: str = option(
+        "repaired",
+        "Start the noise at the mean of the variances left over, or at their sum.",
+        choices=("repaired", "published"),
     )
     max_iter: int = option(1000, "Most iterations.", minimum=1)
     tol: float = option(
@@ -32,7 +39,9 @@ def fill_bpca(problem: Problem, options: BpcaOptions) -> Fill:
     variances, vectors, rest = completion.axes(rank)
     least_noise = LEAST_RIDGE * max(float(variances[0]), 1.0)
     w = vectors * np.sqrt(variances * n / (n - 1))
-    noise = max(rest * n / (n - 1), least_noise)
+    # Over many samples their sum drowns the components, and the prior then silences every one.
+    shared_by = m - rank if options.form == "repaired" else 1
+    noise = max(rest / shared_by * n / (n - 1), least_noise)
     identity = np.eye(rank)
     w_covariance = identity
     relevance = (m + PRIOR) / ((w * w).sum(axis=0) / noise + PRIOR)
@@ -59,9 +68,11 @@ def fill_bpca(problem: Problem, options: BpcaOptions) -> Fill:
 
 
 def _ample_rank(problem: Problem) -> int:
-    """Every component, unless the samples are so many that this would take too long."""
+    """Every component, unless the samples or the gaps are so many that this would take too long."""
     samples = problem.values.shape[1]
-    return samples - 1 if samples <= LONGEST_TABLE else best_rank(problem, SvdOptions())
+    work = np.mean((samples - problem.survey.gene_counts) ** 3.0)
+    affordable = samples <= LONGEST_TABLE and work <= MOST_GAPS**3
+    return samples - 1 if affordable else best_rank(problem, SvdOptions())
 
 
 BPCA = Method("bpca", "Bayesian principal components.", BpcaOptions, fill_bpca)
