@@ -113,6 +113,12 @@ def test_annotation_columns_are_not_data(read):
     assert notes.symbol.tolist() == ['A, "the" first', "two\nlines"]
 
 
+def test_lists_of_numbers_in_a_cell_do_not_decide_the_separator(read):
+    rows = (f"p{row},{row}.5,1.5,{';'.join('7' * (8 + row))}\n" for row in range(9))
+    table = read("protein,a,b,peptide_ids\n" + "".join(rows))
+    assert (table.samples, table.values[8, 0]) == (["a", "b"], 8.5)
+
+
 def test_numbers_as_labels(read):
     table = read("ID_REF\t0\t7\t14\n007\t1.5\t2\t3\n5\t4\t5\t6\n")
     assert (table.genes, table.samples) == (["007", "5"], ["0", "7", "14"])

@@ -78,9 +78,10 @@ def command(
       geneimpute batch arrays/ -o filled/ --ending tsv.gz
     """
     recipe = Recipe(method, options, reading, not no_clip, seed, label_column()).checked()
+    folder, given = os.path.abspath(folder), folder
     everything = plan(source, folder, pattern, ending, groups)
     part = "" if shard[1] == 1 else ".{}-of-{}".format(*shard)
-    summary = os.path.join(folder, f"{SUMMARY}{part}.tsv")
+    summary = os.path.join(given, f"{SUMMARY}{part}.tsv")
     os.makedirs(folder, exist_ok=True)
     check_apart(everything, [source], [summary])
     jobs = shard_of(everything, *shard)
@@ -123,12 +124,16 @@ def _row(job: Job, outcome: Outcome, folder: str) -> dict[str, Any]:
     else:
         message = f"unexpected {type(error).__name__}: {error}"
     return {
-        "input": click.format_filename(os.path.relpath(job.input)),
-        "output": click.format_filename(os.path.relpath(job.output, folder)),
+        "input": click.format_filename(_within(job.input, os.getcwd())),
+        "output": click.format_filename(_within(job.output, folder)),
         "status": "failed" if error else "done",
         **{name: report.get(name, "NA") for name in _COUNTS},
         "message": message,
     }
+
+
+def _within(path: str, folder: str) -> str:
+    return path.removeprefix(os.path.join(folder, ""))
 
 
 def _news(row: dict[str, Any]) -> str:

@@ -162,7 +162,7 @@ class Grid:
         return found
 
     def _find_separator(self) -> None:
-        """Tabs if most rows have them; otherwise whatever yields the most numbers."""
+        """Tabs if most rows have them; otherwise whatever gives even rows and the most numbers."""
         scores = {}
         for separator in SEPARATORS.values():
             self.separator = separator
@@ -170,7 +170,10 @@ class Grid:
             if width > 1 and separator == "\t":
                 return
             numbers = max(int(found.sum()) for found in self._numbers_by_mark(self.sample(), width))
-            scores[separator] = numbers, width > 1
+            # Lists inside cells, as MaxQuant has, hold many numbers but give ragged rows.
+            widths = self.widths(self.sample())
+            even = 3 * np.count_nonzero(widths == width) > len(widths)
+            scores[separator] = even and numbers > 0 and width > 1, numbers, width > 1
         self.separator = max(scores, key=scores.__getitem__)
 
     def _join_quoted_lines(self) -> None:
