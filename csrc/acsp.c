@@ -7,6 +7,8 @@
 
 /* Strengths this close to the greatest are tied, and the earliest sample wins. */
 #define TIE 1e-9
+/* The distance whose weight is still within the range of the exponential. */
+#define FARTHEST 31
 /* Weights that are worked out in step. */
 enum { TOGETHER = GI_REGISTERS / 4 };
 
@@ -52,22 +54,23 @@ GI_INLINE vd reach(ptrdiff_t n, ptrdiff_t keep, const vd *sorted, vd centre)
     return radius;
 }
 
-/* Turn `count` distances d >= 0 into weights 2^(-d^2). */
-GI_INLINE void weigh(vd *w, const int count)
+/* Turn `count` distances d >= 0 into weights 2^(-d^2). Only if `far` may any exceed FARTHEST. */
+GI_INLINE void weigh(vd *w, const int count, const int far)
 {
     GI_UNROLL for (int i = 0; i < count; i++) {
-        const vd distance = vd_min(w[i], vd_splat(31));
+        const vd distance = far ? vd_min(w[i], vd_splat(FARTHEST)) : w[i];
         w[i] = -distance * distance;
     }
     vd_exp2_each(w, count);
 }
 
 /* Join `own` to `count` values: add to their strengths, and return what is added to its own. */
-GI_INLINE vd join(vd own, vd own_edge, const vd *values, const vd *edge, vd *strengths, const int count)
+GI_INLINE vd join(vd own, vd own_edge, const vd *values, const vd *edge, vd *strengths,
+                  const int count, const int far)
 {
     vd w[TOGETHER], total = {0};
     GI_UNROLL for (int i = 0; i < count; i++) w[i] = values[i] - own;
-    weigh(w, count);
+    weigh(w, count, far);
     GI_UNROLL for (int i = 0; i < count; i++) {
         strengths[i] += vd_max(w[i], edge[i]);
         total += vd_max(w[i], own_edge);
@@ -78,13 +81,13 @@ GI_INLINE vd join(vd own, vd own_edge, const vd *values, const vd *edge, vd *str
 /* Each value's summed weight to its keep - 1 nearest.
  * A value beyond those adds the weight of the last of them, `edge`, which is then taken off. So
  * no lane needs to know which are nearest, and each pair's weight serves both of its values. */
-static void find_strengths(ptrdiff_t n, ptrdiff_t keep, const vd *sorted, vd *restrict strengths,
-                           vd *restrict edge)
+GI_INLINE void find_strengths(ptrdiff_t n, ptrdiff_t keep, const vd *sorted, vd *restrict strengths,
+                              vd *restrict edge, const int far)
 {
     for (ptrdiff_t j = 0; j < n; j++) edge[j] = reach(n, keep, sorted, sorted[j]);
     for (ptrdiff_t j = 0; j < n; j++) {
         const ptrdiff_t beyond = GI_MIN(n, j + keep) - GI_MAX(0, j - keep + 1) - keep;
-        weigh(edge + j, 1);
+        weigh(edge + j, 1, far);
         strengths[j] = -(double)beyond * edge[j];
     }
     for (ptrdiff_t j = 0; j < n; j++) {
@@ -92,10 +95,10 @@ static void find_strengths(ptrdiff_t n, ptrdiff_t keep, const vd *sorted, vd *re
         ptrdiff_t k = j + 1;
         vd total = strengths[j];
         for (; k + TOGETHER <= end; k += TOGETHER)
-            total += join(sorted[j], edge[j], sorted + k, edge + k, strengths + k, TOGETHER);
+            total += join(sorted[j], edge[j], sorted + k, edge + k, strengths + k, TOGETHER, far);
         GI_UNROLL for (int count = TOGETHER / 2; count; count /= 2)
             if (k + count <= end) {
-                total += join(sorted[j], edge[j], sorted + k, edge + k, strengths + k, count);
+                total += join(sorted[j], edge[j], sorted + k, edge + k, strengths + k, count, far);
                 k += count;
             }
         strengths[j] = total;
@@ -108,7 +111,10 @@ static vd strongest(ptrdiff_t n, ptrdiff_t keep, const vd *sorted, const vd *pla
     vd greatest = {0}, earliest = vd_splat(n), centre = sorted[0];
     const vd unit = sqrt(0.5 * M_LOG2E) / vd_max(sd, vd_splat(1e-150));
     for (ptrdiff_t j = 0; j < n; j++) scratch[j] = (sorted[j] - sorted[0]) * unit;
-    find_strengths(n, keep, scratch, strengths, scratch + n);
+    if (vd_below(vd_splat(FARTHEST), scratch[n - 1]))
+        find_strengths(n, keep, scratch, strengths, scratch + n, 1);
+    else
+        find_strengths(n, keep, scratch, strengths, scratch + n, 0);
     for (ptrdiff_t j = 0; j < n; j++) greatest = vd_max(greatest, strengths[j]);
     for (ptrdiff_t j = 0; j < n; j++) {
         const vd_mask wins = (strengths[j] >= greatest - TIE) & (place[j] < earliest);

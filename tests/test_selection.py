@@ -141,3 +141,9 @@ def test_labels_are_matched_by_name():
 def test_wrong_labels_are_refused(labels, message):
     with pytest.raises(gi.InputError, match=message):
         gi.rank_genes(WORKED, labels)
+
+
+def test_acsp_survives_a_weight_that_underflows(isa):
+    x = np.random.default_rng(0).normal(size=(2, 1600))
+    x[0, 5] = 1e6
+    assert_array_equal(acsp(x, 0.8)[2], reference.acsp(x, 0.8)[2])
