@@ -30,11 +30,14 @@ GI_INLINE void F(mix_tile)(const F(mixing) *m, ptrdiff_t top, const int rows, co
         GI_UNROLL for (int r = 0; r < rows; r++)
             GI_UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
                 const ptrdiff_t at = (top + r) * STRIP + left + v * LANES;
-                V p = sum[r][v];
-                if (finish == TIMES) p *= OP(load)(other + at);
-                if (finish == INTO) p = OP(load)(other + at) / OP(max)(p, OP(splat)(TINY));
-                OP(store)(out + at, p);
+                if (finish == TIMES) sum[r][v] *= OP(load)(other + at);
+                if (finish == INTO)
+                    sum[r][v] = OP(load)(other + at) / OP(max)(sum[r][v], OP(splat)(TINY));
             }
+        /* Stores come last: a load that follows one a multiple of 4 KB away would wait for it. */
+        GI_UNROLL for (int r = 0; r < rows; r++)
+            GI_UNROLL for (int v = 0; v < TILE_VECTORS; v++)
+                OP(store)(out + (top + r) * STRIP + left + v * LANES, sum[r][v]);
     }
 }
 

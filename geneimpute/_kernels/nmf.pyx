@@ -52,7 +52,7 @@ cdef extern from "nmf.h" nogil:
 
 cdef enum:
     BLOCK_BYTES = 192 << 10  # of X: this block, the next and the scratch share the second cache
-    THREAD_GAP = 16 << 10  # so that one core's prefetcher does not reach another's scratch
+    THREAD_GAP = 256 << 10  # so that one core's prefetcher does not reach another's scratch
     PARALLEL_WORK = 1 << 16  # cells times rank below which threads cost more than they save
 
 # HALS's momentum follows Ang and Gillis: it grows while the loss falls, up to a ceiling that drops
@@ -162,11 +162,12 @@ cdef class Sweeps:
             self.rounding = np.finfo(x.dtype).eps
             self.drop_momentum()
         self.sums_bytes = gi_nmf_sums_size(job) * x.itemsize
-        self.scratch_bytes = gi_nmf_scratch_rows(job) * GI_STRIP_BYTES + THREAD_GAP
+        cdef Py_ssize_t used = gi_nmf_scratch_rows(job) * GI_STRIP_BYTES
+        self.scratch_bytes = used + THREAD_GAP * (self.threads > 1)
         job.h_summary = self.hold("h_summary", aligned_empty((self.sums_bytes,), "u1"))
         self.sums = self.hold("sums", aligned_empty((self.parts, self.sums_bytes), "u1"))
         scratch = aligned_empty((self.threads, self.scratch_bytes), "u1")
-        scratch.fill(0)
+        scratch[:, :used] = 0
         self.scratch = self.hold("scratch", scratch)
 
     cdef char *hold(self, str name, array):
