@@ -66,6 +66,12 @@ def test_the_rest_of_a_store_is_kept_and_an_old_output_replaced(ending, opener):
     assert sorted(os.listdir()) == sorted([*INPUTS, f"out.{ending}"])
 
 
+def test_a_transposed_store_and_a_name_as_the_shell_completes_it():
+    zarr.create_array("wide.zarr", data=X.T, shards=(8, 400), chunks=(8, 100))
+    assert "2,000 genes" in run("impute", "wide.zarr/", "-o", "out.zarr/", "--transpose").stderr
+    assert (load("out.zarr") == EXPECTED.T).all()
+
+
 def test_an_h5ad_layer_has_samples_in_rows():
     anndata = pytest.importorskip("anndata")
     anndata.AnnData(np.ones((8, 2000)), layers={"log": X.T}).write_h5ad("in.h5ad")

@@ -112,7 +112,7 @@ def command(
     method_named(method).settings(options)
     arguments: dict[str, Any] = options | {"method": method, "clip": not no_clip}
     arguments |= {"threads": threads, "seed": seed}
-    ending = split_name(output.rstrip(os.sep))[1]
+    ending = split_name(output)[1]
     in_blocks = memory is not None or dataset or os.path.isdir(source.path)
     in_blocks = in_blocks or (ending in STORE_ENDINGS and not output_format)
     if standard_errors or imputations is not None or in_blocks:

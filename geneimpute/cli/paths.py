@@ -4,6 +4,7 @@
 @click.option("-o", "--output", type=OUTPUT)
 """
 
+import os
 from typing import Any
 
 import click
@@ -46,7 +47,9 @@ class _Input(click.Path):
 
 class _Output(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        return claim_output(str(super().convert(value, param, ctx)))
+        path = str(super().convert(value, param, ctx))
+        store = path.rstrip(os.sep)
+        return claim_output(store if store.lower().endswith(".zarr") else path)
 
 
 # A Zarr store is a folder.

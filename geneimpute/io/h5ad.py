@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from ..containers import anndata_values, anndata_with
-from ..errors import require
+from ..errors import InputError, require
 from ..runtime import Runtime
 from .content import Bytes, unpadded
 from .options import ReadOptions
@@ -24,6 +24,11 @@ class _Original:
 def read(content: Bytes, options: ReadOptions, run: Runtime) -> Table:
     anndata, h5py = require(*EXTRA), require("h5py", "anndata")
     with damage_in("an h5ad file"), h5py.File(io.BytesIO(unpadded(content))) as file:
+        if "obs" not in file:
+            raise InputError(
+                "this HDF5 file is no h5ad file: `geneimpute impute` can fill one of its arrays "
+                "in blocks, into an output that ends in .h5, .zarr or .npy, with --memory"
+            )
         sizes: list[int] = []
         file.visititems(lambda name, item: sizes.append(getattr(item, "nbytes", 0)))
         options.check_size(sum(sizes), "the file, unpacked,")

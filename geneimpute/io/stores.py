@@ -59,7 +59,7 @@ def transposed(array: Any) -> Any:
 
 
 def kind_named(path: str) -> str | None:
-    _, ending, packing = split_name(path.rstrip(os.sep))
+    _, ending, packing = split_name(path)
     return None if packing else KINDS.get(ending)
 
 
@@ -163,7 +163,7 @@ def created(path: str, like: Store, keep_others: bool) -> Iterator[Any]:
     step = min(max(_CHUNK_CELLS // short, 1), max(source.shape))
     chunks = (step, short) if source.shape[1] == short else (short, step)
     dtype = source.dtype.newbyteorder("=")
-    with atomic_name(path.rstrip(os.sep)) as draft:
+    with atomic_name(path) as draft:
         if kind == "npy":
             array = np.lib.format.open_memmap(draft, "w+", dtype, source.shape)
             _reserve(draft, os.path.getsize(draft))
