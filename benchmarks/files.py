@@ -1,0 +1,219 @@
+"""Reading, writing, start-up, batches and the interfaces' overhead, beside their peers.
+
+python -m benchmarks.files [text] [start] [formats] [batch] [interfaces] [transform]
+"""
+
+import compileall
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import geneimpute as gi
+from geneimpute.imputation.table import METHODS
+from geneimpute.sklearn import Imputer
+
+from .datasets import SHARED, hide, load, nrmse, synthetic
+from .measure import print_table, timed
+
+Rows = Iterator[dict[str, Any]]
+COMMAND = "-m", "geneimpute"
+
+PANDAS = """
+import sys, pandas as pd
+pd.read_table(sys.argv[1], index_col=0).fillna(0).to_csv(sys.argv[2], sep="\\t")
+"""
+POLARS = """
+import sys, polars as pl
+frame = pl.read_csv(sys.argv[1], separator="\\t", null_values="NA")
+frame.fill_null(0).write_csv(sys.argv[2], separator="\\t")
+"""
+LOOP = """
+import os, sys, geneimpute as gi
+source, results, method = sys.argv[1:]
+for name in sorted(os.listdir(source)):
+    gi.write(gi.impute(gi.read_table(f"{source}/{name}"), method), f"{results}/{name}")
+"""
+
+
+def labelled(values: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(values).add_prefix("s").add_prefix("g", axis=0).rename_axis("gene")
+
+
+def process_seconds(*arguments: Any, threads: int = 1, runs: int = 1, fresh: Any = None) -> float:
+    """The best wall time of a Python process. The folder `fresh` is emptied before each run."""
+    limits = dict.fromkeys(("OMP_NUM_THREADS", "POLARS_MAX_THREADS"), str(threads))
+    command = [sys.executable, *map(str, arguments)]
+    run = partial(subprocess.run, command, env=os.environ | limits, check=True, capture_output=True)
+    times = []
+    for _ in range(runs):
+        if fresh:
+            shutil.rmtree(fresh, ignore_errors=True)
+            fresh.mkdir()
+        times.append(timed(run, budget=0)[1])
+    return min(times)
+
+
+def text(folder: Path) -> Rows:
+    """TSV to TSV with gaps set to zero, as whole processes."""
+    source, result = folder / "in.tsv", folder / "results" / "out.tsv"
+    seconds = partial(process_seconds, fresh=result.parent)
+    for digits in (4, 17):
+        gi.write(labelled(synthetic(50_000, 200).round(digits)), source)
+        pandas = seconds("-c", PANDAS, source, result)
+        for threads in (1, 2):
+            command = *COMMAND, "impute", source, "-o", result, "--method", "zero"
+            ours = seconds(*command, threads=threads, runs=4)
+            polars = seconds("-c", POLARS, source, result, threads=threads, runs=4)
+            yield {
+                "50,000 x 200": f"{digits} decimals, {source.stat().st_size / 1e6:.0f} MB",
+                "threads": threads,
+                "ours, s": ours,
+                "pandas / ours": pandas / ours,
+                "polars / ours": polars / ours,
+            }
+
+
+def start(folder: Path) -> Rows:
+    example = Path(__file__).parents[1] / "examples" / "expression.tsv"
+    numpy = process_seconds("-c", "import numpy", runs=10)
+    for name, arguments in {
+        "--help": ["--help"],
+        "impute --help": ["impute", "--help"],
+        "impute examples/expression.tsv": ["impute", example, "-o", folder / "out.tsv"],
+    }.items():
+        ours = process_seconds(*COMMAND, *arguments, runs=10)
+        yield {"command": f"`{name}`", "ms": 1000 * ours, "ours / `import numpy`": ours / numpy}
+
+
+def formats(folder: Path) -> Rows:
+    """`gi.read` and `gi.write` against pandas with its fastest engine, on one thread."""
+    import pyarrow
+
+    pyarrow.set_cpu_count(1)
+    read_text = partial(pd.read_table, index_col=0, engine="pyarrow")
+    write_text = partial(pd.DataFrame.to_csv, sep="\t")
+    peers = {
+        "tsv": (read_text, write_text),
+        "tsv.gz": (
+            read_text,
+            partial(write_text, compression={"method": "gzip", "compresslevel": 1}),
+        ),
+        "xlsx": (partial(pd.read_excel, index_col=0, engine="calamine"), pd.DataFrame.to_excel),
+        "parquet": (pd.read_parquet, pd.DataFrame.to_parquet),
+    }
+    for shape in ((200, 6), (6000, 80)):
+        frame = labelled(synthetic(*shape).round(4))
+        for ending, (read, write) in peers.items():
+            path = folder / f"matrix.{ending}"
+            peer_writes = timed(partial(write, frame, path))[1]
+            peer_reads = timed(partial(read, path))[1]
+            reads = timed(partial(gi.read, path, threads=1))[1]
+            writes = timed(partial(gi.write, frame, path, threads=1))[1]
+            yield {
+                "matrix": "{:,} x {}".format(*shape),
+                "format": ending,
+                "read, ms": 1000 * reads,
+                "pandas / ours, read": peer_reads / reads,
+                "write, ms": 1000 * writes,
+                "pandas / ours, write": peer_writes / writes,
+            }
+
+
+def batch(folder: Path, count: int = 200) -> Rows:
+    """`batch` against the same reads, calls and writes in a loop, as whole processes."""
+    for shape, method in (((200, 6), "knn"), ((2000, 20), "knn"), ((2000, 20), "auto")):
+        source = folder / "{}x{}".format(*shape)
+        source.mkdir(exist_ok=True)
+        for seed in range(count):
+            gi.write(labelled(synthetic(*shape, seed=seed).round(4)), source / f"{seed:03}.tsv")
+        results = folder / "results"
+        command = *COMMAND, "batch", source, "-o", results, "--method", method
+        loops, batches = [], []
+        for _ in range(1 if method == "auto" else 4):
+            loops.append(process_seconds("-c", LOOP, source, results, method, fresh=results))
+            batches.append(process_seconds(*command, fresh=results))
+        yield {
+            f"{count} matrices of": "{:,} x {}".format(*shape),
+            "method": method,
+            "batch, s": min(batches),
+            "batch / loop": min(batches) / min(loops),
+            "rerun with all done, s": process_seconds(*command),
+        }
+
+
+def interfaces(folder: Path) -> Rows:
+    """Each interface's time over that of the function on an array, with no file."""
+    import polars as pl
+    from anndata import AnnData
+
+    for shape in ((6000, 80), (100_000, 20), (2000, 1000)):
+        values = synthetic(*shape, missing=0.05)
+        frame, by_sample = labelled(values), np.ascontiguousarray(values.T)
+        objects = {
+            "pandas": frame.copy(),
+            "polars": pl.from_pandas(frame.reset_index()),
+            "AnnData": AnnData(by_sample),
+            "Table": gi.Table(values, list(frame.index), list(frame.columns)),
+        }
+        for method in ("auto", "knn"):
+            if method == "knn" and shape[0] > 10_000:
+                continue
+            call = partial(gi.impute, method=method, threads=1)
+            calls = {name: partial(call, data) for name, data in objects.items()}
+            calls["Imputer"] = partial(Imputer(method, threads=1).fit_transform, by_sample)
+            array = timed(partial(call, values), budget=1.5)[1]
+            yield {
+                "matrix": "{:,} x {:,}".format(*shape),
+                "method": method,
+                "array, s": array,
+                **{name: timed(each, budget=1.5)[1] / array for name, each in calls.items()},
+            }
+
+
+def transform(folder: Path, name: str = "spellman") -> Rows:
+    """A fifth of the samples are new, and a tenth of the cells are hidden. One thread."""
+    from sklearn.impute import KNNImputer
+
+    truth = load(name).T
+    values, hidden = hide(truth)
+    new = np.arange(len(values)) % 5 == 2
+    imputers = {method: Imputer(method, threads=1) for method in METHODS}
+    peer = None
+    for label, imputer in ({"KNNImputer": KNNImputer(n_neighbors=10)} | imputers).items():
+        call = partial(imputer.fit(values[~new]).transform, values[new])
+        filled, first = timed(call, budget=0)
+        later = timed(call, budget=0.2)[1] if first < 2 else first
+        peer = peer or later
+        yield {
+            f"{name}, {new.sum()} new samples": label,
+            "NRMSE": nrmse(filled, truth[new], hidden[new]),
+            "first call, s": first,
+            "later calls, ms a sample": 1000 * later / new.sum(),
+            "KNNImputer / ours, later": peer / later,
+        }
+
+
+PARTS = {part.__name__: part for part in (text, start, formats, batch, interfaces, transform)}
+
+
+def main() -> None:
+    compileall.compile_dir(Path(gi.__file__).parent, quiet=1)  # as pip does
+    for name in sys.argv[1:] or PARTS:
+        if name == "transform" and not SHARED.is_dir():
+            print(f"transform needs the public data at {SHARED}")
+            continue
+        with TemporaryDirectory() as folder:
+            print_table(PARTS[name](Path(folder)))
+
+
+if __name__ == "__main__":
+    main()
