@@ -12,6 +12,7 @@ import numpy as np
 
 from ..arrays import Doubles, Indexes
 from ..matrix import Matrix, as_floats, as_matrix
+from ..normal.adjacent import STRETCH
 from ..runtime import Runtime
 from ..survey import Survey, survey
 from .filler import Filler, GaussianOptions, sampled_genes
@@ -71,7 +72,7 @@ class BlockModel:
         clip: bool,
         run: Runtime,
     ) -> "BlockModel":
-        """`sample` holds the rows `genes`. `groups` is shaped as a `Filler`'s."""
+        """`sample` holds the rows `genes`, and is used up. `groups` is shaped as a `Filler`'s."""
         samples = np.flatnonzero(found.sample_counts)
         fillable = has_inner_gaps(found)
         # Every worker of a cluster gets the model, so it holds nothing for each gene.
@@ -86,6 +87,7 @@ class BlockModel:
 
     def fill(self, block: Doubles, start: int, run: Runtime) -> Fill:
         """`block` holds the rows from `start` on."""
+        assert start % STRETCH == 0
         own, whole = survey(block, run), self.found
         overall = np.average(whole.sample_means, weights=whole.sample_counts)
         means = np.where(own.gene_counts > 0, own.gene_means, overall)

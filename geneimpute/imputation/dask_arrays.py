@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..isa import isa_code
 from ..matrix import Matrix
 from ..memory import require_memory
+from ..normal.adjacent import STRETCH
 from ..runtime import Runtime, running
 from ..survey import Survey, survey
 from ..threads import thread_count
@@ -74,7 +75,9 @@ def impute_dask_array(
     axis = int(X.shape[0] < X.shape[1])
     labels = group_numbers(groups, names)
     cut = X if X.numblocks[1 - axis] == 1 else X.rechunk({axis: "auto", 1 - axis: -1})
-    cut = cut.rechunk({axis: tuple(size for size in cut.chunks[axis] if size)})
+    # Each cut moves down to the start of its stretch, since a gene's fills depend on all of that.
+    edges = np.unique(np.cumsum([0, *cut.chunks[axis][:-1]]) // STRETCH * STRETCH)
+    cut = cut.rechunk({axis: tuple(np.diff(edges, append=cut.shape[axis]).tolist())})
     tasks = _Tasks(bool(axis), threads, cut.npartitions, run.isa, run.seed)
     # As a plain argument, Dask would take the dataclass apart and rebuild it in every task.
     shared = lazily(tasks, traverse=False)

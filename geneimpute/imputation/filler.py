@@ -72,11 +72,11 @@ def working_bytes(fitted: int, filled: int, samples: int, missing: float, thread
     fitted = _sample_size(fitted, samples)
     side = min(samples, MOST_COLUMNS)
     gaps = min(samples, 3 * missing * samples + 8, 2 * MOST_GAPS)
-    per_thread = 24 * side**2 + 20_000 * side + 512 * gaps**2 + 1e6
+    per_thread = 24 * side**2 + 18_000 * side + 512 * gaps**2 + 1e6
     squares = 8 * side**2 * (14 + 2 * min(MOST_PARTS, fitted / (4 * side)))
-    model = 12e6 + threads * per_thread + squares + fitted * (4 * samples + 250)
-    fitting = fitted * (samples * (48 + 140 * missing) + 600)
-    return model + max(fitting, filled * (samples * (56 + 160 * missing) + 100))
+    model = 6e6 + threads * per_thread + squares + fitted * (4 * samples + 200)
+    fitting = fitted * (samples * (20 + 90 * missing) + 420)
+    return model + max(fitting, filled * (samples * (56 + 120 * missing) + 100))
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class Filler:
         options: GaussianOptions,
         run: Runtime,
     ) -> tuple["Filler", Rows]:
-        """Also returns the sample on the model's scale."""
+        """`sample`, which is C-contiguous, is put on the model's scale and returned as rows."""
         settings = Settings(options.ridge, options.censored, options.max_iter)
         logarithmic = None if options.scale is None else options.scale == "log"
         places = Places(sampled, np.arange(sampled.size), _groups_of(groups, sampled))

@@ -40,7 +40,7 @@ class Fitted:
             "fill it on disk with impute_blocks, or --memory on the command line",
         )
         sampled = sampled_genes(self.genes, samples, self.run)
-        sample = self.values if sampled.size == genes else self.values[sampled]
+        sample = np.ascontiguousarray(self.values[sampled])
         self.filler, rows = Filler.fit(
             sample, self.genes[sampled], (found.lowest, found.highest), groups, options, self.run
         )

@@ -26,7 +26,7 @@ from .table import DEFAULT_METHOD
 
 # A tight budget shrinks the sample that the model is fitted on, but not below this.
 FEWEST_SAMPLED_GENES = 8192
-SURVEY_BYTES_PER_GENE = 48
+SURVEY_BYTES_PER_GENE = 24
 UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 
 

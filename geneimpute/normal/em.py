@@ -79,6 +79,7 @@ def fit(rows: Rows, trial: Trial | None, settings: Settings, run: Runtime) -> Fi
             detection = censoring.detect(settings.censored, rows, found, run)
         normal = following if following.ridge == ridge else following.with_ridge(ridge)
         last_fills = found.fills
+        del found
     run.tick("fitting", settings.max_iter, settings.max_iter)
     return Fit(normal, detection, found, iteration, bool(settled))
 

@@ -144,9 +144,9 @@ def fit_model(
     local: bool,
     run: Runtime,
 ) -> tuple[Model, Rows]:
-    """The model, and the sample on its scale. `extremes` are those of the whole matrix."""
+    """The model, and the sample on its scale, in its place. `extremes` are the whole matrix's."""
     scale = choose_scale(sample, logarithmic, run)
-    rows = Rows(scale.inward(sample))
+    rows = Rows(scale.inward(sample, out=sample))
     trial = Trial.of(rows.values, run)
     fit = em.fit(rows if trial is None else trial.whole, trial, settings, run)
     lowest = float(scale.inward(np.array(extremes))[0])
@@ -162,7 +162,9 @@ def fit_model(
     if trial is not None:
         if local and isinstance(fit.normal, Normal) and len(sample) >= FEWEST_GENES:
             model = replace(model, local=LocalModel.of(fit.normal, fit.found, run))
-        model = _refitted(_tuned(model, trial, places, fit.found, run), rows, run)
+        model = _tuned(model, trial, places, fit.found, run)
+        del trial, fit
+        model = _refitted(model, rows, run)
     if model.detection is not None and model.detection.softness < SOFTEST_LIMIT:
         found = model.normal.condition(rows, model.detection, run)
         absences = Absences.fit(Stretches.of(rows, found, model.detection, places.groups))

@@ -40,11 +40,11 @@ class Scale:
         lowest, low, middle, high, highest = marks if bend is None else np.arcsinh(marks / bend)
         return cls(bend, float(middle), float(high - low or highest - lowest or abs(middle) or 1))
 
-    def inward(self, values: Doubles) -> Doubles:
+    def inward(self, values: Doubles, out: Doubles | None = None) -> Doubles:
         if self.bend is None:
-            inner = np.subtract(values, self.centre, order="C")
+            inner = np.subtract(values, self.centre, out, order="C")
         else:
-            inner = np.divide(values, self.bend, order="C")
+            inner = np.divide(values, self.bend, out, order="C")
             np.arcsinh(inner, out=inner)
             inner -= self.centre
         inner *= 1 / self.unit
