@@ -18,7 +18,7 @@ from geneimpute.distributed import connect
 from .datasets import synthetic
 from .measure import print_table, timed
 
-GENES, SAMPLES, BLOCK_GENES = 450_000, 57, 28_125
+GENES, SAMPLES, BLOCK_GENES = 450_000, 57, 28_160
 CORES_PER_NODE = 32
 TASKS_PER_BLOCK = 6
 NETWORK_BYTES_PER_SECOND = 10e9 / 8
