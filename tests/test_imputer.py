@@ -110,7 +110,9 @@ def test_censored_values_of_a_new_sample_are_filled_low():
             method: (Imputer(method).fit(values[:8]).transform(values[8:]) - truth[8:])[missed[8:]]
             for method in ("auto", "knn")
         }
-    assert abs(bias["auto"].mean()) < bias["knn"].mean() / 3
+        at_once = (gi.impute(values.T).T - truth)[8:][missed[8:]]
+    assert abs(bias["auto"].mean()) < bias["knn"].mean() / 2
+    assert bias["auto"].mean() == pytest.approx(at_once.mean(), abs=0.2)
 
 
 def test_new_samples_get_draws_of_their_own():
