@@ -42,6 +42,13 @@ static void toggle(gi_residue *block, int axis, ptrdiff_t line)
     gi_residue_apply(block, axis, line, &move, TRAITS);
 }
 
+/* Quicker than `toggle`, but leaves the totals for the refit that must follow. */
+static void drop(gi_residue *block, int axis, ptrdiff_t line)
+{
+    const gi_move move = {block->totals, .sign = -1, .offset = block->side[axis].offset[line]};
+    gi_residue_apply(block, axis, line, &move, TRAITS);
+}
+
 GI_INLINE double mean_residue(const gi_totals *t)
 {
     return GI_MAX(gi_squared_residue(t), 0) / GI_MAX(t->count, 1);
@@ -102,7 +109,7 @@ static ptrdiff_t remove_worst(gi_residue *block, int axis, double floor, ptrdiff
                     count = GI_MIN(above, most);
     if (count <= 0) return 0;
     if (count < above) GI_SIBLING(ranking).select(keys, above, count);
-    for (ptrdiff_t i = 0; i < count; i++) toggle(block, axis, gi_key_index(keys[i]));
+    for (ptrdiff_t i = 0; i < count; i++) drop(block, axis, gi_key_index(keys[i]));
     refit(block, ROUGHLY);
     return count;
 }
@@ -126,7 +133,7 @@ static ptrdiff_t remove_sparse(const gi_search_space *space, gi_residue *block)
     const double needed = cells_needed(space, block, axis);
     ptrdiff_t removed = 0;
     for (ptrdiff_t i = 0; i < side->lines; i++)
-        if (side->member[i] && side->count[i] < needed) toggle(block, axis, i), removed++;
+        if (side->member[i] && side->count[i] < needed) drop(block, axis, i), removed++;
     refit(block, ROUGHLY);
     return removed;
 }

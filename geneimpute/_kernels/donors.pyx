@@ -33,7 +33,8 @@ cdef class NearestGenes(CorrelatedGenes):
         cdef Py_ssize_t m = filled.shape[1]
         extended = np.ones((len(filled), 2 * m + 1))
         centred, squares = extended[:, :m], extended[:, m : 2 * m]
-        np.subtract(filled, np.median(filled[:: 1 + len(filled) // 255], axis=0), out=centred)
+        some = np.sort(filled[:: 1 + len(filled) // 255], axis=0)
+        np.subtract(filled, some[len(some) // 2], out=centred)
         centred /= max(centred.max(), -centred.min()) or 1.0
         np.square(centred, out=squares)
         self.gapped, self.radii = values, np.sqrt(np.sort(squares.sum(axis=1)))

@@ -30,4 +30,5 @@ def typical_variance(filled: Doubles) -> float:
     sample = filled[::rows, ::columns]
     sample = sample - sample.mean(axis=0)
     squares = np.linalg.eigvalsh(sample.T @ sample)[::-1][: len(sample) - 1]
-    return max(float(np.median(squares)), 0.0) / max(sample.shape)
+    median = (squares[len(squares) // 2] + squares[(len(squares) - 1) // 2]) / 2
+    return max(float(median), 0.0) / max(sample.shape)
