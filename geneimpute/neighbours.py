@@ -19,6 +19,8 @@ LONGEST_LIST = 128
 # Entries beyond k, so that a tie at the k-th place seldom forces a scan.
 SPARE_ENTRIES = 3
 LARGEST_BLOCK = 512
+# Below so many differences, arranging rounds takes longer than the search.
+SMALL_SEARCH = 2e6
 # The largest screened value: far from both overflow and underflow when squared in float32.
 SCREEN_RANGE = 2.0**30
 
@@ -42,7 +44,7 @@ def nearest_genes(
 
 def search_bytes(genes: int, samples: int, depth: int, threads: int) -> int:
     """The most that a search holds: float32 panels, the lists, and scratch for each thread."""
-    return genes * (5 * samples + 8 * min(depth + 8, LONGEST_LIST) + 32 * threads + 120)
+    return genes * (5 * samples + 8 * min(depth + 8, LONGEST_LIST) + 32 * threads + 80)
 
 
 def laid_out(
@@ -83,6 +85,8 @@ def screened(
     listed = (depth > 0) & (depth <= LONGEST_LIST)
     # Enough blocks to keep every thread busy in each round.
     block = min(LARGEST_BLOCK, _panel_end(genes // (16 * run.threads) + 1))
+    if genes * values.size < SMALL_SEARCH:
+        block = _panel_end(genes)
     # Similar genes share a block, so lists fill early and distant blocks are pruned. Within a
     # block the targets lead, so that pairs of mere donors are skipped.
     gene_at = np.argsort(found.gene_means)

@@ -17,7 +17,7 @@ from geneimpute import memory
 def test_the_size_asked_for_is_near_the_peak(method, shape, search_genes, monkeypatch):
     X = synthetic(*shape, missing=0.01)
     tracemalloc.start()
-    gi.impute(X, method, search_genes=search_genes)
+    gi.impute(X, method, search_genes=search_genes, threads=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
 
@@ -25,7 +25,13 @@ def test_the_size_asked_for_is_near_the_peak(method, shape, search_genes, monkey
     monkeypatch.setattr(memory, "available_memory", lambda: 1e6)
     ticks = []
     with pytest.raises(MemoryError, match=f"{method} on .* and 1 MB is available") as refusal:
-        gi.impute(X, method, search_genes=search_genes, progress=lambda *tick: ticks.append(tick))
+        gi.impute(
+            X,
+            method,
+            search_genes=search_genes,
+            threads=1,
+            progress=lambda *tick: ticks.append(tick),
+        )
     assert not ticks
     asked = 1e6 * int(re.search(r"about (\d+) MB", str(refusal.value))[1])
     assert asked == pytest.approx(peak, rel=0.25)

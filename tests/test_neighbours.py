@@ -116,6 +116,22 @@ def test_mknn_equals_its_reference(shape, options):
             assert_allclose(gi.impute(X, "mknn", **options), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("kind", ["closer than float32", "huge", "duplicates", "heavy tails"])
+def test_mknn_equals_its_reference_on_hard_values(kind):
+    X = synthetic(240, 40, 0.02)
+    X = {
+        "closer than float32": 1e-6 * X
+        + np.random.default_rng(0).normal(size=(2, 40)).repeat(120, 0),
+        "huge": 1e90 * X,
+        "duplicates": np.vstack([X[:80], *[synthetic(240, 40, 0)[:80]] * 2]),
+        "heavy tails": np.exp(X),
+    }[kind]
+    expected = mknn(X, 5)
+    for name in gi.instruction_sets():
+        with gi.use_instruction_set(name):
+            assert_allclose(gi.impute(X, "mknn", k=5, clip=False), expected, 1e-9, 1e-10)
+
+
 def test_published_mknn_equals_its_reference(isa):
     X = synthetic(200, 9)
     expected = mknn(X, 10, "mean", 1e-6, 0, 0, observed_only=False, correct=False, wave=1)

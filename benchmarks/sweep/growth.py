@@ -8,7 +8,7 @@ from time import perf_counter
 
 from .analyses import ANALYSES
 from .imputers import IMPUTERS
-from .inputs import Case
+from .inputs import WARM_UP, Case
 from .pacing import time_limit
 
 SIZES = {"5,000 x 30": (5000, 30), "50,000 x 30": (50_000, 30), "5,000 x 300": (5000, 300)}
@@ -24,7 +24,7 @@ def time_and_memory(name: str, case: Case) -> list[float]:
 def _measure(name: str, case: Case) -> list[float]:
     job = (IMPUTERS | ANALYSES)[name]
     X = job.matrix(case)
-    job.function(job.matrix(Case(100, 10, MISSING)), threads=2, **job.options)
+    job.function(job.matrix(WARM_UP), threads=2, **job.options)
     # Memory that the allocator kept would be reused without showing.
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")

@@ -24,13 +24,13 @@ from .pacing import BUDGET, Seconds, in_part, whole
 
 RANK, STEPS, DONORS = 3, 3, 50
 # What R is given of a large job: genes, or differences to compute.
-R_GENES, R_DIFFERENCES = 2000, 1e8
+R_GENES, R_DIFFERENCES = 2000, 1e9
 
 
-def in_r(package: str, call: str, X: Doubles) -> Seconds:
+def in_r(package: str, call: str, X: Doubles, budget: float = BUDGET) -> Seconds:
     if not has_r_package(package):
         return Seconds(np.inf)
-    return Seconds(run_r(package, call, X, unpack="x", budget=BUDGET)[1])
+    return Seconds(run_r(package, call, X, unpack="x", budget=budget)[1])
 
 
 def on_first_genes(package: str, call: str, most: int, case: Case) -> Seconds:
@@ -44,7 +44,7 @@ def exact_impute_knn(case: Case) -> Seconds:
     seconds = in_r("impute", EXACT_IMPUTE_KNN, case.with_gaps_in(count))
     if count == total or seconds.value == np.inf:
         return seconds
-    fixed = in_r("impute", EXACT_IMPUTE_KNN, case.with_gaps_in(1)).value
+    fixed = in_r("impute", EXACT_IMPUTE_KNN, case.with_gaps_in(1), 1.0).value
     return Seconds(fixed + (seconds.value - fixed) * (total - 1) / (count - 1), True)
 
 

@@ -47,3 +47,7 @@ class Case:
         part = self.complete.copy()
         part[self.incomplete[:count]] = self.X[self.incomplete[:count]]
         return part
+
+
+# A first call loads modules.
+WARM_UP = Case(200, 10, 0.02)

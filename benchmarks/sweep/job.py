@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from .inputs import Case
+from .inputs import WARM_UP, Case
 from .pacing import Seconds, in_part, whole
 
 
@@ -30,6 +30,7 @@ class Job:
 
     def ours(self, case: Case, dtype: str = "float64") -> Seconds:
         call = partial(self.function, threads=1, **self.options)
+        call(self.matrix(WARM_UP))
         if self.by_gene:
             return in_part(call, lambda n: case.with_gaps_in(n).astype(dtype), len(case.incomplete))
         return whole(partial(call, self.matrix(case).astype(dtype)))
