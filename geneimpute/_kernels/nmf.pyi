@@ -1,8 +1,11 @@
+from typing_extensions import disjoint_base
+
 from ..arrays import Doubles, Floats, Indexes
 
 def to_strips(values: Floats, threads: int) -> Floats: ...
 def weigh_gaps(x: Floats, gap_values: Doubles, gap_weights: Doubles, threads: int) -> Floats: ...
 
+@disjoint_base
 class Sweeps:
     def __init__(
         self,

@@ -1,6 +1,6 @@
 """NMF's iteration over strips of genes. csrc/nmf.h describes the layout."""
 
-from cython cimport floating
+from cython cimport auto_pickle, floating
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
@@ -59,7 +59,7 @@ cdef enum:
 # to wherever it last overshot.
 cdef double FIRST_MOMENTUM = 0.5, MOMENTUM_GROWTH = 1.05, CEILING_GROWTH = 1.01, MOMENTUM_CUT = 1.5
 
-RULES = {"mu": GI_RULE_MU, "kl": GI_RULE_KL, "hals": GI_RULE_HALS}
+cdef dict RULES = {"mu": GI_RULE_MU, "kl": GI_RULE_KL, "hals": GI_RULE_HALS}
 
 
 cdef empty_strips(Py_ssize_t strips, Py_ssize_t rows, dtype):
@@ -112,6 +112,7 @@ def weigh_gaps(
     return result
 
 
+@auto_pickle(False)
 cdef class Sweeps:
     """W and H, and the steps that improve them. No step raises the loss."""
 
