@@ -111,7 +111,7 @@ def test_censored_values_of_a_new_sample_are_filled_low():
             for method in ("auto", "knn")
         }
         at_once = (gi.impute(values.T).T - truth)[8:][missed[8:]]
-    assert abs(bias["auto"].mean()) < bias["knn"].mean() / 2
+    assert abs(bias["auto"].mean()) < bias["knn"].mean() / 3
     assert bias["auto"].mean() == pytest.approx(at_once.mean(), abs=0.2)
 
 

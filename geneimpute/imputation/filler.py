@@ -159,7 +159,7 @@ class Filler:
         return replace(self.answer(filled, turned, absent_cells), per_cell=errors)
 
     def answer(self, filled: Doubles, turned: bool, absent_cells: int) -> Fill:
-        model, unseen = self.model, self.model.never_seen()
+        model, unseen = self.model, self.model.never_seen
         chosen = {
             "ridge": model.normal.ridge,
             "scale": "linear" if model.scale.bend is None else "log",

@@ -33,9 +33,9 @@ class Normal:
     eigenvalues: Doubles
     ridge: float
     isa: int
+    spread_prior: float = SPREAD_PRIOR
     precision: Doubles = field(init=False)
     deflation: float = field(init=False)
-    spread_prior = SPREAD_PRIOR
 
     def __post_init__(self) -> None:
         jitter = JITTER
@@ -96,7 +96,24 @@ class Normal:
             moved = self.covariance + stride * (covariance - self.covariance)
             if (eigenvalues := np.linalg.eigvalsh(moved))[0] > 0:
                 break
-        return found, Normal(self.mean + shift, moved, uncertainty, eigenvalues, ridge, run.isa)
+        prior = SPREAD_PRIOR if detection is None else self._fitted_spread_prior(rows, found)
+        mean = self.mean + shift
+        return found, Normal(mean, moved, uncertainty, eigenvalues, ridge, run.isa, prior)
+
+    def _fitted_spread_prior(self, rows: Rows, found: Conditional) -> float:
+        """Stronger if the most complete genes differ in spread by little more than chance.
+
+        Censoring leaves a gene's upper tail, which understates its spread, so here it matters.
+        """
+        from scipy.special import polygamma
+
+        genes = rows.gap_counts <= np.quantile(rows.gap_counts, 0.3)
+        cells = np.maximum(self.mean.size - rows.gap_counts[genes], 1)
+        distances = found.spreads[genes] * (self.spread_prior + cells) - self.spread_prior
+        logs = np.log(np.maximum(distances / cells, 1e-3))
+        # The variance of the log of a chi-square on k degrees of freedom is about 2 / (k - 1).
+        excess = logs.var() - polygamma(1, cells.mean() / 2)
+        return float(max(1 + 2 / max(excess, 0.02), SPREAD_PRIOR))
 
     def _pass(
         self,

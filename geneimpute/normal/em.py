@@ -48,14 +48,16 @@ class Fit:
 
 
 def fit(rows: Rows, trial: Trial | None, settings: Settings, run: Runtime) -> Fit:
-    ridge = _usual_ridge(*rows.values.shape) if settings.ridge is None else settings.ridge
+    first_ridge = _usual_ridge(*rows.values.shape) if settings.ridge is None else settings.ridge
+    ridge = first_ridge
     normal = _start(rows, run)
     detection = None
     last_loss, last_fills, usual_error = np.inf, np.empty(0), 0.0
     searches = RIDGE_SEARCHES if settings.ridge is None else 0
     # The more is missing, the shorter are EM's steps for the same way still to go.
     tolerance = TOLERANCE * (1 - rows.gaps.size / rows.values.size)
-    for iteration in range(settings.max_iter + 1):
+    iteration = 0
+    while True:
         run.tick("fitting", iteration, settings.max_iter)
         found, following = normal.step(rows, detection, ridge, iteration, run)
         settled = iteration >= ITERATIONS_WITHOUT_TRIAL
@@ -65,23 +67,25 @@ def fit(rows: Rows, trial: Trial | None, settings: Settings, run: Runtime) -> Fi
             loss = trial.loss(fills, usual_error)
             settled, last_loss = loss >= (1 - LEAST_GAIN) * last_loss, loss
             if searches:
-                ridge, best = _best_ridge(normal, detection, trial, loss, usual_error, run)
+                ridge, best = _best_ridge(normal, trial, loss, usual_error, run)
                 searches -= best >= (1 - LEAST_GAIN) * loss
                 settled &= best >= (1 - LEAST_GAIN) * loss
         if settled and (trial is not None or detection is not None):
             moves = np.mean((found.fills - last_fills) ** 2 / (found.variances + 1e-30))
             settled = bool(moves < (tolerance if detection is None else CENSORED_TOLERANCE) ** 2)
         if settled or iteration == settings.max_iter:
-            break
+            run.tick("fitting", settings.max_iter, settings.max_iter)
+            return Fit(normal, detection, found, iteration, bool(settled))
         if detection is not None:
             detection = censoring.improved(detection, rows, found, run)
-        elif iteration == 1:
-            detection = censoring.detect(settings.censored, rows, found, run)
+        elif iteration == 1 and (
+            detection := censoring.detect(settings.censored, rows, found, run)
+        ):
+            # Only values that were high enough to be seen can be hidden, and they ask for too much.
+            ridge, searches = first_ridge, 0
         normal = following if following.ridge == ridge else following.with_ridge(ridge)
-        last_fills = found.fills
+        last_fills, iteration = found.fills, iteration + 1
         del found
-    run.tick("fitting", settings.max_iter, settings.max_iter)
-    return Fit(normal, detection, found, iteration, bool(settled))
 
 
 def _usual_ridge(genes: int, samples: int) -> float:
@@ -108,7 +112,6 @@ def _start(rows: Rows, run: Runtime) -> Normal | Factors:
 
 def _best_ridge(
     normal: Normal | Factors,
-    detection: Detection | None,
     trial: Trial,
     loss: float,
     usual_error: float,
@@ -120,9 +123,7 @@ def _best_ridge(
     best = start = RIDGES.index(normal.ridge)
     for direction in (-1, 1):
         while 0 <= best + direction < len(RIDGES):
-            found = normal.with_ridge(RIDGES[best + direction]).condition(
-                trial.rows, detection, run
-            )
+            found = normal.with_ridge(RIDGES[best + direction]).condition(trial.rows, None, run)
             if not (tried := trial.loss(found.fills[trial.places], usual_error)) < chance * loss:
                 break
             best, loss = best + direction, tried

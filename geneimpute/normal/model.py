@@ -70,6 +70,8 @@ class Model:
     weights: Singles | None = None
     absences: Absences | None = None
     accuracy: Accuracy | None = None
+    # In censored data, the fills of a gene that was missed everywhere, on the user's scale.
+    never_seen: Doubles | None = None
 
     def predict(
         self, rows: Rows, places: Places, run: Runtime, noise: Doubles | None = None
@@ -86,7 +88,7 @@ class Model:
         absent = 0
         if self.detection is not None and self.absences is not None:
             stretches = Stretches.of(rows, found, self.detection, places.groups)
-            low = self._under_limit(0)[rows.gap_columns]
+            low = self._at_limit()[rows.gap_columns]
             absent = self.absences.lower(stretches, found, low)
         fills = np.clip(found.fills, *self.bounds, out=found.fills)
         return Prediction(fills, found.variances, absent)
@@ -101,16 +103,9 @@ class Model:
         widening = 1.0 if self.accuracy is None else self.accuracy.inner_widening
         return self.scale.outward(np.clip(fills + widening * noise, *self.bounds))
 
-    def never_seen(self) -> Doubles | None:
-        """In censored data, what a gene that was missed everywhere gets, on the user's scale."""
-        if self.detection is None:
-            return None
-        return self.scale.outward(self._under_limit(1))
-
-    def _under_limit(self, softnesses: int) -> Doubles:
+    def _at_limit(self) -> Doubles:
         assert self.detection is not None
-        values = self.detection.limit - softnesses * self.detection.softness
-        return np.maximum(np.minimum(values, self.normal.mean), self.lowest_observed)
+        return np.maximum(np.minimum(self.detection.limit, self.normal.mean), self.lowest_observed)
 
     def _adjacent(self, rows: Rows, genes: Indexes, found: Conditional, run: Runtime) -> Singles:
         assert isinstance(self.normal, Normal)
@@ -169,6 +164,11 @@ def fit_model(
         found = model.normal.condition(rows, model.detection, run)
         absences = Absences.fit(Stretches.of(rows, found, model.detection, places.groups))
         model = replace(model, absences=absences)
+    if model.detection is not None:
+        empty = Rows(np.full((1, sample.shape[1]), np.nan))
+        fills = model.normal.with_ridge(0.0).condition(empty, model.detection, run).fills
+        fills = np.clip(fills, model.bounds[0], model._at_limit())
+        model = replace(model, never_seen=scale.outward(fills))
     return model, rows
 
 
