@@ -156,6 +156,7 @@ setup(
             "initializedcheck": False,
             "cdivision": True,
             "autotestdict": False,
+            "auto_pickle": False,
         },
     ),
     cmdclass={"build_ext": BuildKernels},

@@ -74,6 +74,7 @@ class Completion:
         values = np.ldexp(values, -self.exponent)
         self.values, self.found = values, survey(values, run)
         self.rough = Target(values.astype(np.float32), anchored=False)
+        assert self.rough.has_gaps, "the kernel has room for priors only if there are gaps"
         filled = self.rough.filled(run)
         self.mean_square = float(np.einsum("ij,ij->", filled, filled, dtype=float)) / filled.size
 
