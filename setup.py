@@ -40,8 +40,8 @@ if sys.platform == "darwin":
     os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
 
 SANITIZER_FLAGS = []
-if os.environ.get("GENEIMPUTE_SANITIZE") == "1":
-    SANITIZER_FLAGS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+if SANITIZERS := os.environ.get("GENEIMPUTE_SANITIZE"):
+    SANITIZER_FLAGS = [f"-fsanitize={SANITIZERS}", "-fno-sanitize-recover=all"]
     # Python builds with -fwrapv, which would hide signed overflow.
     SANITIZER_FLAGS += ["-O1", "-g1", "-fno-omit-frame-pointer", "-fno-wrapv"]
 

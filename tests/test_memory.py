@@ -1,5 +1,6 @@
 """Jobs that cannot fit are refused at the start, with a size that is near the truth."""
 
+import os
 import re
 import subprocess
 import sys
@@ -38,6 +39,7 @@ def test_the_size_asked_for_is_near_the_peak(method, shape, search_genes, monkey
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.skipif("libasan" in os.environ.get("LD_PRELOAD", ""), reason="it reserves terabytes")
 def test_ulimit_is_respected():
     script = """
 import resource, numpy as np, geneimpute as gi
