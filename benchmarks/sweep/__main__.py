@@ -25,7 +25,7 @@ from .pacing import Seconds, time_limit
 
 Rows = Iterator[dict[str, Any]]
 JOBS = IMPUTERS | ANALYSES
-LIMIT, WORST = 15, 15
+LIMIT, WORST = 15, 10
 case_of = cache(Case)
 
 
@@ -80,12 +80,17 @@ class Sweep:
             yield row
 
     def worst(self) -> Rows:
-        rows = [
-            {"x": peer.value / ours.value, "method": name, "input": label, "peer": fastest}
-            for name in self.jobs
-            for label, ours, fastest, peer in self.cells(name)
-            if ours and peer
-        ]
+        """Each method's lowest ratio, leaving out the tiny input, where fixed costs decide."""
+        rows = []
+        for name in self.jobs:
+            ratios = [
+                (peer.value / ours.value, label, fastest)
+                for label, ours, fastest, peer in self.cells(name)
+                if ours and peer and not label.startswith("tiny")
+            ]
+            if ratios:
+                ratio, label, fastest = min(ratios)
+                rows.append({"x": ratio, "method": name, "input": label, "peer": fastest})
         yield from sorted(rows, key=lambda row: row["x"])[:WORST]
 
     def variants(self) -> Rows:

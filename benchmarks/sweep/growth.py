@@ -3,13 +3,13 @@
 import ctypes
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
-from time import perf_counter
 
 from .analyses import ANALYSES
 from .imputers import IMPUTERS
 from .inputs import WARM_UP, Case
-from .pacing import time_limit
+from .pacing import BUDGET, time_limit, whole
 
 SIZES = {"5,000 x 30": (5000, 30), "50,000 x 30": (50_000, 30), "5,000 x 300": (5000, 300)}
 MISSING, LIMIT = 0.02, 60
@@ -23,15 +23,16 @@ def time_and_memory(name: str, case: Case) -> list[float]:
 
 def _measure(name: str, case: Case) -> list[float]:
     job = (IMPUTERS | ANALYSES)[name]
-    X = job.matrix(case)
+    call = partial(job.function, job.matrix(case), threads=2)
     job.function(job.matrix(WARM_UP), threads=2, **job.options)
     # Memory that the allocator kept would be reused without showing.
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
-    before, began = _peak(), perf_counter()
+    before = _peak()
     with time_limit(LIMIT):
-        job.function(X, threads=2)
-    return [perf_counter() - began, _peak() - before]
+        first = whole(call, 0).value
+    added = _peak() - before
+    return [min(first, whole(call).value) if first < BUDGET else first, added]
 
 
 def _peak() -> int:

@@ -104,7 +104,13 @@ def other_subcommands(case: Case) -> dict[str, list[float]]:
         labels.write_text("".join(f"class{label}\n" for label in case.labels))
         read = partial(gi.read_table, source, threads=1)
         few = {"threads": 1, "repeats": 1}
+        row, column = np.argwhere(np.isnan(case.X))[0]
+        gap = {"gene": frame.index[row], "sample": frame.columns[column], "threads": 1}
         pairs = {
+            "block": (
+                partial(command, "block", source, **gap),
+                lambda: gi.bisa_block(read(), **gap),
+            ),
             "inspect": (partial(command, "inspect", source, threads=1), read),
             "compare": (
                 partial(command, "compare", source, methods="gaussian,knn", **few),
