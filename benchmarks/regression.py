@@ -13,8 +13,6 @@ from .datasets import TEN_SETS, hide, load, nrmse
 from .measure import Rows, run_parts, timed
 from .r_peers import run_r
 
-# pcaMethods' bpca takes minutes on the others.
-BPCA_SETS = ("spellman", "derisi", "ronen", "ogawa", "yoshi", "colon", "srbct")
 STEPS = 5
 
 
@@ -75,40 +73,19 @@ def lls_speed(sets: list[str]) -> Rows:
         yield {"set": name, "genes": len(X)} | side_by_side(X, peer, **equal)
 
 
-def accuracy(sets: list[str]) -> Rows:
+def defaults(sets: list[str]) -> Rows:
     for name in sets:
         truth = load(name)
         X, hidden = hide(truth)
-        samples = X.shape[1]
-        calls = {
-            "svd": f'pca(x, "svdImpute", nPcs = {min(10, samples - 1)})',
-            "bpca": f'pca(x, "bpca", nPcs = {min(30, samples - 1)}, verbose = FALSE)',
-            "lls": "llsImpute(x, k = 10)",
-        }
-        runs = {"svd": True, "bpca": name in BPCA_SETS}
-        runs["lls"] = np.count_nonzero(~np.isnan(X).any(axis=1)) > 10
         row: dict[str, Any] = {"set": name}
-        for method, call in calls.items():
-            row[method] = f"{nrmse(gi.impute(X, method), truth, hidden):.4f}"
-            row[f"pcaMethods' {method}"] = None
-            if runs[method]:
-                filled = pcamethods(call, X, turned=method == "lls")[0]
-                row[f"pcaMethods' {method}"] = f"{nrmse(filled, truth, hidden):.4f}"
-        yield row
-
-
-def default_times(sets: list[str]) -> Rows:
-    for name in sets:
-        X = hide(load(name))[0]
-        row: dict[str, Any] = {"set": name}
-        for method in ("svd", "bpca", "lls"):
+        for method, size in (("svd", "rank"), ("bpca", "rank"), ("lls", "k")):
             call = partial(gi.impute, X, method, threads=1, return_report=True)
-            (_, report), seconds = timed(call, budget=0.2)
-            size = "k" if method == "lls" else "rank"
-            row |= {f"{method}, ms": 1e3 * seconds, f"{method}'s {size}": report.parameters[size]}
+            (filled, report), seconds = timed(call, budget=0.2)
+            row[method] = f"{nrmse(filled, truth, hidden):.4f}"
+            row |= {f"{method}'s {size}": report.parameters[size], f"{method}, ms": 1e3 * seconds}
         yield row
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", gi.ConvergenceWarning)
-    run_parts(__doc__, [bpca_speed, svd_speed, lls_speed, accuracy, default_times], TEN_SETS)
+    run_parts(__doc__, [bpca_speed, svd_speed, lls_speed, defaults], TEN_SETS)
