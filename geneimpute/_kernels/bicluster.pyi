@@ -1,10 +1,13 @@
 from collections.abc import Sequence
 
+from typing_extensions import disjoint_base
+
 from ..arrays import Doubles, Indexes, Mask
 
 ANCHOR_GROUP: int
 NUCLEUS_ROWS: int
 
+@disjoint_base
 class Space:
     def __init__(
         self,
@@ -31,6 +34,7 @@ class Space:
     ) -> list[tuple[Indexes, Indexes, float, float]]: ...
     def walk(self, block: tuple[Indexes, Indexes], lines: Indexes) -> Doubles: ...
 
+@disjoint_base
 class Nucleator:
     def __init__(
         self,

@@ -1,5 +1,8 @@
+from typing_extensions import disjoint_base
+
 from ..arrays import Doubles, Indexes
 
+@disjoint_base
 class Annealer:
     def __init__(
         self,
