@@ -1,7 +1,10 @@
 from typing import Any
 
+from typing_extensions import disjoint_base
+
 from ..arrays import Doubles, Indexes
 
+@disjoint_base
 class Conditioner:
     def __init__(
         self,

@@ -1,7 +1,10 @@
 from typing import Any
 
+from typing_extensions import disjoint_base
+
 from ..arrays import Indexes, Singles
 
+@disjoint_base
 class Estimator:
     def __init__(
         self,

@@ -1,10 +1,12 @@
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 from ..arrays import Doubles, Indexes
 
 def scratch_bytes(columns: int, candidates: int, k: int, isa: int) -> int: ...
 
+@disjoint_base
 class Filler:
     def __init__(
         self,

@@ -1,10 +1,12 @@
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 from ..arrays import Doubles, Indexes, Singles
 
 PANEL: int
 
+@disjoint_base
 class Search:
     def __init__(
         self,

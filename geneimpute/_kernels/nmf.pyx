@@ -1,6 +1,6 @@
 """NMF's iteration over strips of genes. csrc/nmf.h describes the layout."""
 
-from cython cimport auto_pickle, floating
+from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
@@ -112,7 +112,6 @@ def weigh_gaps(
     return result
 
 
-@auto_pickle(False)
 cdef class Sweeps:
     """W and H, and the steps that improve them. No step raises the loss."""
 
