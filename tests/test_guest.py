@@ -37,11 +37,16 @@ def factorise(X, method, threads):
 
 
 # Each takes a matrix and a thread count, and gives an array.
+def residues(X, threads, method):
+    return np.array([block.residue for block in gi.biclusters(X, 1, 2, method, threads=threads)])
+
+
 JOBS = {name: partial(gi.impute, method=name) for name in METHODS}
 JOBS |= {f"nmf-{name}": partial(factorise, method=name) for name in SOLVERS} | {
     "consensus": lambda X, threads: gi.consensus(X, 3, runs=4, max_iter=20, threads=threads).losses,
     "rank_genes": lambda X, threads: gi.rank_genes(X, [0, 1] * 15, threads=threads).scores,
 }
+JOBS |= {f"bicluster-{name}": partial(residues, method=name) for name in ("annealing", "deletion")}
 every_job = pytest.mark.parametrize("job", JOBS)
 
 
