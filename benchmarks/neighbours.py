@@ -1,9 +1,7 @@
 """knn, sknn and mknn beside KNNImputer, impute.knn, slideimp and their NumPy references."""
 
-import argparse
 import tracemalloc
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -19,10 +17,9 @@ from references.mknn import mknn
 from references.neighbours import sknn
 
 from .datasets import TEN_SETS, hide, load, nrmse, synthetic
-from .measure import print_table, timed
+from .measure import Rows, run_parts, timed
 from .r_peers import has_r_package, run_r
 
-Rows = Iterator[dict[str, Any]]
 K = 10
 EXACT_IMPUTE_KNN = "capture.output(result <- impute.knn(x, k = 10, maxp = nrow(x), rowmax = 1))"
 
@@ -178,25 +175,6 @@ def memory(sets: list[str]) -> Rows:
         yield row | {"KNNImputer": row.get("KNNImputer")}
 
 
-PARTS = {
-    part.__name__: part
-    for part in (
-        *(parity, knn_speed, sequential_speed, accuracy),
-        *(scaling, approximate, peak_share, memory),
-    )
-}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", nargs="+", default=TEN_SETS, choices=TEN_SETS)
-    parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=list(PARTS))
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore", gi.FallbackWarning)
-    for part in arguments.parts:
-        print(f"{part}\n")
-        print_table(PARTS[part](arguments.sets))
-
-
 if __name__ == "__main__":
-    main()
+    parts = parity, knn_speed, sequential_speed, accuracy, scaling, approximate, peak_share, memory
+    run_parts(__doc__, parts, TEN_SETS)
