@@ -5,15 +5,17 @@
 #include "gap_block.h"
 
 enum { LANES = 4 * VF, CHUNK = 96, BISECTIONS = 7, THRESHOLD_SAMPLE = 384 };
+static const float CLOSE = 0.55f;
 
 /* Doubles are genes x ld; floats "in lanes" are rows x LANES, one gene to a lane. */
 typedef struct {
     ptrdiff_t m, ld, width; /* width: the lanes in use, rounded up to whole vectors */
+    ptrdiff_t padded;       /* m, rounded up likewise */
     int count;
     double *centre, *precision, *inversion, *blocks, *means;
     double *residual, *completed, *solved, *direction, *base, *image, *mean, *fill, *dual;
-    float *list, *weights, *chunk, *lanes_in, *lanes_out, *scatter;
-    int32_t *gaps;
+    float *list, *weights, *chunk, *lanes_in, *lanes_out, *close, *scatter;
+    int32_t *gaps, *entries;
     ptrdiff_t gap_count[LANES];
     double *block[LANES];
 } workspace;
@@ -23,6 +25,7 @@ static ptrdiff_t carve(const gi_local_model *model, ptrdiff_t most_gaps, double 
 {
     const ptrdiff_t m = w->m = model->columns, ld = w->ld = (m + 8) & -8;
     ptrdiff_t used = 0;
+    w->padded = (m + VF - 1) & -VF;
 #define TAKE(field, items) \
     w->field = scratch ? (void *)(scratch + used) : NULL, used += ((items) * sizeof *w->field + 63) / 64 * 8
     TAKE(centre, ld), TAKE(means, ld), TAKE(precision, m * ld), TAKE(inversion, 2 * m * m);
@@ -30,8 +33,9 @@ static ptrdiff_t carve(const gi_local_model *model, ptrdiff_t most_gaps, double 
     TAKE(residual, LANES * ld), TAKE(completed, LANES * ld), TAKE(solved, LANES * ld);
     TAKE(direction, LANES * ld), TAKE(base, LANES * ld), TAKE(image, LANES * ld);
     TAKE(mean, LANES * ld), TAKE(fill, LANES * ld), TAKE(dual, LANES * ld);
-    TAKE(list, model->listed * m), TAKE(weights, model->listed * LANES), TAKE(scatter, m * m);
-    TAKE(chunk, CHUNK * GI_MAX(2 * LANES, m)), TAKE(lanes_in, m * LANES), TAKE(lanes_out, 3 * m * LANES);
+    TAKE(list, model->listed * m + VF), TAKE(weights, model->listed * LANES), TAKE(scatter, m * m);
+    TAKE(chunk, CHUNK * GI_MAX(LANES, m)), TAKE(lanes_in, m * LANES), TAKE(lanes_out, m * LANES);
+    TAKE(close, 2 * LANES * w->padded), TAKE(entries, CHUNK * LANES + 4);
 #undef TAKE
     return used;
 }
@@ -190,44 +194,61 @@ typedef struct {
     float own[LANES], near[LANES], twin[LANES], share[LANES];
 } normalisers;
 
-/* Turns similarities into weights, and leaves the list's three weighted sums in lanes_out. */
+/* Adds the few list rows that are close to a gene to its near and twin sums. An entry is a row
+ * times LANES plus a lane; `nearness` turns a lane's t into a share of its distance from a copy. */
+static void add_close_rows(const gi_local_model *model, const gi_cluster *cluster, const int32_t *entry,
+                           const int32_t *end, const float *nearness, workspace *w, normalisers *by)
+{
+    for (; entry < end; entry++) {
+        const ptrdiff_t i = (uint32_t)*entry / LANES, g = (uint32_t)*entry % LANES;
+        const float t = w->weights[*entry] / model->reliability[cluster->members[i]];
+        const float rise = (t - CLOSE) * (1 / (1 - CLOSE)), near = rise * rise;
+        const float share = t * nearness[g], odds = share / GI_MAX(1 - share, 1e-3f);
+        /* A small base is cut to zero, since its power would be denormal. */
+        const float twin = odds > 0.01f ? (odds * odds) * (odds * odds) : 0;
+        by->near[g] += near, by->twin[g] += twin;
+        float *sums = w->close + 2 * g * w->padded;
+        /* Whole vectors run on into the next row, and that lands in the padding. */
+        for (ptrdiff_t j = 0; j < w->padded; j += VF) {
+            const vf y = vf_load(w->list + i * w->m + j);
+            vf_store(sums + j, vf_load(sums + j) + near * y);
+            vf_store(sums + w->padded + j, vf_load(sums + w->padded + j) + twin * y);
+        }
+    }
+}
+
+/* Turns similarities into weights. The list's weighted sum is left in lanes_out, and its near and
+ * twin sums in `close`. t runs from 0 at a gene's threshold to 1 at its most similar gene. */
 static void weigh(const gi_local_model *model, const gi_cluster *cluster, workspace *w, normalisers *by)
 {
-    const gi_dense_kernels *dense = &GI_SIBLING(dense);
     const ptrdiff_t m = w->m;
-    float best[LANES], threshold[LANES], *near = w->chunk, *twin = near + CHUNK * LANES;
-    float squares[LANES] = {0};
+    float best[LANES], threshold[LANES], nearness[LANES], squares[LANES] = {0};
     find_thresholds(model, w, best, threshold);
+    for (int g = 0; g < w->width; g++)
+        nearness[g] = (best[g] - threshold[g]) / GI_MAX(1 - threshold[g], 1e-4f);
     memset(by, 0, sizeof *by);
+    memset(w->close, 0, 2 * w->width * w->padded * sizeof(float));
     for (ptrdiff_t top = 0; top < model->listed; top += CHUNK) {
         const ptrdiff_t rows = GI_MIN(CHUNK, model->listed - top);
+        uint64_t close[CHUNK] = {0};
         for (ptrdiff_t g = 0; g < w->width; g += VF) {
             const vf floor = vf_load(threshold + g), reach = 1 / (vf_load(best + g) - floor + 1e-6f);
-            const vf distance = vf_max(1 - floor, vf_splat(1e-4f));
-            vf own_sum = vf_load(by->own + g), near_sum = vf_load(by->near + g);
-            vf twin_sum = vf_load(by->twin + g), square_sum = vf_load(squares + g);
+            vf own_sum = vf_load(by->own + g), square_sum = vf_load(squares + g);
             for (ptrdiff_t i = 0; i < rows; i++) {
                 float *cell = w->weights + (top + i) * LANES + g;
-                const vf excess = vf_max(vf_load(cell) - floor, (vf){0}), t = excess * reach;
+                const vf t = vf_max(vf_load(cell) - floor, (vf){0}) * reach;
                 const vf own = t * model->reliability[cluster->members[top + i]];
-                /* Small bases are cut to zero, since their powers would be denormal. */
-                const vf cube = vf_select(t > 0.1f, t * t * t, (vf){0});
-                const vf odds = excess / vf_max(distance - excess, 1e-3f * distance);
-                const vf odds_squared = vf_select(odds > 0.01f, odds * odds, (vf){0});
                 vf_store(cell, own);
-                vf_store(near + i * LANES + g, cube * cube);
-                vf_store(twin + i * LANES + g, odds_squared * odds_squared);
                 own_sum += own, square_sum += own * own;
-                near_sum += cube * cube, twin_sum += odds_squared * odds_squared;
+                close[i] |= (uint64_t)vf_below(vf_splat(CLOSE), t) << g;
             }
-            vf_store(by->own + g, own_sum), vf_store(by->near + g, near_sum);
-            vf_store(by->twin + g, twin_sum), vf_store(squares + g, square_sum);
+            vf_store(by->own + g, own_sum), vf_store(squares + g, square_sum);
         }
-        const float *weightings[3] = {w->weights + top * LANES, near, twin};
-        for (int k = 0; k < 3; k++)
-            dense->product_f32(m, w->width, rows, 1, w->list + top * m, m, weightings[k], LANES,
-                               w->lanes_out + k * m * LANES, LANES,
-                               GI_TRANSPOSE_A | (top ? GI_ACCUMULATE : 0));
+        int32_t *end = w->entries;
+        for (ptrdiff_t i = 0; i < rows; i++) end = gi_append_set_bits(end, (top + i) * LANES, close[i]);
+        add_close_rows(model, cluster, w->entries, end, nearness, w, by);
+        GI_SIBLING(dense).product_f32(m, w->width, rows, 1, w->list + top * m, m, w->weights + top * LANES,
+                                      LANES, w->lanes_out, LANES, GI_TRANSPOSE_A | (top ? GI_ACCUMULATE : 0));
     }
     for (int g = 0; g < w->count; g++) {
         const double total = by->own[g] + 1e-20, effective = total * total / (squares[g] + 1e-20);
@@ -352,7 +373,9 @@ static void estimate_batch(const gi_local_model *model, const gi_cluster *cluste
     find_similarities(model, cluster, genes, batch, w);
     weigh(model, cluster, w, &by);
     for (int k = 0; k < 2; k++) {
-        from_lanes(w, w->lanes_out + (1 + k) * m * LANES, k ? by.twin : by.near, w->mean);
+        for (int g = 0; g < w->count; g++)
+            for (ptrdiff_t j = 0; j < m; j++)
+                w->mean[g * ld + j] = w->close[(2 * g + k) * w->padded + j] * (k ? by.twin : by.near)[g];
         record(genes, batch, w, GI_NEAR_GENES + k, w->mean, 1, 0, 0);
         regress(w, w->mean, 0);
         record(genes, batch, w, GI_NEAR_GENES + k, w->completed, -1, 0, 1);

@@ -143,6 +143,15 @@ def test_the_clusters_regression_and_the_genes_match_their_covariances(run):
 
         others = np.arange(200) != gene
         own = (cosines[gene] - cosines[gene, others].min()) * model.reliability * others
+        floor, best = cosines[gene, others].min(), cosines[gene, others].max()
+        t = (cosines[gene] - floor) / (best - floor) * others
+        odds = (cosines[gene] - floor) / np.maximum(1 - cosines[gene], 1e-3 * (1 - floor))
+        closeness = (np.maximum(t - 0.55, 0) / 0.45) ** 2, odds**4 * (t > 0.55)
+        for column, close, prior in zip((2, 3), closeness, (1, 100), strict=True):
+            mean = close @ (pool - centre) / (close.sum() + prior)
+            explained = condition(np.where(np.isnan(row), np.nan, mean), 0 * mean, shared)[0]
+            assert_allclose(mine[:, column], mean[np.isnan(row)] - explained, atol=1e-3)
+
         effective = own.sum() ** 2 / (own @ own)
         share = effective / (effective + model.gene_prior)
         weighted = share * own / own.sum() * (pool - centre).T

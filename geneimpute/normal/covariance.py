@@ -1,6 +1,8 @@
 """A normal with a full covariance: conditioning on it, and one step of its EM."""
 
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -30,25 +32,32 @@ class Normal:
     mean: Doubles
     covariance: Doubles
     uncertainty: Doubles
-    eigenvalues: Doubles
     ridge: float
     isa: int
     spread_prior: float = SPREAD_PRIOR
-    precision: Doubles = field(init=False)
-    deflation: float = field(init=False)
-
-    def __post_init__(self) -> None:
-        jitter = JITTER
-        while (precision := linalg.inverse(self.regularised(jitter), self.isa)) is None:
-            jitter *= 100
-        floored = np.maximum(self.eigenvalues, 1e-30)
-        object.__setattr__(self, "precision", precision)
-        object.__setattr__(self, "deflation", np.mean(floored / (floored + self.ridge_variance)))
 
     @classmethod
     def of(cls, mean: Doubles, covariance: Doubles, ridge: float, isa: int) -> "Normal":
-        eigenvalues = np.asarray(np.linalg.eigvalsh(covariance), np.float64)
-        return cls(mean, covariance, 0 * covariance, eigenvalues, ridge, isa)
+        return cls(mean, covariance, np.zeros_like(covariance), ridge, isa)
+
+    # These are cubic in the samples, and EM's last model is never asked for them.
+    @cached_property
+    def eigenvalues(self) -> Doubles:
+        return np.maximum(np.linalg.eigvalsh(self.covariance), 1e-30)
+
+    @cached_property
+    def precision(self) -> Doubles:
+        jitter = JITTER
+        while (precision := linalg.inverse(self.regularised(jitter), self.isa)) is None:
+            jitter *= 100
+        return precision
+
+    @cached_property
+    def deflation(self) -> float:
+        """The share of the model's variance that is the data's, not the ridge's."""
+        if not self.ridge:
+            return 1.0
+        return float(np.mean(self.eigenvalues / (self.eigenvalues + self.ridge_variance)))
 
     @property
     def tail(self) -> float:
@@ -57,15 +66,20 @@ class Normal:
 
     @property
     def ridge_variance(self) -> float:
-        return self.ridge * max(float(self.eigenvalues[self.eigenvalues.size // 2]), 0)
+        return self.ridge and self.ridge * float(self.eigenvalues[self.mean.size // 2])
 
     def regularised(self, jitter: float = JITTER) -> Doubles:
         variances = self.covariance.diagonal()
         floor = jitter * (variances + 1e-6 * variances.mean() + 1e-12)
-        return self.covariance + np.diag(self.ridge_variance + floor)
+        covariance = self.covariance.copy()
+        covariance.flat[:: len(variances) + 1] += self.ridge_variance + floor
+        return covariance
 
     def with_ridge(self, ridge: float) -> "Normal":
-        return replace(self, ridge=ridge)
+        other = replace(self, ridge=ridge)
+        if "eigenvalues" in vars(self):
+            vars(other)["eigenvalues"] = self.eigenvalues
+        return other
 
     def condition(
         self, rows: Rows, detection: Detection | None, run: Runtime, noise: Doubles | None = None
@@ -83,8 +97,9 @@ class Normal:
         sums = np.zeros((parts, 2 * m * m + m + 1))
         found = self._pass(rows, detection, run, None, sums)
         total = sums.sum(axis=0)
+        upper = np.arange(m)[:, None] <= np.arange(m)
         scatter, uncertainty = (
-            np.triu(part) + np.triu(part, 1).T for part in total[: 2 * m * m].reshape(2, m, m)
+            np.where(upper, part, part.T) for part in total[: 2 * m * m].reshape(2, m, m)
         )
         shift = total[-m - 1 : -1] / total[-1]
         uncertainty /= genes
@@ -92,13 +107,14 @@ class Normal:
             # The crude start overstates the gaps' variances, which EM is slow to forget.
             uncertainty *= rows.gaps.size / rows.values.size
         covariance = scatter / total[-1] - np.outer(shift, shift) + uncertainty
-        for stride in (LONG_STRIDE, 1) if iteration > 1 and detection is None else (1,):
-            moved = self.covariance + stride * (covariance - self.covariance)
-            if (eigenvalues := np.linalg.eigvalsh(moved))[0] > 0:
-                break
+        if iteration > 1 and detection is None:
+            farther = self.covariance + LONG_STRIDE * (covariance - self.covariance)
+            with suppress(np.linalg.LinAlgError):
+                np.linalg.cholesky(farther)
+                covariance = farther
         prior = SPREAD_PRIOR if detection is None else self._fitted_spread_prior(rows, found)
         mean = self.mean + shift
-        return found, Normal(mean, moved, uncertainty, eigenvalues, ridge, run.isa, prior)
+        return found, Normal(mean, covariance, uncertainty, ridge, run.isa, prior)
 
     def _fitted_spread_prior(self, rows: Rows, found: Conditional) -> float:
         """Stronger if the most complete genes differ in spread by little more than chance.

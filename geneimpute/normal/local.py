@@ -157,7 +157,7 @@ def _pool(found: Conditional) -> tuple[Singles, Singles]:
 
 def _uncertainty(normal: Normal) -> Doubles:
     """What the pool's scatter lacks of the regularised covariance."""
-    return normal.uncertainty + normal.regularised() - normal.covariance
+    return normal.regularised() - normal.covariance + normal.uncertainty
 
 
 def _cluster(

@@ -8,7 +8,7 @@ from ..arrays import Doubles, Indexes
 from ..runtime import Runtime
 from .rows import Rows
 
-WANTED_CELLS = 8000
+WANTED_CELLS = 4000
 # Low enough that a trial gene is hardly harder to fill than it really is.
 RATE = 0.08
 # Fewer cells than this would choose worse than the defaults.
