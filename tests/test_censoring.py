@@ -1,5 +1,9 @@
 """Gaps that gather at low values, as in label-free proteomics."""
 
+import re
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -111,3 +115,11 @@ def test_downshift_and_minprob_draw_from_their_stated_normals(raw):
 def test_a_log_scale_for_draws_needs_positive_values():
     with pytest.raises(gi.InputError, match="above zero"):
         gi.impute(synthetic(20, 5), "minprob", scale="log")
+
+
+def test_the_command_says_what_it_found(tmp_path):
+    np.save(tmp_path / "raw.npy", 2 ** proteome()[1])
+    command = [sys.executable, "-m", "geneimpute", "impute", tmp_path / "raw.npy", "-o", "-"]
+    said = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "modelled on a log scale" in said
+    assert re.search(r"censored, with a detection limit near 2\.\d+e\+05", said)

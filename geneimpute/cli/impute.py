@@ -128,6 +128,7 @@ def command(
         paths = output, standard_errors
         facts = fill_in_blocks(source, dataset, paths, report, groups, memory=memory, **arguments)
         _say_filled(facts["filled_cells"], (facts["genes"], facts["samples"]), facts["method"])
+        _say_chosen(facts["parameters"], facts["details"])
         return
 
     outputs = [output]
@@ -163,6 +164,8 @@ def command(
     _say_filled(np.count_nonzero(np.isnan(table.values)), table.values.shape, method.lower())
     if imputations:
         say(f"The completions are in {some_of(outputs, 3)}.")
+    else:
+        _say_chosen(done.parameters, done.details)
     if notes := table.annotations.genes + table.annotations.samples:
         say(f"Not taken for data: {some_of([note.name for note in notes])}.")
     if besides[0]:
@@ -192,3 +195,11 @@ def _standard_errors(table: Table, report: Report) -> Table:
 
 def _say_filled(gaps: Any, shape: tuple[int, ...], method: str) -> None:
     say(f"Filled {gaps:,} gaps in {shape[0]:,} genes x {shape[1]:,} samples with {method}.")
+
+
+def _say_chosen(parameters: dict[str, Any], details: dict[str, Any]) -> None:
+    if parameters.get("scale") == "log":
+        say("The values were modelled on a log scale; the fills are on the input's.")
+    if "detection_limit" in details:
+        limit = details["detection_limit"]
+        say(f"The gaps were filled as censored, with a detection limit near {limit:.3g}.")

@@ -21,6 +21,8 @@ RIDGE_SEARCHES = 2
 LEAST_GAIN = 0.003
 TOLERANCE = 0.1
 CENSORED_TOLERANCE = 0.03
+# A variance, in squared central ranges. Without noise, the gaps' own would shrink with the moves.
+NEGLIGIBLE = 1e-6
 ITERATIONS_WITHOUT_TRIAL = 4
 # Past these, a full covariance costs too much to invert: as a whole, or over each gene's gaps.
 MOST_COLUMNS = 1536
@@ -71,7 +73,7 @@ def fit(rows: Rows, trial: Trial | None, settings: Settings, run: Runtime) -> Fi
                 searches -= best >= (1 - LEAST_GAIN) * loss
                 settled &= best >= (1 - LEAST_GAIN) * loss
         if settled and (trial is not None or detection is not None):
-            moves = np.mean((found.fills - last_fills) ** 2 / (found.variances + 1e-30))
+            moves = np.mean((found.fills - last_fills) ** 2 / (found.variances + NEGLIGIBLE))
             settled = bool(moves < (tolerance if detection is None else CENSORED_TOLERANCE) ** 2)
         if settled or iteration == settings.max_iter:
             run.tick("fitting", settings.max_iter, settings.max_iter)
