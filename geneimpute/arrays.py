@@ -1,5 +1,6 @@
 """Array types, and allocation for the kernels."""
 
+import pickle
 from math import prod
 from typing import Any
 
@@ -28,3 +29,16 @@ def highest(scores: Floats, count: int) -> Indexes:
     cut = len(scores) - min(count, len(scores))
     good = np.flatnonzero(scores >= np.partition(scores, cut)[cut])
     return good[np.argsort(-scores[good], kind="stable")[:count]]
+
+
+class KeepsAlignment:
+    """Pickles as one string of bytes, so that its arrays come back aligned, as kernels need them.
+
+    Dask would otherwise send them apart, and lay them at any offset of its message.
+    """
+
+    def __getstate__(self) -> bytes:
+        return pickle.dumps(vars(self), protocol=4)
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(pickle.loads(state))

@@ -2,14 +2,21 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
+from .arrays import KeepsAlignment
 from .errors import OptionError
 
 Result = TypeVar("Result")
+
+
+@dataclass
+class _Parcel(KeepsAlignment):
+    content: Any
 
 
 def outcomes(
@@ -48,12 +55,13 @@ def _sending_once(
         if not (isinstance(item, np.ndarray | partial) and hasattr(executor, "share")):
             return item
         if id(item) not in sent:
-            sent[id(item)] = item, executor.share(item)
+            sent[id(item)] = item, executor.share(_Parcel(item))
         return sent[id(item)][1]
 
     return (tuple(map(shared, (job, *arguments))) for arguments in calls)
 
 
-def run_job(job: Callable[..., Result], *arguments: Any) -> Result:
+def run_job(*call: Any) -> Any:
     """Taking the job as an argument lets it be shared, with any data that is bound to it."""
+    job, *arguments = (item.content if isinstance(item, _Parcel) else item for item in call)
     return job(*arguments)

@@ -136,3 +136,15 @@ def test_bad_input_is_refused_before_anything_is_written(
     with pytest.raises(gi.InputError, match=message):
         gi.impute_blocks(source, out, **options)
     assert out.tobytes() == before
+
+
+def test_a_pickled_model_offers_no_buffer_that_a_transport_could_misalign():
+    with running(1) as run:
+        found = survey(X, run)
+        model = BlockModel.fit(
+            X.copy(), np.arange(len(X)), found, None, filler.AutoOptions(), True, run
+        )
+    apart = []
+    copy = pickle.loads(pickle.dumps(model, 5, buffer_callback=apart.append))
+    assert apart == []
+    assert copy.filler.model.local.pool.flags.aligned

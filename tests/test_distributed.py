@@ -38,15 +38,15 @@ def worker_ids(cluster):
 
 def killer(cluster, killed):
     """A progress callback that, once work is under way, kills the worker that holds most data."""
-    cluster.client.wait_for_workers(2, timeout=120)
-    ids = cluster.client.run(os.getpid)
+
+    def holdings(dask_worker):
+        return sum("shared" in str(key) for key in dask_worker.data), os.getpid()
+
+    worker_ids(cluster)
 
     def progress(stage, done, total):
         if done and not killed:
-            held = cluster.client.run(
-                lambda dask_worker: sum("shared" in str(key) for key in dask_worker.data)
-            )
-            killed.append(ids[max(held, key=held.get)])
+            killed.append(max(cluster.client.run(holdings).values())[1])
             os.kill(killed[0], signal.SIGKILL)
 
     return progress
@@ -102,9 +102,9 @@ def test_a_dask_array_gets_the_single_machine_fills_even_if_a_worker_is_killed(c
 
 def test_the_matrix_is_sent_once(cluster, monkeypatch):
     sent, share = [], cluster.share
-    monkeypatch.setattr(cluster, "share", lambda value: sent.append(value.shape) or share(value))
+    monkeypatch.setattr(cluster, "share", lambda parcel: sent.append(parcel) or share(parcel))
     gi.compare(X, ["mean", "zero"], executor=cluster)
-    assert sent.count(X.shape) == 1
+    assert [parcel.content.shape for parcel in sent].count(X.shape) == 1
 
 
 def test_the_command_joins_a_scheduler_and_leaves_it_running(cluster, tmp_path):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Doubles, Indexes
+from ..arrays import Doubles, Indexes, KeepsAlignment
 from ..matrix import Matrix, as_floats, as_matrix
 from ..normal.adjacent import STRETCH
 from ..runtime import Runtime
@@ -53,7 +53,7 @@ def genes_to_fit(found: Survey, run: Runtime, most: int | None = None) -> Indexe
 
 
 @dataclass(frozen=True)
-class BlockModel:
+class BlockModel(KeepsAlignment):
     """It pickles, and fills blocks in any order and of any `whole_stretches` size alike."""
 
     found: Survey
