@@ -97,21 +97,27 @@ def _from_polars(frame: Any) -> Matrix:
     return Matrix(values, genes, samples, partial(containers.polars_with, frame, samples))
 
 
-def _from_array(data: Any) -> Floats:
+def dense_cells(data: Any) -> Any:
+    """A plain array, with a sparse matrix's zeros written out and NaN for masked cells."""
     if hasattr(data, "toarray"):
         data = data.toarray()
     try:
         cells = np.asarray(data)
     except ValueError as error:
         raise InputError("the rows of the matrix differ in length") from error
+    if isinstance(data, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(data), np.nan, cells)
+    return cells
+
+
+def _from_array(data: Any) -> Floats:
+    cells = dense_cells(data)
     if cells.ndim != 2:
         raise InputError(
             f"expected a matrix of genes x samples, not a {cells.ndim}-dimensional "
             f"{type(data).__name__}"
             + (": read a file with geneimpute.read" if cells.ndim == 0 else "")
         )
-    if isinstance(data, np.ma.MaskedArray):
-        cells = np.where(np.ma.getmaskarray(data), np.nan, cells)
     return as_floats(cells, None, None)
 
 

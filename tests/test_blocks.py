@@ -99,6 +99,13 @@ def test_arrays_on_disk(store, tmp_path, small_blocks):
     assert_array_equal(source[:], X)
 
 
+def test_masked_cells_are_gaps(small_blocks):
+    X = MATRICES["tall"]
+    out = np.empty_like(X)
+    gi.impute_blocks(np.ma.array(np.nan_to_num(X, nan=99), mask=np.isnan(X)), out)
+    assert_array_equal(out, gi.impute(X))
+
+
 def test_changes_to_a_copy_on_write_map_are_kept(tmp_path, small_blocks):
     np.save(tmp_path / "X.npy", synthetic(1900, 11, missing=0))
     source = np.load(tmp_path / "X.npy", mmap_mode="c")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Doubles, Indexes, KeepsAlignment
-from ..matrix import Matrix, as_floats, as_matrix
+from ..matrix import Matrix, as_floats, as_matrix, dense_cells
 from ..normal.adjacent import STRETCH
 from ..runtime import Runtime
 from ..survey import Survey, survey
@@ -24,7 +24,7 @@ def checked_block(cells: Any, start: int, turned: bool = False) -> Doubles:
     """Rows from `start` on, or columns if `turned`, as float64 genes; errors name the true cell."""
     places = [range(start, start + cells.shape[turned]), range(cells.shape[not turned])]
     genes, samples = places[::-1] if turned else places
-    values = as_matrix(Matrix(as_floats(np.asarray(cells), genes, samples), genes, samples)).values
+    values = as_matrix(Matrix(as_floats(dense_cells(cells), genes, samples), genes, samples)).values
     return np.ascontiguousarray(values.T if turned else values, np.float64)
 
 

@@ -46,13 +46,6 @@ class _Tasks:
         # Dask runs the blocks side by side already.
         return self.threads or max(thread_count() // self.blocks, 1)
 
-    def genes(self, cells: Any, start: int) -> Doubles:
-        if isinstance(cells, np.ma.MaskedArray):
-            cells = np.where(np.ma.getmaskarray(cells), np.nan, cells)
-        return checked_block(
-            cells.toarray() if hasattr(cells, "toarray") else cells, start, self.turned
-        )
-
 
 def impute_dask_array(
     X: Any,
@@ -155,11 +148,11 @@ def _gathered(
 
 def _survey(cells: Any, start: int, tasks: _Tasks) -> Survey:
     with running(tasks.block_threads()) as run:
-        return survey(tasks.genes(cells, start), tasks.runtime(run))
+        return survey(checked_block(cells, start, tasks.turned), tasks.runtime(run))
 
 
 def _take(cells: Any, start: int, genes: Indexes, tasks: _Tasks) -> Doubles:
-    return tasks.genes(cells, start)[genes - start]
+    return checked_block(cells, start, tasks.turned)[genes - start]
 
 
 def _fit(
@@ -189,7 +182,7 @@ def _fill(cells: Any, model: BlockModel, tasks: _Tasks, block_info: Any = None) 
     """The block's completion and, if wanted, its standard errors, one above the other."""
     start = block_info[0]["array-location"][tasks.turned][0]
     with running(tasks.block_threads(), tasks.seed) as run:
-        fill = model.fill(tasks.genes(cells, start), start, tasks.runtime(run))
+        fill = model.fill(checked_block(cells, start, tasks.turned), start, tasks.runtime(run))
     layers = fill.values[None]
     if model.options.standard_errors:
         unknown = np.broadcast_to(np.nan, fill.values.shape)
