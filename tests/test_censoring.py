@@ -52,6 +52,12 @@ def test_groups_need_not_be_neighbours(shape):
     assert report.details["absent_cells"] >= shape[1] // 2
 
 
+def test_groups_of_an_array_may_be_letters_or_a_mapping_in_order():
+    X = np.vstack([proteome()[1], [24, _, 24, _, 24, _]])
+    for groups in "ABABAB", dict(enumerate("ABABAB")):
+        assert_allclose(gi.impute(X, groups=groups)[-1, 1::2], 18, atol=0.7)
+
+
 @pytest.mark.parametrize("method", ["auto", "gaussian"])
 def test_the_detection_curve_is_recovered_and_the_bias_removed(method):
     truth, X = proteome(3000, 8, softness=0.5, dropout=0.03)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ..alignment import labels_by_sample
 from ..arrays import Indexes, Mask
 from ..containers import library_of
-from ..errors import ConvergenceWarning, FallbackWarning, OptionError, some_of
+from ..errors import ConvergenceWarning, FallbackWarning, some_of
 from ..isa import instruction_set
 from ..matrix import Matrix, as_matrix
 from ..options import Option
@@ -101,16 +102,9 @@ def group_numbers(groups: Any, matrix: Matrix) -> Indexes | None:
     """A Series or a mapping is matched by sample name; any other sequence by position."""
     if groups is None:
         return None
-    if hasattr(groups, "keys") and matrix.samples is not None:
-        unknown = [f"'{name}'" for name in matrix.samples if name not in groups]
-        if unknown:
-            raise OptionError("groups", f"has no label for sample {some_of(unknown)}")
-        groups = [groups[name] for name in matrix.samples]
-    labels = [str(label) for label in groups]
-    samples = matrix.values.shape[1]
-    if len(labels) != samples:
-        raise OptionError("groups", f"has {len(labels)} labels for {samples} samples")
-    return np.unique(labels, return_inverse=True)[1]
+    # Any iterable serves here, "AAABBB" too.
+    labels = labels_by_sample(groups if hasattr(groups, "keys") else list(groups), matrix, "groups")
+    return np.unique([str(label) for label in labels], return_inverse=True)[1]
 
 
 def warn_of_cautions(
