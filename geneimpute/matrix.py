@@ -77,8 +77,7 @@ def _from_frame(frame: Any) -> Matrix:
 
     dtypes = set(frame.dtypes)
     if all(dtype.kind in "fiub" for dtype in dtypes):
-        single = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in dtypes)
-        cells = frame.to_numpy(np.float32 if single else np.float64, na_value=np.nan)
+        cells = frame.to_numpy(float_type(*dtypes), na_value=np.nan)
     else:
         cells = frame.to_numpy(object, na_value=np.nan)
     return Matrix(
@@ -121,12 +120,17 @@ def _from_array(data: Any) -> Floats:
     return as_floats(cells, None, None)
 
 
+def float_type(*dtypes: Any) -> type[np.floating[Any]]:
+    """The precision that cells of these types are held in, and given back in."""
+    single = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in dtypes)
+    return np.float32 if single else np.float64
+
+
 def as_floats(cells: Any, genes: Sequence[Any] | None, samples: Sequence[Any] | None) -> Floats:
     if cells.dtype.kind in "cmMV":
         raise InputError(f"the matrix holds {cells.dtype} values, not real numbers")
-    single = cells.dtype.kind == "f" and cells.dtype.itemsize <= 4
     try:
-        return np.require(cells, np.float32 if single else np.float64, ["C", "A", "E"])
+        return np.require(cells, float_type(cells.dtype), ["C", "A", "E"])
     except (TypeError, ValueError, OverflowError):
         _reject_text(Matrix(cells, genes, samples))
 

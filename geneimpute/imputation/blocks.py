@@ -104,3 +104,10 @@ class BlockModel(KeepsAlignment):
         else:
             fill = on_observed_part(fill_part, Problem(block, run), found)
         return finished(fill, block, found, None, self.clip, run)
+
+    def summary(self, turned: bool, absent_cells: int) -> Fill:
+        """What the report says of the model, with no values."""
+        nothing = np.empty((0, 0))
+        if self.filler is None:
+            return Fill(nothing)
+        return self.filler.answer(nothing, turned, absent_cells)

@@ -11,7 +11,7 @@ from dask.delayed import delayed
 from ..arrays import Doubles, Indexes
 from ..errors import InputError
 from ..isa import isa_code
-from ..matrix import Matrix
+from ..matrix import Matrix, float_type
 from ..memory import require_memory
 from ..normal.adjacent import STRETCH
 from ..runtime import Runtime, running
@@ -103,8 +103,7 @@ def impute_dask_array(
         chunks=((1 + settings.standard_errors,), *cut.chunks),
         meta=np.empty((0, 0, 0)),
     )
-    single = X.dtype.kind == "f" and X.dtype.itemsize <= 4
-    filled = layers[0].astype(np.float32 if single else np.float64).rechunk(X.chunks)
+    filled = layers[0].astype(float_type(X.dtype)).rechunk(X.chunks)
     found = found.turned() if tasks.turned else found
     summary = replace(
         summary,
@@ -170,9 +169,7 @@ def _fit(
 
 
 def _summary(model: BlockModel, turned: bool) -> Fill:
-    if model.filler is None:
-        return Fill(np.empty((0, 0)))
-    summary = model.filler.answer(np.empty((0, 0)), turned, 0)
+    summary = model.summary(turned, 0)
     # Only filling every block would count them.
     summary.details.pop("absent_cells", None)
     return summary
@@ -185,6 +182,5 @@ def _fill(cells: Any, model: BlockModel, tasks: _Tasks, block_info: Any = None) 
         fill = model.fill(checked_block(cells, start, tasks.turned), start, tasks.runtime(run))
     layers = fill.values[None]
     if model.options.standard_errors:
-        unknown = np.broadcast_to(np.nan, fill.values.shape)
-        layers = np.stack([fill.values, fill.per_cell.get("standard_error", unknown)])
+        layers = np.stack([fill.values, fill.standard_errors()])
     return layers.transpose(0, 2, 1) if tasks.turned else layers

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic
 
+import numpy as np
+
 from ..arrays import Doubles, Indexes, Mask
 from ..options import Options, checked_options
 from ..runtime import Runtime
@@ -53,6 +55,10 @@ class Fill:
     details: dict[str, Any] = field(default_factory=dict)
     per_cell: dict[str, Doubles] = field(default_factory=dict)
     never_seen: Doubles | None = None
+
+    def standard_errors(self) -> Doubles:
+        """NaN where no model gave one."""
+        return self.per_cell.get("standard_error", np.broadcast_to(np.nan, self.values.shape))
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,6 @@ from .api import group_numbers, report_of, warn_of_cautions
 from .blocks import BlockModel, checked_block, genes_to_fit, joined_surveys
 from .filler import BLOCK_CELLS, MOST_SAMPLED_GENES, whole_stretches, working_bytes
 from .gaussian import normal_method_named
-from .method import Fill
 from .table import DEFAULT_METHOD
 
 # A tight budget shrinks the sample that the model is fitted on, but not below this.
@@ -80,14 +79,11 @@ def impute_blocks(
             fill = model.fill(block, start, run.quiet())
             stored.write(out, start, fill.values)
             if errors is not None:
-                unknown = np.broadcast_to(np.nan, block.shape)
-                stored.write(errors, start, fill.per_cell.get("standard_error", unknown))
+                stored.write(errors, start, fill.standard_errors())
             absent_cells += fill.details.get("absent_cells", 0)
             del fill
 
-    summary = Fill(np.empty((0, 0)))
-    if model.filler is not None:
-        summary = model.filler.answer(summary.values, stored.turned, absent_cells)
+    summary = model.summary(stored.turned, absent_cells)
     found = found.turned() if stored.turned else found
     cautions = warn_of_cautions(chosen, names, found, summary)
     report = report_of(chosen, settings, summary, np.empty((0, 0), bool), cautions, run)
