@@ -12,6 +12,10 @@ from . import containers
 from .arrays import Floats
 from .errors import InputError, OptionError
 
+# Beyond these, squares and their sums leave the range of float64.
+LARGEST_VALUE = 1e100
+SMALLEST_SCALE = 1e-100
+
 
 def _unchanged(values: Floats) -> Floats:
     return values
@@ -70,6 +74,15 @@ def as_matrix(data: Any, layer: str | None = None) -> Matrix:
             "values (often the log of zero) with a number, or mark them as missing"
         )
     return matrix
+
+
+def check_scale(magnitude: float) -> None:
+    """`magnitude` is that of the largest observed value."""
+    if magnitude > LARGEST_VALUE or 0 < magnitude < SMALLEST_SCALE:
+        raise InputError(
+            f"the largest value has magnitude {magnitude:.3g}: rescale the matrix so that it "
+            f"lies between {SMALLEST_SCALE:g} and {LARGEST_VALUE:g}"
+        )
 
 
 def _from_frame(frame: Any) -> Matrix:

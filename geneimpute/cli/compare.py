@@ -112,7 +112,7 @@ def _with_sweeps(
     methods: list[str], sweeps: tuple[str, ...]
 ) -> tuple[list[MethodChoice], dict[str, list[Any]]]:
     """Each method with the options that were named for it, and the options meant for all."""
-    names = [str(name).lower() for name in methods] or [m for m in USUAL_METHODS if m in METHODS]
+    names = [str(name).lower() for name in methods] or list(USUAL_METHODS)
     own: dict[str, dict[str, list[Any]]] = {
         method_named(name).name: {} for name in (METHODS if "all" in names else names)
     }

@@ -59,7 +59,7 @@ def candidates(
 
 def _choices(methods: Any) -> list[tuple[str, Mapping[str, Any]]]:
     if methods is None:
-        return [(name, {}) for name in USUAL_METHODS if name in METHODS]
+        return [(name, {}) for name in USUAL_METHODS]
     if isinstance(methods, Mapping):
         methods = methods.items()
     choices: list[tuple[str, Mapping[str, Any]]] = []

@@ -9,13 +9,10 @@ import numpy as np
 from .._kernels import cells
 from ..arrays import Doubles
 from ..errors import InputError
+from ..matrix import check_scale
 from ..runtime import Runtime
 from ..survey import Survey
 from .method import Fill, Method, Problem
-
-# Beyond these, squares and their sums leave the range of float64.
-LARGEST_VALUE = 1e100
-SMALLEST_SCALE = 1e-100
 
 
 def complete(method: Method[Any], problem: Problem, options: Any, clip: bool = True) -> Fill:
@@ -32,12 +29,7 @@ def complete(method: Method[Any], problem: Problem, options: Any, clip: bool = T
 def check_fillable(found: Survey) -> None:
     if not found.gene_counts.any():
         raise InputError("every value is missing, so there is nothing to fill from")
-    magnitude = max(-found.lowest, found.highest)
-    if magnitude > LARGEST_VALUE or 0 < magnitude < SMALLEST_SCALE:
-        raise InputError(
-            f"the largest value has magnitude {magnitude:.3g}: rescale the matrix so that it "
-            f"lies between {SMALLEST_SCALE:g} and {LARGEST_VALUE:g}"
-        )
+    check_scale(max(-found.lowest, found.highest))
 
 
 def has_inner_gaps(found: Survey) -> bool:

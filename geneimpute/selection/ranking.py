@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Doubles, Floats, Indexes
 from ..errors import InputError
-from ..matrix import as_matrix
+from ..matrix import as_matrix, check_scale
 from ..options import Option, checked_options
 from ..runtime import running
 from .classes import Classes
@@ -16,8 +16,6 @@ from .scores import ScoreOptions, chosen_genes, class_scores
 
 USUAL_CLUSTERS = 50
 GENES = Option("genes", int, optional=True, minimum=1)
-# Beyond these, the squares in a variance leave the range of float64.
-SMALLEST_SCALE, LARGEST_VALUE = 1e-100, 1e100
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -134,8 +132,4 @@ def check_magnitude(values: Floats) -> None:
     magnitude = float(max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)))
     if np.isnan(magnitude):
         raise InputError("every value is missing")
-    if magnitude > LARGEST_VALUE or 0 < magnitude < SMALLEST_SCALE:
-        raise InputError(
-            f"the largest value has magnitude {magnitude:.3g}: rescale the matrix so that it "
-            f"lies between {SMALLEST_SCALE:g} and {LARGEST_VALUE:g}"
-        )
+    check_scale(magnitude)
