@@ -48,6 +48,20 @@ def load(path: PathLike, options: ReadOptions) -> Bytes:
     return content
 
 
+def first_bytes(path: PathLike, count: int = 64) -> bytes:
+    """The start of a file's unpacked content; nothing if it cannot be unpacked."""
+    with open(path, "rb") as file:
+        start = file.read(count)
+    for magic, module in _PACKINGS.items():
+        if start.startswith(magic):
+            try:
+                with import_module(module).open(path) as packed:
+                    return packed.read(count)
+            except Exception:  # `load` names the damage.
+                return b""
+    return start
+
+
 class _Reader:
     """A file over memory, without the copy that BytesIO makes."""
 
@@ -63,7 +77,7 @@ def _unpack(packed: Bytes, module: str, options: ReadOptions) -> Bytes:
     library = import_module(module)
     try:
         with library.open(_Reader(unpadded(packed))) as file:
-            return _read_all(file, min(4 * len(packed), int(options.max_gb * 1e9)), options)
+            return _read_all(file, int(min(4 * len(packed), options.max_gb * 1e9)), options)
     except EOFError:
         raise InputError("the compressed file is cut off: copy or download it again") from None
     except (OSError, zlib.error, getattr(library, "LZMAError", OSError)) as error:

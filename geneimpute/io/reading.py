@@ -18,10 +18,12 @@ from .body import read_body
 from .cls import ClassFileError, is_cls, parse_cls
 from .content import Bytes, load
 from .field_layouts import find_layout
+from .formats import mtx
 from .grid import Grid
 from .options import ReadOptions, listed, read_options
 from .output import STREAM, PathLike
 from .table import Table
+from .typed import typed_table
 
 # The module that reads a binary format, by the bytes that it starts with.
 _BINARY = {
@@ -54,7 +56,15 @@ def read_table(path: PathLike, *, threads: int | None = None, **options: Any) ->
     settings = read_options(options)
     run = Runtime(thread_count(threads), isa_code())
     with naming(path):
-        table = _parse(load(path, settings), settings, run)
+        file = (mtx.matrix_in(path) if os.path.isdir(path) else None) or path
+        content = load(file, settings)
+        if content[:14].tobytes().lower() == mtx.MAGIC:
+            found = mtx.entries(content, file, settings)
+            settings.check_cells(*found.values.shape)
+            cells = found.values.toarray()
+            table = typed_table(cells, found.genes, found.samples, found.annotations, settings)
+        else:
+            table = _parse(content, settings, run)
     if settings.drop_flagged and table.annotations.format != "maxquant":
         raise OptionError("drop_flagged", "applies to MaxQuant's tables only")
     _mark_gaps(table, settings)

@@ -1,0 +1,1 @@
+"""One module for each format. `table` has a row for each."""
