@@ -22,7 +22,9 @@ def line(name: str, cells: list[str]) -> str:
 samples = [f"SAMPLE{number + 1:02}" for number in range(subtype.size)]
 lines = [
     line("!Series_title", ["Synthetic tumours"]),
+    line("!Series_summary", ["Three subtypes, with 4% of the values missing"]),
     line("!Sample_geo_accession", samples),
+    line("!Sample_platform_id", ["unknown"] * len(samples)),
     line("!Sample_characteristics_ch1", [f"subtype: {SUBTYPES[at]}" for at in subtype]),
     "!series_matrix_table_begin",
     line('"ID_REF"', samples),

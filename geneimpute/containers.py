@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Floats
+from .columns import judge
 from .errors import InputError, OptionError
 from .headings import names_annotation
 
@@ -28,8 +29,10 @@ def library_of(data: Any) -> str:
 def _stored(data: Any, layer: str | None) -> Any:
     if layer is None and data.X is not None:
         return data.X
-    if layer not in data.layers:
-        layers = ", ".join(map(str, data.layers)) or "there are none"
+    if layer is None or layer not in data.layers:
+        layers = (
+            ", ".join(str(name) for name in data.layers if name is not None) or "there are none"
+        )
         reason = "since X is empty" if layer is None else f"not {layer!r}"
         raise OptionError("layer", f"must name one of the layers ({layers}), {reason}")
     return data.layers[layer]
@@ -69,13 +72,32 @@ def mostly_numbers(cells: Sequence[Any]) -> bool:
 
 def polars_parts(frame: Any) -> tuple[list[str], list[str]]:
     """The columns that label or annotate the rows, and those that are samples."""
-    others: list[str] = []
-    samples: list[str] = []
-    for at, column in enumerate(frame.iter_columns()):
-        numeric = column.dtype.is_numeric() or str(column.dtype) == "Null"
-        is_sample = numeric or (at > 0 and mostly_numbers(column.head(100).to_list()))
-        (samples if is_sample and not names_annotation(column.name) else others).append(column.name)
-    return others, samples
+    places = [
+        at
+        for at, column in enumerate(frame.iter_columns())
+        if column.dtype.is_numeric()
+        or str(column.dtype) == "Null"
+        or (
+            at > 0
+            and not names_annotation(column.name)
+            and mostly_numbers(column.head(100).to_list())
+        )
+    ]
+    names = frame.columns
+    samples = [names[at] for at in places]
+    # A frame is the caller's own choice of columns, so only a heading raises the question.
+    if len(frame) and any(map(names_annotation, samples)):
+        import polars as pl
+
+        some = frame.gather_every(max(len(frame) // 200, 1)).select(pl.selectors.by_name(samples))
+        kept = judge(samples, places, some.cast(pl.Float64, strict=False).to_numpy()).samples
+        samples = [
+            name
+            for name, keep in zip(samples, kept, strict=True)
+            if keep or not names_annotation(name)
+        ]
+    chosen = set(samples)
+    return [name for name in frame.columns if name not in chosen], samples
 
 
 def polars_values(frame: Any, samples: list[str]) -> Any:

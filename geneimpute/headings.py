@@ -1,28 +1,72 @@
-"""What a heading says about its column or row."""
+"""What a heading suggests about its column or row. The values have the last word: see `columns`."""
 
 import re
+from collections.abc import Sequence
 
 _KINDS = (
     "(?:gene|probe|probeset|protein|transcript|feature|tracking|target|sample|cell|row|"
     "ensembl|ensemblgene|entrez|entrezgene|ncbi|ncbigene|uniprot|refseq|hgnc|illumina|ilmn|locus|"
     "hugo|mirna|cpg|peptide|unique|clone|spot|reporter|systematic)"
 )
-_LABEL = re.compile(
+_LABELS = (
     rf"{_KINDS}s?(?:ids?|names?|symbols?|number|tag)?|ids?|idref|uid|uniqid|names?|symbols?|y?orf|"
     r"index|accession|identifier|unnamed0|x|no|"
 )
+_LABEL = re.compile(_LABELS)
+# Made from the samples, or weights beside them, so that they may look just like one.
+_DERIVED = "gweight|gorder|basemean|aveexpr|logfc|log2fc|log2foldchange|logcpm"
 _ANNOTATION = re.compile(
-    r"gweight|gorder|gid|description|chr|chrom|chromosome(?:name)?|seqnames?|start|end|stop|strand|"
+    rf"{_LABELS}|{_DERIVED}|"
+    r"gid|description|chr|chrom|chromosome(?:name)?|seqnames?|start|end|stop|strand|"
     r"(?:gene|transcript|effective|eff|sequence)?length|width|pos|position|mapinfo|gc(?:content)?|"
-    r"(?:start|end)position|basemean|aveexpr|logfc|log2fc|log2foldchange|pval|pvalue|padj|adjpval|"
+    r"(?:start|end)position|pval|pvalue|padj|adjpval|"
     r"qvalue|fdr|notes?|comments?|ncells(?:bycounts)?|ncounts|totalcounts|dispersions(?:norm)?"
 )
+# These label rows when they come first, but may well be samples elsewhere.
+_LABELS_IF_FIRST = frozenset(("", "x", "no", "sample", "cell", "target", "protein", "mirna"))
 _SAMPLE_ANNOTATION = re.compile(r"eweight|eorder|class|group|batch|condition|label|replicate")
 _SUMMARY = re.compile(r"(?:grand)?totals?|sum|average")
+_BREAK = re.compile(r"(?:[^\w\0]|_)+")
+
+
+def _vocabulary(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+DERIVED = frozenset(_DERIVED.split("|"))
+P_VALUES = _vocabulary("pval pvals pvalue pvalues qval qvalue padj fdr detection")
+# Words in the headings of columns that describe a row, or the quality of a measurement.
+STATISTICS = P_VALUES | _vocabulary(
+    "score scores probability prob pep peptides psm psms spectra spectral sequences coverage mass "
+    "mw kda weight mz rt retention charge length size coordinate position start end chromosome "
+    "description name names annotation comment flag call sd se sem std stdev stddev stderr lfcse "
+    "cv rsd variance var stat statistic fc lfc logfc fold foldchange rank number num nbeads beads "
+    "unique ppm error quality confidence pi percent pct anova"
+)
+AVERAGES = _vocabulary("mean average avg median total sum max min")
+QUANTITIES = _vocabulary(
+    "intensity abundance area height signal count counts reads fpkm rpkm tpm cpm beta lfq maxlfq "
+    "ibaq quantity normalized normalised norm raw scaled"
+)
+# What a study records of each sample.
+TRAITS = _vocabulary(
+    "class classes group groups batch condition label labels replicate age sex gender bmi weight "
+    "height time timepoint day week dose diagnosis disease outcome status stage grade survival "
+    "event response treatment target y cluster subtype type order injection plate plex patient "
+    "subject donor cohort phenotype genotype"
+)
+# Samples that are meant to be unlike the others.
+CONTROLS = _vocabulary("blank blk control ctrl neg negative igg mock ntc qc buffer water input")
+
+
+def plain_words(headings: Sequence[str]) -> list[str]:
+    """In lower case, with a space for any punctuation, so that R's 'LFQ.intensity' matches too."""
+    joined = "\0".join(heading.replace("\0", " ") for heading in headings).lower()
+    return [words.strip() for words in _BREAK.sub(" ", joined).split("\0")][: len(headings)]
 
 
 def _word(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.lower())
+    return _BREAK.sub("", heading.lower())
 
 
 def names_labels(heading: str) -> bool:
@@ -32,12 +76,16 @@ def names_labels(heading: str) -> bool:
 
 
 def names_annotation(heading: str) -> bool:
-    """Whether a column is not a sample even if it holds numbers, as 'Length' and 'entrez_id'."""
-    word = _word(heading)
-    # These label rows when they come first, but may well be samples elsewhere.
-    if word in ("", "x", "no", "sample", "cell", "target", "protein", "mirna"):
+    """Whether this is the usual heading of an annotation, as 'Length' and 'entrez_id' are."""
+    return words_name_annotation(_BREAK.sub(" ", heading.lower()).strip())
+
+
+def words_name_annotation(words: str) -> bool:
+    """`names_annotation`, for a heading from `plain_words`."""
+    word = words.replace(" ", "")
+    if word in _LABELS_IF_FIRST:
         return False
-    return bool(_ANNOTATION.fullmatch(word)) or names_labels(heading)
+    return bool(_ANNOTATION.fullmatch(word)) or words.endswith((" id", " ids"))
 
 
 def names_sample_annotation(heading: str) -> bool:

@@ -48,11 +48,11 @@ SMALL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (20_000
 # Holds a process inside the writing of any large matrix.
 STALLED_WRITE = """
 import time
-from geneimpute.io import text_formats
-blocks = text_formats.blocks
+from geneimpute.io.text import page
+blocks = page.blocks
 def stalling(values, *arguments):
     yield from blocks(values, *arguments)
     if len(values) > 1000:
         time.sleep(60)
-text_formats.blocks = stalling
+page.blocks = stalling
 """

@@ -168,9 +168,36 @@ def test_the_example_job_script(tmp_path):
     launcher = tmp_path / "geneimpute"
     launcher.write_text(f'#!/bin/sh\nexec "{sys.executable}" -m geneimpute "$@"\n')
     launcher.chmod(0o755)
-    slurm = {"SLURM_ARRAY_TASK_ID": "2", "SLURM_ARRAY_TASK_COUNT": "3", "SLURM_CPUS_PER_TASK": "1"}
+    slurm = {"SLURM_ARRAY_TASK_ID": "2", "SHARDS": "3", "SLURM_CPUS_PER_TASK": "1"}
     paths = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "PYTHONPATH": str(ROOT)}
     script = ROOT / "examples" / "batch.sbatch"
     subprocess.run(["bash", script, "in", "out", *KNN], env=os.environ | slurm | paths, check=True)
     assert set(contents("out")) == {"b.csv.gz", "b.csv.gz.report.json", "batch-summary.2-of-3.tsv"}
     assert json.loads(Path("out/b.csv.gz.report.json").read_text())["threads"] == 1
+
+
+@pytest.mark.parametrize("name", ["a.tsv", "a.tsv.report.json", "a.tsv.samples.tsv"])
+@pytest.mark.parametrize("earlier_run", [False, True])
+def test_a_file_that_no_batch_made_is_left_alone(name, earlier_run):
+    batch() if earlier_run else os.mkdir("out")
+    Path("out", name).write_text("sample\tmy own work\n")
+    done = batch("--redo")
+    assert (tally(done), "is left alone" in done.stderr) == ([2, 0, 1], True)
+    assert Path("out", name).read_text() == "sample\tmy own work\n"
+
+
+def test_summaries_are_ours_and_current():
+    batch("--shard", "1/2")
+    batch()
+    assert [path.name for path in Path("out").glob("batch-*")] == ["batch-summary.tsv"]
+    Path("out/batch-summary.tsv").write_text("mine")
+    assert "is left alone" in batch().stderr
+
+
+def test_a_result_is_replaced_once_its_broken_input_is_mended():
+    batch()
+    Path("in/a.tsv").write_text("gene\ta\n")
+    assert (tally(batch()), os.path.exists("out/a.tsv.report.json")) == ([0, 2, 1], False)
+    save_matrix("in/a.tsv", genes=50)
+    assert tally(batch()) == [1, 2, 0]
+    assert not list(Path("out").glob(".*"))

@@ -27,6 +27,9 @@ def parse(
 def strings(
     text: _Bytes, rows: _Lines, separator: int, slots: _Slots, wanted: int, strip: bool, isa: int
 ) -> list[list[str]]: ...
+def hashes(
+    text: _Bytes, rows: _Lines, separator: int, slots: _Slots, threads: int, isa: int
+) -> NDArray[np.uint64]: ...
 def format_rows(
     values: Floats,
     pieces: _Bytes,

@@ -141,6 +141,47 @@ def strings(
     return columns
 
 
+def hashes(
+    const unsigned char[::1] text, const int64_t[:, ::1] rows, char separator,
+    const int32_t[::1] slots, int threads, int isa,
+):
+    """A 64-bit hash of each row's cells in slots 0 and 1, so that no string is made for them."""
+    cdef const gi_text_kernels *kernels = gi_text(isa)
+    cdef const char *base = <const char *>&text[0]
+    cdef Py_ssize_t row, n = rows.shape[0]
+    result = np.empty((2, n), np.uint64)
+    cdef uint64_t[:, ::1] found = result
+    for row in prange(n, nogil=True, num_threads=threads, schedule="static"):
+        hash_pair(
+            kernels, base + rows[row, 0], base + rows[row, 1], separator, &slots[0],
+            slots.shape[0], &found[0, row], &found[1, row])
+    return result
+
+
+cdef inline void hash_pair(
+    const gi_text_kernels *kernels, const char *line, const char *end, char separator,
+    const int32_t *slots, Py_ssize_t count, uint64_t *first, uint64_t *second,
+) noexcept nogil:
+    cdef int64_t spans[4]
+    spans[0] = spans[1] = spans[2] = spans[3] = 0
+    kernels.locate(line, end, separator, slots, count, spans)
+    first[0] = hash_of(line + spans[0], spans[1] - spans[0])
+    second[0] = hash_of(line + spans[2], spans[3] - spans[2])
+
+
+cdef inline uint64_t hash_of(const char *start, int64_t size) noexcept nogil:
+    """Each word goes through SplitMix64's finaliser, in which every bit affects every other."""
+    cdef uint64_t word, state = <uint64_t>size * 0x9E3779B97F4A7C15ULL
+    while size > 0:
+        memcpy(&word, start, 8)
+        state ^= word << (8 * (8 - min(size, 8)))
+        state = (state ^ (state >> 30)) * 0xBF58476D1CE4E5B9ULL
+        state = (state ^ (state >> 27)) * 0x94D049BB133111EBULL
+        state ^= state >> 31
+        start, size = start + 8, size - 8
+    return state
+
+
 cdef str cell(const char *start, const char *stop, bint strip):
     cdef const char *first = start
     cdef const char *last = stop

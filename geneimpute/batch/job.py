@@ -8,13 +8,15 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from ..errors import InputError
 from ..imputation.api import impute
 from ..imputation.table import method_named
-from ..io.labels import read_labels
+from ..io.labels import cautions_on_labels, load_labels
 from ..io.options import ReadOptions, read_options
-from ..io.output import write_json
-from ..io.reading import read_table
-from ..io.writing import SAMPLES_ENDING, samples_file, write
+from ..io.output import SAMPLES_ENDING, write_json
+from ..io.reading import load_table
+from ..io.writing import cautions_on_writing, samples_file, save_table
+from .ownership import check_replaceable, retire_report, retired_name
 
 REPORT_ENDING = ".report.json"
 FORMAT_VERSION = 1
@@ -74,23 +76,20 @@ def run_job(job: Job, recipe: Recipe, threads: int | None = None, redo: bool = F
         if not redo and (report := _finished_report(job, made_from)):
             return Outcome(report, kept=True)
         # The report goes first and comes last, so it never vouches for another run's output.
-        _forget(job)
+        retire_report(job.report)
         report = _fill(job, recipe, threads) | {"made_from": made_from}
         write_json(job.report, report)
+        with suppress(FileNotFoundError):
+            os.unlink(retired_name(job.report))
         return Outcome(report)
     except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise
-        with suppress(OSError):
-            _forget(job)
+        with suppress(OSError, InputError):
+            retire_report(job.report)
         # A traceback would keep the matrix alive.
         error.__cause__ = error.__context__ = None
         return Outcome(error=error.with_traceback(None))
-
-
-def _forget(job: Job) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(job.report)
 
 
 def _made_from(job: Job, recipe: Recipe) -> dict[str, Any]:
@@ -117,8 +116,12 @@ def _finished_report(job: Job, made_from: dict[str, Any]) -> dict[str, Any] | No
 
 
 def _fill(job: Job, recipe: Recipe, threads: int | None) -> dict[str, Any]:
-    table = read_table(job.input, threads=threads, **recipe.reading)
-    groups = read_labels(job.groups, table.samples, recipe.label_column) if job.groups else None
+    table = load_table(job.input, threads, recipe.reading)
+    cautions, remarks = list(table.annotations.cautions), list(table.annotations.remarks)
+    groups = None
+    if job.groups:
+        groups, matched = load_labels(job.groups, table.samples, recipe.label_column)
+        cautions, remarks = cautions + cautions_on_labels(groups), remarks + matched
     filled, report = impute(
         table,
         recipe.method,
@@ -130,13 +133,15 @@ def _fill(job: Job, recipe: Recipe, threads: int | None) -> dict[str, Any]:
         **recipe.options,
     )
     os.makedirs(os.path.dirname(job.output), exist_ok=True)
-    write(filled, job.output, threads=threads)
+    check_replaceable(job.output, job.report, lambda path: save_table(filled, path, None, threads))
+    save_table(filled, job.output, None, threads)
     endings = ["", SAMPLES_ENDING] if samples_file(filled, job.output) else [""]
     return {
         "format_version": FORMAT_VERSION,
         "kind": "batch",
         "input": os.path.basename(job.input),
         **report.to_dict(),
-        "warnings": [*table.annotations.cautions, *report.warnings],
+        "warnings": [*cautions, *report.warnings, *cautions_on_writing(filled, job.output)],
+        "notes": remarks,
         "output_bytes": {ending: os.path.getsize(job.output + ending) for ending in endings},
     }

@@ -7,11 +7,13 @@ from pathlib import Path
 
 from ..errors import InputError, OptionError
 from ..io.content import load
-from ..io.grid import Grid
+from ..io.formats.mtx import companions
+from ..io.formats.table import FORMATS
 from ..io.options import ReadOptions
-from ..io.output import file_identity, split_name
+from ..io.output import SAMPLES_ENDING, file_identity, split_name
 from ..io.reading import naming
-from ..io.writing import SAMPLES_ENDING, format_of
+from ..io.text.grid import Grid
+from ..io.writing import format_of
 from ..isa import isa_code
 from ..runtime import Runtime
 from .job import Job
@@ -20,9 +22,10 @@ SUMMARY = "batch-summary"
 
 _WORKBOOKS = (".xls", ".xlsm", ".xlsb", ".ods")
 _MATRIX_ENDINGS = (
-    *(".tsv", ".csv", ".txt", ".tab", ".gct", ".pcl", ".cdt"),
-    *(".xlsx", *_WORKBOOKS, ".h5ad", ".parquet", ".pq", ".npy"),
+    *(".tsv", ".csv", ".txt", ".tab", ".gct", ".pcl", ".cdt", ".soft", ".mtx"),
+    *(".xlsx", *_WORKBOOKS, ".gctx", ".h5ad", ".parquet", ".pq", ".npy"),
 )
+_UNPACKED = [ending for row in FORMATS.values() if not row.packs for ending in row.endings]
 _COLUMNS = ("input", "output", "groups")
 _MOST_TITLE_ROWS = 20
 
@@ -58,7 +61,7 @@ def _output_name(name: str, ending: str | None) -> str:
         return f"{stem}.{ending.lstrip('.')}"
     if own in _WORKBOOKS:
         return stem + ".xlsx"
-    return stem + own if packing and own in (".xlsx", ".h5ad", ".parquet", ".pq", ".npy") else name
+    return stem + own if packing and own in _UNPACKED else name
 
 
 def _folder_entries(
@@ -74,11 +77,13 @@ def _folder_entries(
             "pattern", f"must be like '*.tsv' or '**/*.gct', not '{pattern}'"
         ) from None
     nested, labels = source.resolve() in results.parents, groups and file_identity(groups)
+    of_matrices = {file for path in paths for file in companions(path)}
     entries = [
         {"input": str(path), "name": str(path.relative_to(source))}
         for path in paths
         if _may_be_matrix(path.name, pattern)
         and not path.is_dir()
+        and str(path) not in of_matrices
         and not (nested and results in path.parent.resolve().joinpath(path.name).parents)
         and file_identity(path) not in (None, labels or None)
     ]

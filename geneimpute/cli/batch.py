@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from ..batch.job import Job, Outcome, Recipe, run_job
+from ..batch.ownership import not_ours, starts_as
 from ..batch.plan import SUMMARY, check_apart, plan, shard_of
 from ..errors import ConvergenceWarning, FallbackWarning, FileWarning, OptionError
 from ..io.output import remove_drafts, write_results
@@ -22,6 +23,7 @@ from .impute import method_flags
 from .inputs import label_column, reading_flags
 
 _COUNTS = ("genes", "samples", "filled_cells", "fallback_cells")
+_SUMMARY_COLUMNS = ("input", "output", "status", *_COUNTS, "message")
 
 
 def _shard(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[int, int]:
@@ -86,8 +88,8 @@ def command(
     check_apart(everything, [source], [summary])
     jobs = shard_of(everything, *shard)
     remove_drafts([summary, *(path for job in jobs for path in job.writes())])
-    with suppress(FileNotFoundError):
-        os.unlink(summary)
+    if not _remove_summary(summary):
+        raise not_ours(summary)
     for category in (ConvergenceWarning, FallbackWarning, FileWarning):
         warnings.simplefilter("ignore", category)  # Each is shown below, beside its file's name.
 
@@ -105,8 +107,15 @@ def command(
             tally["kept" if outcome.kept else rows[-1]["status"]] += 1
             if not outcome.kept:
                 say(f"[{number}/{len(jobs)}] {_news(rows[-1])}")
-    names = ("input", "output", "status", *_COUNTS, "message")
-    write_results(summary, {name: [row[name] for row in rows] for name in names})
+    write_results(summary, {name: [row[name] for row in rows] for name in _SUMMARY_COLUMNS})
+    # The whole's summary outdates those of shards, and a shard's new results outdate the whole's.
+    if not part:
+        for name in filter(
+            re.compile(rf"{SUMMARY}\.\d+-of-\d+\.tsv").fullmatch, os.listdir(folder)
+        ):
+            _remove_summary(os.path.join(folder, name))
+    elif tally["done"] or tally["failed"]:
+        _remove_summary(os.path.join(folder, f"{SUMMARY}.tsv"))
     say(
         f"{tally['done']} filled, {tally['kept']} already done, {tally['failed']} failed. "
         f"Summary: {summary}"
@@ -115,10 +124,19 @@ def command(
         raise SystemExit(1)
 
 
+def _remove_summary(path: str) -> bool:
+    """False if the file is none of ours."""
+    with suppress(FileNotFoundError):
+        if not starts_as(path, "\t".join(_SUMMARY_COLUMNS).encode()):
+            return False
+        os.unlink(path)
+    return True
+
+
 def _row(job: Job, outcome: Outcome, folder: str) -> dict[str, Any]:
     report, error, own = outcome.report or {}, outcome.error, click.get_current_context().command
     if error is None:
-        message = in_flags("; ".join(report["warnings"]), own)
+        message = in_flags("; ".join([*report["warnings"], *report.get("notes", ())]), own)
     elif isinstance(error, EXPECTED_ERRORS):
         message = describe(error, own).removeprefix(f"{job.input}: ")
     else:
@@ -139,5 +157,5 @@ def _within(path: str, folder: str) -> str:
 def _news(row: dict[str, Any]) -> str:
     if row["status"] == "failed":
         return f"{row['input']} FAILED: {row['message']}"
-    caution = f". Warning: {row['message']}" if row["message"] else ""
+    caution = f". Note: {row['message']}" if row["message"] else ""
     return f"{row['input']}: filled {row['filled_cells']:,} cells{caution}"

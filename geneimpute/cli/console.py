@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 import click
 
 from ..errors import InputError, MissingExtraError, OptionError
+from ..io import FileNote
 
 EXPECTED_ERRORS = (InputError, MissingExtraError, OSError, MemoryError)
 SECONDS_BEFORE_BAR = 0.3
@@ -79,10 +80,12 @@ def reporting(command: Callable[[], click.Command | None]) -> Iterator[None]:
     """Turn warnings, expected errors and signals into short lines and an exit status."""
 
     def show_warning(message: Warning | str, *place: Any) -> None:
-        say(f"Warning: {in_flags(str(message), command())}")
+        kind = "Note" if isinstance(message, FileNote) else "Warning"
+        say(f"{kind}: {in_flags(str(message), command())}")
 
     try:
         with _signals_raise(), warnings.catch_warnings():
+            warnings.simplefilter("always", FileNote)
             warnings.showwarning = show_warning  # type: ignore[assignment]
             yield
     except _Stopped as stop:

@@ -11,7 +11,7 @@ from .._kernels.cpu import has_openmp
 from .._version import __version__
 from ..arrays import Floats, Indexes
 from ..errors import some_of
-from ..io.cls import ClassFileError
+from ..io.formats.cls import ClassFileError
 from ..io.output import STREAM, write_json, write_text
 from ..io.table import Table
 from ..isa import instruction_set
@@ -63,6 +63,7 @@ def _table_facts(table: Table, threads: int | None) -> dict[str, Any]:
         "repeated_gene_names": genes - len(set(table.genes)),
         "gene_annotations": [note.name for note in table.annotations.genes],
         "sample_annotations": [note.name for note in table.annotations.samples],
+        "notes": list(table.annotations.remarks),
         "missing_cells": int(by_gene.sum()),
         "gaps_by_gene": _gap_facts(by_gene, table.genes, samples),
         "gaps_by_sample": _gap_facts(by_sample, table.samples, genes) | {"each": by_sample},

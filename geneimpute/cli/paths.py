@@ -5,12 +5,16 @@
 """
 
 import os
+import stat
+import sys
+from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from ..errors import InputError
-from ..io.output import STREAM, check_writable, file_identity
+from ..io.output import SAMPLES_ENDING, STREAM, check_writable, file_identity
 
 
 def claim_input(path: str) -> str:
@@ -25,29 +29,52 @@ def claim_output(path: str) -> str:
 
 
 def _claim(path: str, role: str) -> str:
+    """A file in the role 'beside' goes with an output: it is replaced or removed with it."""
     claims = click.get_current_context().meta.setdefault("geneimpute.paths", {})
-    identity = (STREAM, role) if path == STREAM else file_identity(path)
+    if path == STREAM:
+        if (STREAM, role) in claims:
+            raise InputError(f"only one {role} can be '{STREAM}'")
+        claims[STREAM, role] = role, path
+    identity = _stream_identity(role) if path == STREAM else file_identity(path)
     if identity is None:
         return path
-    if identity in claims:
-        if path == STREAM:
-            raise InputError(f"only one {role} can be '{STREAM}'")
-        if claims[identity] != role:
-            raise InputError(f"{path} is an input, which is never overwritten: choose another name")
-        if role == "output":
-            raise InputError(f"{path} is named for two outputs")
-    claims[identity] = role
+    earlier, name = claims.get(identity, (None, path))
+    name = name if path == STREAM else path
+    if earlier and (earlier == "input") != (role == "input"):
+        raise InputError(f"{name} is an input, which is never overwritten: choose another name")
+    if earlier == role == "output":
+        raise InputError(f"{name} is named for two outputs")
+    claims[identity] = role, path
     return path
+
+
+def _stream_identity(role: str) -> Hashable | None:
+    """That of the file which the shell has put behind '-', if it is one."""
+    with suppress(OSError, ValueError, AttributeError):
+        status = os.fstat((sys.stdin if role == "input" else sys.stdout).fileno())
+        if stat.S_ISREG(status.st_mode):
+            return status.st_dev, status.st_ino
+    return None
 
 
 class _Input(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        return claim_input(str(super().convert(value, param, ctx)))
+        path = str(super().convert(value, param, ctx))
+        if os.path.isdir(path) or ".mtx" in path.lower():
+            # A 10x folder stands for its matrix, and the names beside that are inputs too.
+            from ..io.formats import mtx
+
+            path = (mtx.matrix_in(path) if os.path.isdir(path) else None) or path
+            for names in filter(None, mtx.companions(path)):
+                claim_input(names)
+        return claim_input(path)
 
 
 class _Output(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
         path = str(super().convert(value, param, ctx))
+        if self is MATRIX_OUTPUT and os.path.isfile(path + SAMPLES_ENDING):
+            _claim(path + SAMPLES_ENDING, "beside")
         store = path.rstrip(os.sep)
         return claim_output(store if store.lower().endswith(".zarr") else path)
 

@@ -1,6 +1,10 @@
 """Files to labelled matrices, and back.
 
-Reading: `content` gets the bytes, `grid` splits text into cells, `layout` and `field_layouts` find
-the table among them, and `body` sorts its columns into labels, annotations and data. Workbooks join
-that path as text; `h5ad`, `parquet` and `npy` have their own. Each gives a `table.Table`.
+`content` gets a file's bytes, and `formats.table` says which module reads or writes them. Text goes
+through `text`: `grid` splits it into cells, a format or `layout` finds the table among them, and
+`body` sorts its columns into labels, annotations and data. Each format gives a `table.Table`.
 """
+
+
+class FileNote(UserWarning):
+    """Says what a reader left out of the matrix, or took for a gap. Nothing need be wrong."""

@@ -1,95 +1,201 @@
 """Read one label for each sample."""
 
+import re
+import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
 from typing import Any
 
-from ..errors import InputError, some_of
+from ..errors import FileWarning, InputError, some_of
+from ..headings import plain_words
 from ..isa import isa_code
 from ..runtime import Runtime
-from .cls import is_cls, parse_cls
+from . import FileNote
 from .content import load
-from .field_layouts import MAXQUANT_PREFIXES
-from .grid import Grid
+from .formats.cls import is_cls, parse_cls
+from .formats.table import FORMATS, format_by_magic
 from .options import SEPARATORS, ReadOptions, matching
 from .output import PathLike
-from .reading import binary_format, naming
+from .reading import name_of, naming
+from .text.grid import Grid
 
 _HEADINGS = ("class", "group", "label", "condition", "phenotype", "treatment", "type")
+_MOST_WORDS = 30
 
 
 def read_labels(path: PathLike, samples: Sequence[Any], column: str | None = None) -> list[str]:
     """The labels of `samples`, in their order.
 
-    A table, in text or a workbook, is matched by sample name; `column` picks among several columns
-    of labels. A CLS file, or a list with one label on each line, goes by position.
+    Parameters
+    ----------
+    path : str or path
+        A table, in text or a workbook, is matched by sample name: 'A1' also matches
+        'D:/raw/A1.raw' and 'LFQ intensity A1'. A CLS file, or a list with one label on each line,
+        goes by position.
+    samples : sequence
+        The matrix's sample names.
+    column : str, optional
+        The column of labels, if the table has several.
+
+    Returns
+    -------
+    list of str
+
+    Examples
+    --------
+    >>> import geneimpute as gi, pathlib, tempfile
+    >>> path = pathlib.Path(tempfile.mkdtemp(), "design.csv")
+    >>> _ = path.write_text("sample,group\\nb,treated\\na,control\\n")
+    >>> gi.read_labels(path, ["a", "b"])
+    ['control', 'treated']
     """
+    labels, remarks = load_labels(path, samples, column)
+    for remark in remarks:
+        warnings.warn(FileNote(f"{name_of(path)}: {remark}"), stacklevel=2)
+    for caution in cautions_on_labels(labels):
+        warnings.warn(FileWarning(f"{name_of(path)}: {caution}"), stacklevel=2)
+    return labels
+
+
+def cautions_on_labels(labels: Sequence[str]) -> list[str]:
+    """'Control' beside 'control' is most likely a slip, but 'Aa' beside 'aa' is not."""
+    spellings: dict[str, list[str]] = {}
+    for label in dict.fromkeys(labels):
+        spellings.setdefault("".join(label.lower().split()), []).append(f"'{label}'")
+    return [
+        f"the labels {' and '.join(same)} differ only in case or spaces, and count as different "
+        "groups: spell them alike if they are one"
+        for same in spellings.values()
+        if len(same) > 1
+    ]
+
+
+def load_labels(
+    path: PathLike, samples: Sequence[Any], column: str | None
+) -> tuple[list[str], list[str]]:
+    """The labels, and what to say of how they were matched."""
     options, run = ReadOptions(), Runtime(1, isa_code())
+    names = [str(sample) for sample in samples]
     with naming(path):
         content = load(path, options)
-        if binary_format(content) == "workbook":
-            grids = [import_module(".workbook", __package__).first_grid(content, options, run)]
+        if format_by_magic(content) is FORMATS["xlsx"]:
+            grids = [FORMATS["xlsx"].module.first_grid(content, options, run)]
         else:
             grids = [Grid(content, replace(options, separator=name), run) for name in SEPARATORS]
         if is_cls(grids[0]):
-            return _by_position(parse_cls(grids[0]), samples)
+            return _by_position(parse_cls(grids[0]), samples), []
         tables = [[grid.row(row) for row in range(len(grid))] for grid in grids]
-        keys = [_key(sample) for sample in samples]
-        exact = len(set(keys)) < len(set(samples))
-        keys = [str(sample) for sample in samples] if exact else keys
-        _, at, rows = max(
-            ((*_column_of_names(rows, keys, exact), rows) for rows in tables),
-            key=lambda found: found[0],
-        )
-        if at is not None:
-            return _by_name(rows, at, dict(zip(keys, samples, strict=True)), keys, exact, column)
+        # Spaces come last, as they also part the words of a name.
+        rows, at, places = _column_of_names(tables[:3], names)
+        if len(places) < len(set(names)):
+            found = (rows, at, places), _column_of_names(tables[3:], names)
+            rows, at, places = max(found, key=lambda each: len(each[2]))
+        if places:
+            labels = _by_name(rows, at, places, names, column)
+            cells = [rows[places[name][0]][at] for name in names]
+            loose = [
+                pair for pair in zip(cells, names, strict=True) if len({*map(str.lower, pair)}) > 1
+            ]
+            return labels, [
+                "'{}' is taken to name the sample '{}'".format(*pair) for pair in loose[:1]
+            ]
         if any(grid.usual_width() > 1 for grid in grids[:3]):
             raise InputError(f"no column has the matrix's sample names, such as '{samples[0]}'")
         labels = [row[0] for row in tables[0]]
         headed = labels[0].lower().rstrip("es") in [name.rstrip("es") for name in _HEADINGS]
-        return _by_position(labels[headed:], samples)
+        return _by_position(labels[headed:], samples), []
 
 
-def _key(name: Any) -> str:
-    """Case does not count, nor MaxQuant's words before a sample's name."""
-    key = str(name).lower()
-    for prefix in MAXQUANT_PREFIXES:
-        key = key.removeprefix(prefix.lower())
-    return key
+def _column_of_names(
+    tables: list[list[list[str]]], names: list[str]
+) -> tuple[list[list[str]], int, dict[str, list[int]]]:
+    """The table and the column that name the most samples, and each sample's rows."""
+    best: tuple[list[list[str]], int, dict[str, list[int]]] = [], 0, {}
+    for match in (_same_names, _names_within):
+        for rows in tables:
+            for at in range(max(map(len, rows))):
+                if len(best[2]) == len(set(names)):
+                    return best
+                cells = [row[at] if at < len(row) > 1 else "" for row in rows]
+                if len(places := match(names, cells)) > len(best[2]):
+                    best = rows, at, places
+    return best
 
 
-def _column_of_names(rows: list[list[str]], keys: list[str], exact: bool) -> tuple[int, int | None]:
-    """How many samples the best column names, and that column."""
-    named: dict[int, set[str]] = {}
-    for row in rows:
-        for at, cell in enumerate(row if len(row) > 1 else ()):
-            named.setdefault(at, set()).add(cell if exact else _key(cell))
-    counts = {at: len(cells.intersection(keys)) for at, cells in named.items()}
-    best = max(counts, key=counts.__getitem__, default=None)
-    return (0, None) if best is None or not counts[best] else (counts[best], best)
+def _rows_by_key(keys: Sequence[str]) -> dict[str, list[int]]:
+    rows: dict[str, list[int]] = {}
+    for row, key in enumerate(keys):
+        if key:
+            rows.setdefault(key, []).append(row)
+    return rows
+
+
+def _same_names(names: list[str], cells: list[str]) -> dict[str, list[int]]:
+    """The rows that name each sample. Case counts only if it tells samples apart."""
+    key = str.lower if len({name.lower() for name in names}) == len(set(names)) else str
+    rows = _rows_by_key(list(map(key, cells)))
+    return {name: rows[key(name)] for name in names if key(name) in rows}
+
+
+def _names_within(names: list[str], cells: list[str]) -> dict[str, list[int]]:
+    """As `_same_names`, where one side has a path, a prefix or a suffix around the other's name.
+
+    A pair counts only if neither of the two could go with another.
+    """
+    names = list(dict.fromkeys(names))
+    ours, theirs = (
+        plain_words([re.split(r"[/\\](?=.*\.)", n)[-1] for n in side]) for side in (names, cells)
+    )
+    rows = _rows_by_key(theirs)
+    known = set(rows)
+    pairs = {(words, _longest_within(words, known)) for words in ours if known}
+    pairs = {pair for pair in pairs if pair[1]}
+    unmatched = set(ours) - {words for words, _ in pairs}
+    pairs |= {(_longest_within(words, unmatched), words) for words in rows} if unmatched else set()
+    pairs = {pair for pair in pairs if all(pair)}
+    claims = Counter(ours) + Counter(words for words, _ in pairs)
+    offers = Counter(words for _, words in pairs)
+    # A bare number, as of a replicate, occurs in names by chance: it must fit every sample.
+    whole = len(pairs) == len(names)
+    found = {
+        own: rows[other]
+        for own, other in pairs
+        if claims[own] == 2 and offers[other] == 1 and (whole or not other.isdecimal())
+    }
+    return {name: found[words] for name, words in zip(names, ours, strict=True) if words in found}
+
+
+def _longest_within(words: str, known: set[str]) -> str:
+    """The longest run of these words that is known; nothing if there are several."""
+    parts = words.split()[-_MOST_WORDS:]
+    for size in range(len(parts), 0, -1):
+        runs = {" ".join(parts[at : at + size]) for at in range(len(parts) - size + 1)} & known
+        if runs:
+            return runs.pop() if len(runs) == 1 else ""
+    return ""
 
 
 def _by_name(
     rows: list[list[str]],
     at: int,
-    samples: dict[str, Any],
-    keys: list[str],
-    exact: bool,
+    places: dict[str, list[int]],
+    names: list[str],
     column: str | None,
 ) -> list[str]:
-    names = [(row[at] if exact else _key(row[at])) if at < len(row) else None for row in rows]
-    found = [(name, row) for name, row in zip(names, rows, strict=True) if name in samples]
-    above = rows[: next(number for number, name in enumerate(names) if name in samples)]
-    source = _column_of_labels(above, [row for _, row in found], at, column)
-    labels: dict[str | None, str] = {}
-    for name, row in found:
-        label = row[source] if source < len(row) else ""
-        if labels.setdefault(name, label) != label:
-            raise InputError(f"sample '{row[at]}' is labelled both '{labels[name]}' and '{label}'")
-    if absent := [f"'{samples[key]}'" for key in keys if labels.get(key, "") in ("", "NA")]:
+    used = sorted({row for found in places.values() for row in found})
+    source = _column_of_labels(rows[: used[0]], [rows[row] for row in used], at, column)
+    labels: dict[str, str] = {}
+    for name, found in places.items():
+        for row in (rows[number] for number in found):
+            label = row[source] if source < len(row) else ""
+            if labels.setdefault(name, label) != label:
+                raise InputError(
+                    f"sample '{row[at]}' is labelled both '{labels[name]}' and '{label}'"
+                )
+    if absent := [f"'{name}'" for name in names if labels.get(name, "") in ("", "NA")]:
         raise InputError(f"there is no label for sample {some_of(absent)}")
-    return [labels[key] for key in keys]
+    return [labels[name] for name in names]
 
 
 def _column_of_labels(

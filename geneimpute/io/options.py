@@ -23,9 +23,11 @@ class ReadOptions:
     id_column: str | None = option(None, "The column of row labels, or 'none'.")
     transpose: bool = option(False, "The file has samples in rows.")
     missing: str | None = option(None, "Further marks for a gap: 'n.d.,-999'.")
-    zero_missing: bool | None = option(None, "Whether zero is a gap. By default, only in MaxQuant.")
+    zero_missing: bool | None = option(
+        None, "Whether zero is a gap. By default, as its format has it."
+    )
     drop_flagged: bool = option(
-        False, "Leave out MaxQuant's reverse, contaminant and site-only rows."
+        False, "Leave out a search engine's decoy, contaminant and site-only rows."
     )
     sheet: str | None = option(None, "The workbook's sheet, by name or by number from 1.")
     layer: str | None = option(None, "The h5ad layer to use in place of X.")

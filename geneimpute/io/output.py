@@ -7,23 +7,30 @@ import json
 import os
 import shutil
 import stat
+import struct
 import sys
 import zlib
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import partial
 from importlib import import_module
 from typing import IO, Any
 
+from ..errors import InputError, require
+from .formulas import disarmed
+
 PathLike = str | os.PathLike[str]
 STREAM = "-"
+# Of the file beside a matrix that holds its sample annotations.
+SAMPLES_ENDING = ".samples.tsv"
 
-# Digits gain little from the slower levels.
-_PACKINGS = {
-    ".gz": ("zlib", {"level": 1, "wbits": 31}),
-    ".bz2": ("bz2", {}),
-    ".xz": ("lzma", {"preset": 1}),
-}
+_PACKINGS = (".gz", ".bz2", ".xz")
+# Other programs' formats, which tab-separated text must not pass for.
+FOREIGN_ENDINGS = (
+    *(".xls", ".xlsm", ".xlsb", ".ods", ".h5", ".hdf5", ".loom", ".zarr", ".npz", ".mztab", ".mat"),
+    *(".rds", ".rda", ".rdata", ".feather", ".arrow", ".pkl", ".json", ".html", ".htm", ".xml"),
+    *(".zip", ".zst", ".tar", ".pdf", ".png", ".svg", ".cls"),
+)
+_MATRIX_ENDINGS = (".gct", ".gctx", ".pcl", ".cdt", ".soft", ".h5ad", ".npy", ".mtx")
 
 
 def file_identity(path: PathLike) -> Hashable | None:
@@ -52,9 +59,12 @@ def is_page(path: PathLike) -> bool:
 
 
 def check_writable(path: PathLike) -> None:
-    """Fail now, not after the work, if the file's folder is absent or closed."""
+    """Fail now, not after the work, if the file is protected, or its folder absent or closed."""
     if path == STREAM or file_identity(path) is None:
         return
+    # Renaming a draft onto it would succeed, whatever its permissions.
+    if os.path.exists(path) and not (os.stat(path).st_mode & 0o222 and os.access(path, os.W_OK)):
+        raise PermissionError(errno.EACCES, "it is write-protected", os.fspath(path))
     folder = os.path.dirname(_target(path))
     if not os.path.isdir(folder):
         raise FileNotFoundError(errno.ENOENT, "its folder does not exist", os.fspath(path))
@@ -144,18 +154,41 @@ def split_name(path: PathLike) -> tuple[str, str, str]:
     return stem, ending.lower(), packing.lower()
 
 
-def packer(path: PathLike) -> Callable[[Any], Any]:
-    """Compresses a block as the name asks. Blocks packed apart make one valid file together."""
-    packing = split_name(path)[2]
-    if not packing:
-        return lambda block: block
-    module, settings = _PACKINGS[packing]
-    return partial(import_module(module).compress, **settings)
+class Packing:
+    """Compression as a name asks for it. `block` runs on any thread, and `joined` in order.
+
+    Digits gain little from the slower levels. A gzip file is one member, as R's gzcon needs.
+    """
+
+    def __init__(self, path: PathLike) -> None:
+        self.ending = split_name(path)[2]
+
+    def block(self, data: Any) -> Any:
+        if self.ending == ".gz":
+            deflate = zlib.compressobj(1, wbits=-15)
+            return data, deflate.compress(data) + deflate.flush(zlib.Z_SYNC_FLUSH)
+        if self.ending == ".xz":
+            return import_module("lzma").compress(data, preset=1)
+        return import_module("bz2").compress(data) if self.ending else data
+
+    def joined(self, blocks: Iterable[Any]) -> Iterator[Any]:
+        if self.ending != ".gz":
+            yield from blocks
+            return
+        check = size = 0
+        yield b"\x1f\x8b\x08\0\0\0\0\0\x04\xff"  # RFC 1952: deflate, with no name or time
+        for data, packed in blocks:
+            check, size = zlib.crc32(data, check), size + len(data)
+            yield packed
+        yield b"\x03\0" + struct.pack("<II", check, size % 2**32)  # after an empty last block
+
+    def whole(self, data: Any) -> Iterator[Any]:
+        return self.joined([self.block(data)])
 
 
 def write_text(path: PathLike, text: str) -> None:
     with atomic(path) as file:
-        file.write(packer(path)(text.encode()))
+        file.writelines(Packing(path).whole(text.encode()))
 
 
 def write_json(path: PathLike, facts: Any) -> None:
@@ -166,11 +199,38 @@ def write_json(path: PathLike, facts: Any) -> None:
     write_text(path, json.dumps(plain, indent=2) + "\n")
 
 
+def results_format(path: PathLike) -> str:
+    """The format of a table of results, by its ending. Fails now if it cannot be written."""
+    _, ending, packing = split_name(path)
+    name = {".csv": "csv", ".xlsx": "xlsx", ".parquet": "parquet", ".pq": "parquet"}.get(ending)
+    if ending in (*FOREIGN_ENDINGS, *_MATRIX_ENDINGS) or (packing and name not in (None, "csv")):
+        raise InputError(
+            f"{os.fspath(path)}: a table of results cannot be written as {ending}{packing}; end "
+            "the name in .tsv, .csv, .xlsx or .parquet"
+        )
+    if name == "parquet":
+        require("pyarrow.parquet", "parquet")
+    return name or "tsv"
+
+
 def write_results(path: PathLike, columns: Mapping[str, Iterable[Any]]) -> None:
-    """A plain table of named columns, from a dict or a DataFrame (whose index is left out)."""
-    text = io.StringIO()
-    separator = "," if split_name(path)[1] == ".csv" else "\t"
-    writer = csv.writer(text, delimiter=separator, lineterminator="\n")
-    writer.writerow(columns)
-    writer.writerows(zip(*(columns[name] for name in columns), strict=True))
-    write_text(path, text.getvalue())
+    """A table of named columns, from a dict or a DataFrame (whose index is left out)."""
+    format = results_format(path)
+    rows = [list(columns), *map(list, zip(*(columns[name] for name in columns), strict=True))]
+    if format in ("tsv", "csv"):
+        if format == "csv":
+            rows = [disarmed(["" if cell is None else str(cell) for cell in row]) for row in rows]
+        text, separator = io.StringIO(), "," if format == "csv" else "\t"
+        csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
+        write_text(path, text.getvalue())
+        return
+    with atomic(path) as file:
+        if format == "xlsx":
+            import_module(".xlsx", __package__).write_rows(rows, file)
+            return
+        frame = import_module("pandas").DataFrame(rows[1:], columns=rows[0])
+        for name in frame.columns:
+            if len({isinstance(cell, str) for cell in frame[name]}) > 1:  # NA among numbers
+                cells = frame[name].where(frame[name] != "NA").infer_objects()
+                frame[name] = cells.astype("string") if cells.dtype == object else cells
+        frame.to_parquet(file, index=False)

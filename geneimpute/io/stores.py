@@ -100,6 +100,8 @@ def _kind_of(path: str) -> str:
             start = file.read(6)
         if start.startswith((b"\x93NUMPY", b"\x89HDF")):
             return "npy" if start == b"\x93NUMPY" else "hdf5"
+        if kind_named(path) == "hdf5" and require("h5py", "stores").is_hdf5(path):
+            return "hdf5"  # after a user block
     if os.path.isdir(path):
         raise InputError("this folder is no Zarr store: `geneimpute batch` fills a folder's files")
     raise InputError("only npy, Zarr and HDF5 files can be filled in blocks")
@@ -112,7 +114,9 @@ def _is_matrix(array: Any) -> bool:
 def _members(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Every array under an HDF5 or Zarr group."""
     for name in sorted(group.keys()):
-        member = group[name]
+        member = group.get(name)  # None for a link to nowhere
+        if member is None:
+            continue
         if hasattr(member, "shape"):
             yield prefix + name, member
         else:
@@ -125,7 +129,8 @@ def _chosen(path: str, kind: str, root: Any, dataset: str | None) -> Store:
     arrays = dict(_members(root))
     matrices = [name for name, array in arrays.items() if _is_matrix(array)]
     name = dataset.strip("/") if dataset else "X" if "X" in root else None
-    if name is None and len(matrices) == 1:
+    # In HDF5, links give one matrix several names.
+    if name is None and len({getattr(arrays[each], "id", each) for each in matrices}) == 1:
         name = matrices[0]
     if name not in matrices:
         offered = some_of(matrices, 8) or "there are none"
@@ -181,10 +186,20 @@ def created(path: str, like: Store, keep_others: bool) -> Iterator[Any]:
         else:
             size = prod(source.shape) * dtype.itemsize
             if keep_others:
-                size += os.path.getsize(like.path) - source.id.get_storage_size()
-            with _new_hdf5(draft, size) as file:
+                # The file's bytes are copied, which keeps its links, scales and user block.
+                if source.file != like.root or source.is_virtual or source.external:
+                    raise InputError(
+                        f"the values of {like.name} lie in another file, which is never "
+                        "overwritten: write to .npy or .zarr"
+                    )
+                with open(like.path, "rb") as old, open(draft, "wb") as new:
+                    shutil.copyfileobj(old, new, 1 << 22)
+                size += os.path.getsize(draft) - (
+                    0 if source.chunks else source.id.get_storage_size()
+                )
+            with _writable_hdf5(draft, size, "r+" if keep_others else "w") as file:
                 if keep_others:
-                    yield _hdf5_copy(like.root, file, like.name.split("/"))
+                    yield file[like.name]
                 else:
                     yield file.create_dataset(like.name or "matrix", source.shape, dtype)
 
@@ -204,33 +219,22 @@ async def _writes_in_flight() -> None:
 
 def _zarr_copy(path: str, like: Store) -> Any:
     """Everything but the matrix's chunks."""
-
-    def chunks(folder: str, names: list[str]) -> list[str]:
-        own = os.path.samefile(folder, os.path.join(like.path, like.name))
-        return [name for name in names if own and name not in _ZARR_MARKS]
-
-    shutil.copytree(like.path, path, ignore=chunks, copy_function=shutil.copyfile)
+    # Not copytree, which would pass on a read-only store's permissions.
+    for folder, folders, names in os.walk(like.path, followlinks=True):
+        if os.path.samefile(folder, os.path.join(like.path, like.name)):
+            folders[:], names = [], [name for name in names if name in _ZARR_MARKS]
+        copy = os.path.normpath(os.path.join(path, os.path.relpath(folder, like.path)))
+        os.mkdir(copy)
+        for name in names:
+            shutil.copyfile(os.path.join(folder, name), os.path.join(copy, name))
     return require("zarr", "stores").open_array(os.path.join(path, like.name), mode="r+")
 
 
 @contextmanager
-def _new_hdf5(path: str, content_bytes: int) -> Iterator[Any]:
-    with require("h5py", "stores").File(path, "w") as file:
+def _writable_hdf5(path: str, content_bytes: int, mode: str) -> Iterator[Any]:
+    with require("h5py", "stores").File(path, mode) as file:
         _reserve(path, int(1.02 * content_bytes) + _HDF5_SPARE_BYTES)
         yield file
         file.flush()
         size = file.id.get_filesize()
     os.truncate(path, min(size, os.path.getsize(path)))
-
-
-def _hdf5_copy(group: Any, copy: Any, place: list[str]) -> Any:
-    """Everything but the values of the dataset at `place`, which is returned."""
-    name, *deeper = place
-    copy.attrs.update(group.attrs)
-    for other in group.keys() - {name}:
-        group.copy(other, copy)
-    if deeper:
-        return _hdf5_copy(group[name], copy.create_group(name), deeper)
-    dataset = copy.create_dataset_like(name, group[name])
-    dataset.attrs.update(group[name].attrs)
-    return dataset

@@ -20,6 +20,22 @@ class Annotation:
 
 
 @dataclass(frozen=True)
+class Margins:
+    """A text file's rows above and below its genes, cell for cell, to be written back so.
+
+    headings: the names of the samples and of all annotations that these rows were read with.
+    labelled: whether the file has a column of row labels.
+    gap: how its format spells a gap.
+    """
+
+    head: list[list[str]]
+    foot: list[list[str]]
+    headings: list[Any]
+    labelled: bool = True
+    gap: str = "NA"
+
+
+@dataclass(frozen=True)
 class Annotations:
     """What surrounds the numbers.
 
@@ -28,6 +44,8 @@ class Annotations:
     transposed: whether the file had samples in rows.
     original: what only that format can hold: GEO's series lines, or the AnnData object.
     cautions: what the reader warned of.
+    remarks: what it left out of the matrix, or took for a gap.
+    zero_is_gap: whether the format writes zero for a gap.
     """
 
     genes: tuple[Annotation, ...] = ()
@@ -38,11 +56,30 @@ class Annotations:
     transposed: bool = False
     original: Any = None
     cautions: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
+    zero_is_gap: bool = False
+    margins: Margins | None = None
 
 
 @dataclass(frozen=True)
 class Table(Matrix):
-    """A matrix with its labels and annotations. `impute` returns a Table for a Table."""
+    """A matrix with its labels and annotations. `impute` returns a Table for a Table.
+
+    Parameters
+    ----------
+    values : ndarray of genes x samples
+        With NaN for gaps.
+    genes, samples : sequence
+        The labels of the rows and of the columns.
+    annotations : Annotations, optional
+        What else the file held, and the reader's `remarks` and `cautions`.
+
+    Examples
+    --------
+    >>> import geneimpute as gi, numpy as np
+    >>> gi.Table(np.eye(2), ["TP53", "MYC"], ["a", "b"]).to_frame().shape
+    (2, 2)
+    """
 
     genes: Sequence[Any] = ()
     samples: Sequence[Any] = ()
@@ -81,6 +118,16 @@ class Table(Matrix):
     def as_filed(self) -> "Table":
         """The same way round as its file."""
         return self.flipped() if self.annotations.transposed else self
+
+    def margins(self) -> Margins | None:
+        """The file's own header rows, so long as they still describe this table."""
+        notes = self.annotations
+        if notes.margins is None:
+            return None
+        columns = self.genes if notes.transposed else self.samples
+        both = (notes.samples, notes.genes) if notes.transposed else (notes.genes, notes.samples)
+        headings = [*columns, *(note.name for side in both for note in side)]
+        return notes.margins if notes.margins.headings == headings else None
 
     def _gene_index(self) -> Any:
         import pandas as pd

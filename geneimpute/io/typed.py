@@ -1,5 +1,6 @@
 """What the formats that store typed arrays share."""
 
+import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -7,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError, MissingExtraError
+from ..errors import InputError, MissingExtraError, require, some_of
 from ..matrix import as_floats
+from .content import Bytes, unpadded
 from .options import ReadOptions, chosen_columns
 from .table import Annotation, Annotations, Table
 
@@ -22,12 +24,11 @@ def typed_table(
 ) -> Table:
     """A table whose samples the user may narrow; those left out become annotations."""
     values = as_floats(values, genes, samples)
-    names = [str(name) for name in samples]
-    chosen = chosen_columns(replace(options, id_column=None), names)
-    everything = range(len(names))
-    kept = sorted((chosen.data or set(everything)) - chosen.annotations)
-    if len(kept) < len(names):
-        others = sorted(set(everything).difference(kept))
+    kept = chosen_samples(samples, options)
+    if len(kept) < len(samples):
+        names = [str(name) for name in samples]
+        others = sorted(set(range(len(names))).difference(kept))
+        left = some_of([names[at] for at in others], 8)
         annotations = replace(
             annotations,
             genes=(*annotations.genes, *(Annotation(names[at], values[:, at]) for at in others)),
@@ -35,9 +36,19 @@ def typed_table(
                 Annotation(note.name, [note.values[at] for at in kept])
                 for note in annotations.samples
             ),
+            remarks=(*annotations.remarks, f"not taken for data: {left}"),
         )
         values, samples = np.ascontiguousarray(values[:, kept]), [samples[at] for at in kept]
     return Table(values, genes, samples, annotations=annotations)
+
+
+def chosen_samples(samples: Sequence[Any], options: ReadOptions) -> list[int]:
+    chosen = chosen_columns(replace(options, id_column=None), [str(name) for name in samples])
+    return sorted((chosen.data or set(range(len(samples)))) - chosen.annotations)
+
+
+def hdf5_file(content: Bytes) -> Any:
+    return require("h5py", "anndata").File(io.BytesIO(unpadded(content)))
 
 
 @contextmanager

@@ -1,10 +1,10 @@
 """Write a matrix to a file, in the format that its name gives."""
 
+import io
 import os
 import warnings
 from collections.abc import Iterator
-from importlib import import_module
-from typing import Any
+from typing import IO, Any
 
 from ..containers import library_of, mostly_numbers, polars_parts
 from ..errors import FileWarning, InputError, require, some_of
@@ -14,21 +14,24 @@ from ..matrix import as_matrix
 from ..options import Option
 from ..runtime import Runtime
 from ..threads import thread_count
-from .output import STREAM, PathLike, atomic, file_identity, packer, split_name
-from .table import Annotation, Annotations, Table
-from .text_formats import TEXT_FORMATS, holds_sample_rows
-from .text_writing import as_texts, line
-
-_BINARY_FORMATS = ("xlsx", "h5ad", "parquet", "npy")
-FORMAT = Option("format", str, optional=True, choices=(*TEXT_FORMATS, *_BINARY_FORMATS))
-SAMPLES_ENDING = ".samples.tsv"
-
-_ENDINGS = {f".{name}": name for name in FORMAT.choices} | {".cdt": "pcl", ".pq": "parquet"}
-# Other programs' formats, which tab-separated text must not pass for.
-_FOREIGN = (
-    *(".xls", ".xlsm", ".xlsb", ".ods", ".gctx", ".h5", ".hdf5", ".loom", ".zarr", ".npz", ".mtx"),
-    *(".rds", ".rda", ".rdata", ".feather", ".arrow", ".pkl", ".json", ".html", ".zip", ".zst"),
+from .formats import plain
+from .formats.table import FORMATS
+from .output import (
+    FOREIGN_ENDINGS,
+    SAMPLES_ENDING,
+    STREAM,
+    Packing,
+    PathLike,
+    atomic,
+    check_writable,
+    file_identity,
+    split_name,
 )
+from .table import Annotation, Annotations, Table
+from .text.writing import as_texts, line
+
+_ENDINGS = {ending: row.name for row in FORMATS.values() for ending in row.endings}
+FORMAT = Option("format", str, optional=True, choices=tuple(dict.fromkeys(_ENDINGS.values())))
 
 
 def format_of(path: PathLike, format: str | None = None) -> str:
@@ -37,7 +40,7 @@ def format_of(path: PathLike, format: str | None = None) -> str:
     name = FORMAT.check(format)
     if os.path.isdir(path):
         raise InputError(f"{os.fspath(path)} is a folder: name a file in it")
-    if name is None and ending in _FOREIGN:
+    if name is None and ending in FOREIGN_ENDINGS:
         raise InputError(
             f"{os.fspath(path)}: {ending} files cannot be written; end the name in one of "
             + ", ".join(ending for ending in _ENDINGS if ending != ".geo")
@@ -45,10 +48,10 @@ def format_of(path: PathLike, format: str | None = None) -> str:
     if name is None:
         geo = ending == ".txt" and stem.lower().endswith("series_matrix")
         name = "geo" if geo else _ENDINGS.get(ending, "tsv")
-    if name in _BINARY_FORMATS:
+    if not FORMATS[name].packs:
         if packing:
             raise InputError(f"{os.fspath(path)}: only text formats can be written as {packing}")
-        if extra := getattr(import_module(f".{name}", __package__), "EXTRA", None):
+        if extra := getattr(FORMATS[name].module, "EXTRA", None):
             require(*extra)
     return name
 
@@ -67,35 +70,84 @@ def write(
 ) -> None:
     """Write a genes x samples matrix, whole or not at all. Numbers read back bit for bit.
 
-    data: anything that `impute` takes. A Table's annotations are written too.
-    path: its ending gives the format (docs/formats.md); '-' is standard output.
-    format: tsv, csv, gct, pcl, geo, xlsx, h5ad, parquet or npy, whatever the ending.
+    Parameters
+    ----------
+    data : array, DataFrame, AnnData or Table
+        Anything that `impute` takes. A Table's annotations are written too.
+    path : str or path
+        Its ending gives the format, and may be followed by .gz, .bz2 or .xz for text. '-' is
+        standard output.
+    format : str, optional
+        tsv, csv, gct, pcl, geo, soft, xlsx, gctx, h5ad, parquet, npy or mtx, whatever the ending.
+    threads : int, optional
+        By default, all that this process may use.
+
+    Examples
+    --------
+    >>> import geneimpute as gi, pathlib, tempfile
+    >>> path = pathlib.Path(tempfile.mkdtemp(), "filled.csv")
+    >>> gi.write([[1.5, 2.0], [3.0, float("nan")]], path)
+    >>> path.read_text().split()
+    ['gene,0,1', '0,1.5,2', '1,3,NA']
     """
-    name, table = format_of(path, format), as_table(data)
-    run = Runtime(thread_count(threads), isa_code())
-    beside = samples_file(table, path, format)
-    for caution in _cautions(table, name, beside):
+    table = as_table(data)
+    for caution in cautions_on_writing(table, path, format):
         warnings.warn(FileWarning(caution), stacklevel=2)
+    save_table(table, path, format, threads)
+
+
+def save_table(table: Table, path: PathLike, format: str | None, threads: int | None) -> None:
+    """`write` without its warnings."""
+    name, run = format_of(path, format), Runtime(thread_count(threads), isa_code())
+    beside = samples_file(table, path, format)
+    stale = None if beside else _older_samples_file(path)
+    if stale:
+        check_writable(stale)
     with atomic(path) as file:
-        if name in TEXT_FORMATS:
-            file.writelines(TEXT_FORMATS[name](table).parts(run, packer(path)))
-        else:
-            import_module(f".{name}", __package__).write(table, file, run)
+        _write_as(name, table, file, Packing(path), run)
         if beside:
             file.flush()
             _write_samples(table.as_filed(), beside)
+    if stale:
+        os.unlink(stale)
 
 
-def _cautions(table: Table, name: str, beside: str | None) -> Iterator[str]:
-    notes = table.annotations
+def _write_as(name: str, table: Table, file: IO[bytes], packing: Packing, run: Runtime) -> None:
+    module = FORMATS[name].module
+    if hasattr(module, "page"):
+        page = plain.page(table, ",") if name == "csv" else module.page(table)
+        file.writelines(packing.joined(page.parts(run, packing.block)))
+    elif packing.ending:
+        memory = io.BytesIO()
+        module.write(table, memory, run)
+        file.writelines(packing.whole(memory.getbuffer()))
+    else:
+        module.write(table, file, run)
+
+
+def _older_samples_file(path: PathLike) -> str | None:
+    """What an earlier `write` left beside this name. It would pass for the new file's."""
+    beside = os.fspath(path) + SAMPLES_ENDING
+    if path == STREAM or not os.path.isfile(beside):
+        return None
+    with open(beside, "rb") as file:
+        return beside if file.read(7) == b"sample\t" else None
+
+
+def cautions_on_writing(table: Table, path: PathLike, format: str | None = None) -> Iterator[str]:
+    """What the output cannot hold, or cannot mark."""
+    name, beside = format_of(path, format), samples_file(table, path, format)
+    notes, module = table.annotations, FORMATS[name].module
     above, left = (notes.genes, notes.samples) if notes.transposed else (notes.samples, notes.genes)
-    lost = {"geo": notes.genes, "npy": notes.genes + notes.samples}.get(name, ())
+    if notes.format == "h5ad" != name and (parts := FORMATS["h5ad"].module.other_parts(table)):
+        yield f"this output has no place for the input's {some_of(parts)}; h5ad has"
+    lost = module.lost(table) if hasattr(module, "lost") else ()
     if _needs_samples_file(table, name) and not beside:
         lost = above
     if lost:
         names = some_of([note.name for note in lost])
         yield f"this output has no place for the annotations {names}; GCT has"
-    if name in ("tsv", "csv", "xlsx") and notes.format in ("gct", "h5ad", "parquet"):
+    if name in ("tsv", "csv", "xlsx") and notes.format in ("gct", "gctx", "h5ad", "parquet"):
         numeric = [
             note.name
             for note in left
@@ -111,7 +163,7 @@ def _cautions(table: Table, name: str, beside: str | None) -> Iterator[str]:
 def _needs_samples_file(table: Table, name: str) -> bool:
     notes = table.annotations
     above = notes.genes if notes.transposed else notes.samples
-    return name in ("tsv", "csv") and bool(above) and not holds_sample_rows(table)
+    return name in ("tsv", "csv") and bool(above) and not plain.holds_sample_rows(table)
 
 
 def _write_samples(table: Table, path: str) -> None:
@@ -140,7 +192,7 @@ def as_table(data: Any) -> Table:
     notes = Annotations(id_name=str(getattr(genes, "name", None) or "gene"))
     library = library_of(data)
     if library == "anndata":
-        notes = import_module(".h5ad", __package__).annotations_of(data, None)
+        notes = FORMATS["h5ad"].module.annotations_of(data, None)
     elif library == "polars" and (texts := polars_parts(data)[0]):
         others = tuple(Annotation(name, data[name].to_list()) for name in texts[1:])
         notes = Annotations(others, id_name=texts[0])

@@ -9,12 +9,14 @@ import zipfile
 from collections.abc import Iterable, Sequence
 from html import escape
 from itertools import chain
+from math import isfinite
+from numbers import Real
 from typing import IO, Any
 
 from ..errors import InputError
 from ..runtime import Runtime
 from .table import Table
-from .text_writing import Style, as_texts, blocks, in_place
+from .text.writing import Style, as_texts, blocks, in_place
 
 SAMPLE_SHEET = "samples"
 MOST_ROWS, MOST_COLUMNS, LONGEST_TEXT = 1_048_576, 16_384, 32_767
@@ -45,7 +47,22 @@ def write(table: Table, file: IO[bytes], run: Runtime) -> None:
         cells = zip(table.samples, *(note.values for note in notes), strict=True)
         sheets[SAMPLE_SHEET] = map(_row, chain([["sample", *(note.name for note in notes)]], cells))
 
-    large = table.values.size > 1 << 25
+    _save(file, sheets, large=table.values.size > 1 << 25)
+
+
+def write_rows(rows: Iterable[Sequence[Any]], file: IO[bytes]) -> None:
+    """One sheet of results, in which numbers are numbers and all else is text."""
+
+    def cell(value: Any) -> str:
+        if isinstance(value, Real) and not isinstance(value, bool) and isfinite(value):
+            return f"<c><v>{value}</v></c>"
+        return _cells([value])[0]
+
+    lines = (f"<row>{''.join(map(cell, row))}</row>\n".encode() for row in rows)
+    _save(file, {"results": lines}, large=False)
+
+
+def _save(file: IO[bytes], sheets: dict[str, Iterable[Any]], large: bool) -> None:
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, xml in _package(list(sheets)).items():
             with archive.open(name, "w") as part:

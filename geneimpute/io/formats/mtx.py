@@ -1,11 +1,12 @@
 """Matrix Market, alone or in a 10x folder with the names of its genes and cells."""
 
 import io
+import json
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -13,14 +14,17 @@ from ...errors import InputError, some_of
 from ...isa import isa_code
 from ...runtime import Runtime
 from ..content import Bytes, load, unpadded
-from ..grid import Grid
 from ..options import ReadOptions
 from ..output import STREAM, PathLike
-from ..table import Annotation, Annotations
-from ..typed import damage_in
+from ..table import Annotation, Annotations, Table
+from ..text.grid import Grid
+from ..text.writing import as_texts
+from ..typed import damage_in, typed_table
 
 MAGIC = b"%%matrixmarket"
 _MATRIX_NAME = re.compile(r"(.*?)(?:matrix)?\.mtx(?:\.(?:gz|bz2|xz))?", re.IGNORECASE)
+# The names that `write` puts among the comments.
+_NAME = re.compile(rb'^%(gene|sample) (".*")\r?$', re.MULTILINE)
 _GENE_FILES, _CELL_FILES = ("features", "genes"), ("barcodes",)
 
 
@@ -66,14 +70,23 @@ def entries(content: Bytes, path: PathLike, options: ReadOptions) -> Entries:
     from scipy import sparse
     from scipy.io import mminfo, mmread
 
+    text = bytes(unpadded(content))
     with damage_in("a Matrix Market file"):
-        rows, columns, count, *_ = mminfo(io.BytesIO(unpadded(content)[: 1 << 20]))
+        rows, columns, count, *_ = mminfo(io.BytesIO(text))
         # An entry takes 16 bytes, and a row or a column 8.
         options.check_size(16 * count + 8 * (rows + columns), f"a matrix of {count:,} entries")
-        values = sparse.coo_array(mmread(io.BytesIO(unpadded(content))))
+        values = sparse.coo_array(mmread(io.BytesIO(text)))
+        comments = re.match(rb"(?:%.*\n)*", text)
+        own = [
+            (kind, json.loads(name))
+            for kind, name in _NAME.findall(comments[0] if comments else b"")
+        ]
     if values.dtype.kind == "c" or not rows * columns:
         raise InputError(f"the matrix is {rows} x {columns} of {values.dtype}, not real numbers")
-    features, barcodes = (_columns_of(file, options) for file in companions(path))
+    if own:
+        features, barcodes = ([[n for kind, n in own if kind == k]] for k in (b"gene", b"sample"))
+    else:
+        features, barcodes = (_columns_of(file, options) for file in companions(path))
     counts = len(features[0]) if features else rows, len(barcodes[0]) if barcodes else columns
     if counts != (rows, columns):
         if features and barcodes and counts == (columns, rows):
@@ -96,6 +109,31 @@ def entries(content: Bytes, path: PathLike, options: ReadOptions) -> Entries:
             )
             notes = replace(notes, cautions=(caution,))
     return Entries(values.tocsr().astype(np.float64), genes, samples, notes)
+
+
+def read(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> Table:
+    found = entries(content, path, options)
+    options.check_cells(*found.values.shape)
+    cells = found.values.toarray()
+    return typed_table(cells, found.genes, found.samples, found.annotations, options)
+
+
+def lost(table: Table) -> tuple[Annotation, ...]:
+    return table.annotations.genes + table.annotations.samples
+
+
+def write(table: Table, file: IO[bytes], run: Runtime) -> None:
+    """One file. The names are comments, which other programs pass over."""
+    from scipy import sparse
+    from scipy.io import mmwrite
+
+    table, memory = table.as_filed(), io.BytesIO()
+    axes = {"gene": table.genes, "sample": table.samples}
+    names = [f"{kind} {json.dumps(name)}" for kind in axes for name in as_texts(axes[kind])]
+    numbered = all(isinstance(labels, range) for labels in axes.values())
+    cells = sparse.coo_array(table.values.astype(np.float64, copy=False))
+    mmwrite(memory, cells, "" if numbered else "\n".join(names), symmetry="general")
+    file.write(memory.getbuffer())
 
 
 def _columns_of(path: str | None, options: ReadOptions) -> list[list[str]]:

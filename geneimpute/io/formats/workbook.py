@@ -1,4 +1,4 @@
-"""Read a workbook (xlsx, xls, xlsb or ods) by turning its sheet into tab-separated text."""
+"""Workbooks (xlsx, xls, xlsb or ods). A sheet is read as tab-separated text; `xlsx` writes."""
 
 import io
 import re
@@ -9,16 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError, OptionError, require, some_of
-from ..runtime import Runtime
-from .content import Bytes, padded, unpadded
-from .grid import Grid
-from .options import ReadOptions
-from .reading import read_text
-from .table import Annotation, Table
-from .text_writing import quoted
-from .typed import damage_in
-from .xlsx import SAMPLE_SHEET
+from ...errors import InputError, OptionError, require, some_of
+from ...runtime import Runtime
+from ..content import Bytes, padded, unpadded
+from ..options import ReadOptions
+from ..output import PathLike
+from ..strays import without_strays
+from ..table import Annotation, Table
+from ..text.grid import Grid
+from ..text.reading import read_text
+from ..text.writing import quoted
+from ..typed import damage_in
+from ..xlsx import SAMPLE_SHEET, write
+
+__all__ = ["first_grid", "read", "write"]
 
 Sheet = list[list[Any]]
 
@@ -26,8 +30,8 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _UNCALCULATED = re.compile(rb'<c (?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>')
 
 
-def read(content: Bytes, options: ReadOptions, run: Runtime) -> Table:
-    sheets = _sheets(content, options)
+def read(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> Table:
+    sheets, names, strays = _sheets(content, options)
     name = _choose(sheets, options.sheet)
     try:
         table = read_text(_grid(sheets[name], options, run), options)
@@ -36,12 +40,25 @@ def read(content: Bytes, options: ReadOptions, run: Runtime) -> Table:
     except InputError as error:
         raise InputError(f"sheet '{name}': {error}") from None
     notes = table.annotations
-    samples = notes.samples + _sample_sheet(sheets.get(SAMPLE_SHEET, []), table)
-    kind = "maxquant" if notes.format == "maxquant" else "workbook"
-    cautions = (*notes.cautions, *_cautions(content, table, options))
-    return replace(
-        table, annotations=replace(notes, samples=samples, format=kind, cautions=cautions)
+    beside = _sample_sheet(sheets.get(SAMPLE_SHEET, []), table)
+    unread = [
+        f"'{each}'" for each in names if each != name and not (beside and each == SAMPLE_SHEET)
+    ]
+    cautions = [*notes.cautions, *_cautions(content, table, options)]
+    cautions += (
+        [f"cell {some_of(strays)} lies far from any table, and is left out"] if strays else []
     )
+    left = [f"only sheet '{name}' is read, and no output holds {some_of(unread, 20)}"] * bool(
+        unread
+    )
+    notes = replace(
+        notes,
+        samples=notes.samples + beside,
+        format=notes.format if notes.zero_is_gap else "workbook",
+        cautions=tuple(cautions),
+        remarks=(*left, *notes.remarks),
+    )
+    return replace(table, annotations=notes)
 
 
 def _cautions(content: Bytes, table: Table, options: ReadOptions) -> Iterator[str]:
@@ -60,18 +77,21 @@ def _cautions(content: Bytes, table: Table, options: ReadOptions) -> Iterator[st
 
 def first_grid(content: Bytes, options: ReadOptions, run: Runtime) -> Grid:
     """The sheet of sample annotations, or else the first that is not empty."""
-    sheets = _sheets(content, options)
+    sheets = _sheets(content, options)[0]
     return _grid(sheets.get(SAMPLE_SHEET) or next(filter(None, sheets.values()), []), options, run)
 
 
-def _sheets(content: Bytes, options: ReadOptions) -> dict[str, Sheet]:
-    """The visible sheets, or the chosen one."""
+def _sheets(content: Bytes, options: ReadOptions) -> tuple[dict[str, Sheet], list[str], list[str]]:
+    """The visible sheets, or the chosen one; the names of all; and the stray cells."""
     calamine = require("python_calamine", "excel")
-    file = io.BytesIO(unpadded(content))
-    with damage_in("a workbook; unpack a zip archive first"):
+    file, strays = io.BytesIO(unpadded(content)), list[str]()
+    with damage_in("a workbook"):
         if zipfile.is_zipfile(file):
             parts = zipfile.ZipFile(file).infolist()
             options.check_size(sum(part.file_size for part in parts), "the workbook, unpacked,")
+            if not any(part.filename.startswith(("xl/", "content.xml")) for part in parts):
+                raise InputError("this is a zip or npz archive, not a workbook: unpack it first")
+            file, strays = without_strays(file)
         file.seek(0)
         book = calamine.CalamineWorkbook.from_filelike(file)
         names = [
@@ -88,12 +108,12 @@ def _sheets(content: Bytes, options: ReadOptions) -> dict[str, Sheet]:
                     "sheet", f"must be one of {', '.join(names)}, not '{options.sheet}'"
                 )
             names = [known[options.sheet.lower()], *{SAMPLE_SHEET}.intersection(names)]
-        return {
-            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
-                False, preserve_errors=True
-            )
-            for name in names
-        }
+        sheets = {}
+        for name in names:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+            options.check_cells(sheet.total_height, sheet.total_width)
+            sheets[name] = sheet.to_python(False, preserve_errors=True)
+        return sheets, book.sheet_names, strays
 
 
 def _has_uncalculated_formula(content: Bytes) -> bool:

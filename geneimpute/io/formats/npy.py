@@ -7,15 +7,16 @@ from typing import IO
 
 import numpy as np
 
-from ..errors import InputError
-from ..runtime import Runtime
-from .content import Bytes, unpadded
-from .options import ReadOptions
-from .table import Annotations, Table
-from .typed import typed_table
+from ...errors import InputError
+from ...runtime import Runtime
+from ..content import Bytes, unpadded
+from ..options import ReadOptions
+from ..output import PathLike
+from ..table import Annotation, Annotations, Table
+from ..typed import typed_table
 
 
-def read(content: Bytes, options: ReadOptions, run: Runtime) -> Table:
+def read(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> Table:
     head = io.BytesIO(unpadded(content)[: 1 << 16])
     try:
         first = np.lib.format.read_magic(head) == (1, 0)
@@ -33,6 +34,10 @@ def read(content: Bytes, options: ReadOptions, run: Runtime) -> Table:
         raise InputError(f"the file is cut off: it is too short for an array of shape {shape}")
     values = np.frombuffer(data, dtype, prod(shape)).reshape(shape, order="F" if by_column else "C")
     return typed_table(values, range(shape[0]), range(shape[1]), Annotations(format="npy"), options)
+
+
+def lost(table: Table) -> tuple[Annotation, ...]:
+    return table.annotations.genes + table.annotations.samples
 
 
 def write(table: Table, file: IO[bytes], run: Runtime) -> None:

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import text as kernels
-from ..arrays import Floats
-from ..errors import InputError
-from ..runtime import Runtime
-from .table import Annotation, Table
+from ..._kernels import text as kernels
+from ...arrays import Floats
+from ...errors import InputError
+from ...runtime import Runtime
+from ..formulas import disarmed
+from ..table import Annotation, Table
 
 # A block's bounds follow from the shape alone, so compressed bytes do not vary with the threads.
 _CELLS_IN_A_BLOCK = 1 << 17
@@ -53,12 +54,12 @@ def leading(notes: Sequence[Annotation]) -> Columns:
     return Columns(list(notes), [0] * len(notes))
 
 
-def in_place(table: Table) -> Columns:
+def in_place(table: Table, labelled: bool = True) -> Columns:
     """The labels and annotations where the file had them."""
     notes = table.annotations
     labels = Annotation(notes.id_name, table.genes, notes.id_place)
-    ordered = sorted([labels, *notes.genes], key=lambda note: note.place)
-    cuts = np.maximum.accumulate([note.place - at for at, note in enumerate(ordered)])
+    ordered = sorted([labels] * labelled + list(notes.genes), key=lambda note: note.place)
+    cuts = np.maximum.accumulate(np.array([n.place - at for at, n in enumerate(ordered)], int))
     return Columns(ordered, np.clip(cuts, 0, len(table.samples)).tolist())
 
 
@@ -72,6 +73,8 @@ def as_texts(values: Sequence[Any]) -> list[str]:
 
 
 def quoted(cells: list[str], separator: str) -> list[str]:
+    if separator == ",":
+        cells = disarmed(cells)
     needs_quotes = _NEEDS_QUOTES[separator].search
     if not needs_quotes("\0".join(cells)):
         return cells
@@ -101,7 +104,7 @@ def blocks(
     step = max(_CELLS_IN_A_BLOCK // (columns + len(texts)), 1)
 
     def block(start: int) -> Any:
-        part = values[start : start + step]
+        part = np.ascontiguousarray(values[start : start + step])
         joined = [_joined(group, start, len(part)) for group in groups]
         text = "\0".join(chain([""], chain.from_iterable(zip(*joined, strict=True)), [""]))
         pieces = np.frombuffer(text.encode(), np.uint8)

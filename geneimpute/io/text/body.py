@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
-from ..arrays import Doubles, Indexes
-from ..errors import InputError, some_of
-from ..headings import names_annotation, names_labels, names_summary
+from ...arrays import Doubles, Indexes
+from ...columns import judge
+from ...errors import InputError, some_of
+from ...headings import names_annotation, names_labels, names_summary
+from ..options import ReadOptions, chosen_columns
+from ..table import Annotation, Annotations, Margins, Table
+from ..tool import remarks_on
 from .grid import Grid
-from .layout import Layout, resembles_number
-from .options import ReadOptions, chosen_columns
-from .table import Annotation, Annotations, Table
+from .layout import SUMMARY_ROWS, Layout, resembles_number
 
 _CELLS_AT_ONCE = 1 << 21
 # An annotation column may hold a few numbers, such as gene symbols that became dates.
@@ -19,11 +24,7 @@ _WORDS_PER_NUMBER = 4
 _PLACEHOLDER = re.compile(r"[-.?]+|n\.?d\.?|#[a-z/0]+[!?]", re.IGNORECASE)
 
 
-def read_body(grid: Grid, layout: Layout, options: ReadOptions) -> Table:
-    return _Body(grid, layout, options).read()
-
-
-class _Body:
+class Body:
     def __init__(self, grid: Grid, layout: Layout, options: ReadOptions) -> None:
         if layout.start >= len(grid):
             raise InputError("the table has a header but no rows")
@@ -36,6 +37,33 @@ class _Body:
         self.sample = grid.parse(grid.sample(layout.start), range(self.width), self.width).values
         self.chosen = chosen_columns(options, self.names)
         self.id_column = self.chosen.id_column if options.id_column else self._find_id_column()
+        self.foot: list[list[str]] = []
+        self.genes = self._read_genes()
+
+    def _read_genes(self) -> Sequence[int | str]:
+        """The row labels. Rows that count what belongs to no gene go to annotate the samples."""
+        grid, layout = self.grid, self.layout
+        if self.id_column is None:
+            return range(self.count)
+        (genes,) = grid.strings(self.rows, [self.id_column])
+        if names_summary(genes[-1]):
+            raise InputError(
+                f"{grid.place(-1)}, '{genes[-1]}', sums up the table and is no gene: delete it"
+            )
+        if SUMMARY_ROWS.isdisjoint(genes) or SUMMARY_ROWS.issuperset(genes):
+            return genes
+        rows = [row for row, gene in enumerate(genes) if gene in SUMMARY_ROWS]
+        if not layout.head and layout.start and layout.format == "star":
+            layout.head = [layout.names]
+        for number, row in enumerate(rows):
+            cells = grid.row(layout.start + row)
+            layout.sample_rows.append((genes[row], cells))
+            if layout.head or not layout.start:
+                (layout.head if row == number else self.foot).append(cells)
+        layout.remarks.append(f"not taken for genes: {some_of([genes[row] for row in rows])}")
+        grid.drop(layout.start + np.array(rows))
+        self.count -= len(rows)
+        return [gene for gene in genes if gene not in SUMMARY_ROWS]
 
     def read(self) -> Table:
         data, settled = self._candidates()
@@ -53,16 +81,24 @@ class _Body:
             kept = self._without_text(data, [data[at] for at in np.flatnonzero(suspects)])
         empty = self._unnamed_and_empty(data, kept, values)
         kept = [column for column in kept if column not in empty]
+        if kept != data:
+            values = values[:, np.isin(data, kept)]
+        if kept and not settled:
+            names = [self.names[column] for column in kept]
+            verdict = judge(names, kept, values, self.options.transpose)
+            if verdict.doubt:
+                raise InputError(verdict.doubt)
+            self.cautions += verdict.cautions
+            if not verdict.samples.all():
+                kept, values = list(compress(kept, verdict.samples)), values[:, verdict.samples]
         if not kept:
             raise InputError(
                 "no column holds numbers: check the `separator` and the `decimal` mark"
             )
-        if kept != data:
-            values = np.ascontiguousarray(values[:, np.isin(data, kept)])
-        return self._table(values, kept, empty)
+        return self._table(np.ascontiguousarray(values), kept, empty)
 
     def _find_id_column(self) -> int | None:
-        if self.layout.id_column is not None:
+        if self.layout.id_column is not None or not self.layout.labelled:
             return self.layout.id_column
         blank = np.isnan(self.sample).sum(axis=0) == len(self.sample)
         first = next((at for at, name in enumerate(self.names) if name or not blank[at]), 0)
@@ -94,13 +130,15 @@ class _Body:
         fixed = self.layout.data if self.chosen.data is None else sorted(self.chosen.data)
         others = self.chosen.annotations | {self.id_column}
         if fixed is None:
-            others |= {at for at, name in enumerate(self.names) if names_annotation(name)}
+            others |= self.layout.others
         columns = range(self.width) if fixed is None else fixed
         return [column for column in columns if column not in others], fixed is not None
 
     def _without_text(self, data: list[int], suspects: list[int]) -> list[int]:
         """Suspects hold text. Each is an annotation, or else a number column with a fault."""
         for column in suspects:
+            if names_annotation(self.names[column]):  # As X among chromosomes.
+                continue
             cells = self.grid.parse(self.rows, [column], column + 1).values[:, 0]
             (texts,) = self.grid.strings(self.rows, [column])
             faults = np.flatnonzero(np.isinf(cells))
@@ -129,7 +167,10 @@ class _Body:
         texts = self.grid.strings(self.rows, barriers)
         if not any(len(set(cells) - {""}) > 1 for cells in texts):
             return data
-        names = some_of([f"'{self.names[column]}'" for column in data[:start]])
+        strays = [self.names[column] for column in data[:start]]
+        names = some_of([f"'{name}'" for name in strays if name and not names_annotation(name)])
+        if not names:
+            return data[start:]
         self.cautions.append(
             f"column {names} holds numbers but stands before the annotations, so it is kept as "
             "one: name the `columns` to decide otherwise"
@@ -151,7 +192,7 @@ class _Body:
             wrong = (cells.widths < shortest) | (cells.widths > self.width)
             if wrong.any():
                 row = int(wrong.argmax())
-                raise self._wrong_width(first + row, int(cells.widths[row]))
+                raise self.grid.wrong_width(first + row, int(cells.widths[row]), self.width)
             faults.append(start + np.flatnonzero(cells.faults))
         if self.width - 1 in data and self.grid.ends_in_separator() and self.names[-1]:
             self.cautions.append(
@@ -175,14 +216,10 @@ class _Body:
         def place(column: int) -> int:
             return column - sum(at < column for at in empty)
 
-        genes: Sequence[int | str] = range(self.count)
-        if id_column is not None:
-            (genes,) = grid.strings(self.rows, [id_column])
-            if names_summary(genes[-1]):
-                raise InputError(
-                    f"{grid.place(-1)}, '{genes[-1]}', sums up the table and is no gene: delete it"
-                )
         texts = grid.strings(self.rows, others, strip=grid.separator != "\t")
+        titles = layout.titles or self.names
+        samples: Sequence[Any] = [titles[at] for at in data] if layout.named else range(len(data))
+        remarks = [*(remarks_on(layout.tool, samples) if layout.tool else ()), *layout.remarks]
         notes = Annotations(
             genes=tuple(
                 Annotation(self.names[column], cells, place(column))
@@ -192,28 +229,24 @@ class _Body:
                 Annotation(name, [cells[column] if column < len(cells) else "" for column in data])
                 for name, cells in layout.sample_rows
             ),
-            id_name=self.names[id_column] if id_column is not None and self._named() else "gene",
+            id_name=self.names[id_column] if id_column is not None and layout.named else "gene",
             id_place=0 if id_column is None else place(id_column),
             format=layout.format,
             original=layout.original,
             cautions=tuple(self.cautions),
+            remarks=tuple(remarks),
+            zero_is_gap=bool(layout.tool and layout.tool.zero_is_gap),
         )
-        samples = [self.names[column] for column in data] if self._named() else range(len(data))
-        return Table(values, genes, samples, annotations=notes)
-
-    def _named(self) -> bool:
-        return self.options.header is not False or self.layout.format != "table"
-
-    def _wrong_width(self, row: int, found: int) -> InputError:
-        advice = (
-            "it is cut off, or its gaps need their separators"
-            if found < self.width
-            else "a cell may hold the separator without quotes"
-        )
-        return InputError(
-            f"{self.grid.place(row)} ('{self.grid.row(row)[0][:40]}') has {found} "
-            f"field{'s' * (found != 1)} where the header has {self.width}: {advice}"
-        )
+        if len(layout.head) + len(self.foot) > 1:
+            shown = [column for column in range(self.width) if column not in empty]
+            head, foot = (
+                [[cells[at] if at < len(cells) else "" for at in shown] for cells in rows]
+                for rows in (layout.head, self.foot)
+            )
+            headings = [*samples, *(note.name for note in notes.genes + notes.samples)]
+            margins = Margins(head, foot, headings, id_column is not None, layout.gap)
+            notes = replace(notes, margins=margins)
+        return Table(values, self.genes, samples, annotations=notes)
 
     def _not_a_number(self, gene: int, column: int) -> InputError:
         row = self.layout.start + gene

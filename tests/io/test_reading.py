@@ -86,6 +86,9 @@ REFUSED = {
     "series matrix is cut off": '!Series_title\t"x"\n!series_matrix_table_begin\n' + CLEAN,
     "CLS file holds the classes of 3 samples": "3 2 1\n# x y\n0 0 1\n",
     "cut off, damaged or not a workbook": b"PK\x03\x04" + bytes(50),
+    "is mzTab, which geneimpute does not read": "COM\tx\nMTD\tmzTab-version\t1.0.0\n",
+    "is R's own format": gzip.compress(b"X\n\0\0\0\3" + bytes(50)),
+    "SOFT file is cut off": "^SAMPLE = GSM1\n!sample_table_begin\nID_REF\tVALUE\na\t1\n",
     "cut off, damaged or not a Parquet": b"PAR1\x15" + bytes(50),
     "cut off, damaged or not an h5ad": b"\x89HDF\r\n\x1a\n" + bytes(50),
 }
@@ -216,3 +219,35 @@ def test_reading_prints_nothing_and_warns_of_nothing_else(read, capfd):
     with warnings.catch_warnings(action="error"):
         assert read(CLEAN).to_frame().index.name == "gene"
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "D:\\A1\\{}.raw",
+        "[1] {}.raw.PG.Quantity",
+        "LFQ.intensity.{}",
+        "{} MaxLFQ Intensity",
+        "star/{}_Aligned.out.bam",
+    ],
+)
+def test_labels_match_run_names_inside_paths_and_suffixes(tmp_path, shape):
+    short = ["A1", "A10", "A1_b"]
+    long = [shape.format(name) for name in short]
+    for listed, samples in ((short, long), (long, short)):
+        rows = "".join(f"{name}\t{label}\n" for name, label in zip(listed, "xyz", strict=True))
+        (tmp_path / "labels.tsv").write_text("run\tgroup\n" + rows)
+        assert gi.read_labels(tmp_path / "labels.tsv", samples[::-1]) == ["z", "y", "x"]
+
+
+def test_a_name_that_fits_two_runs_labels_neither(tmp_path):
+    (tmp_path / "labels.tsv").write_text("A\tx\nB\ty\n")
+    with pytest.raises(gi.InputError, match="no label for sample 'A_1', 'A_2'"):
+        gi.read_labels(tmp_path / "labels.tsv", ["A_1", "A_2", "B_1"])
+
+
+def test_labels_that_may_be_slips(labels):
+    with pytest.warns(gi.FileWarning, match="'Control' and 'control' differ only in case"):
+        labels("a\tControl\nb\tcontrol\nc\tcase\n")
+    with pytest.warns(gi.FileWarning, match="GSEA gives the names in order of first use"):
+        assert labels("3 2 1\n# MUT WT\n1 1 0\n") == ["WT", "WT", "MUT"]

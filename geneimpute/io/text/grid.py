@@ -9,12 +9,13 @@ from typing import NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernels import text as kernels
-from ..arrays import Doubles, Indexes
-from ..errors import InputError, OptionError
-from ..runtime import Runtime
-from .content import Bytes, padded, unpadded
-from .options import SEPARATORS, ReadOptions
+from ..._kernels import text as kernels
+from ...arrays import Doubles, Indexes
+from ...errors import InputError, OptionError
+from ...runtime import Runtime
+from ..content import Bytes, padded, unpadded
+from ..formulas import restored
+from ..options import SEPARATORS, ReadOptions
 
 Rows = slice | Indexes | list[int]
 START, STOP, NUMBER, ODD_QUOTES = range(4)
@@ -22,6 +23,7 @@ START, STOP, NUMBER, ODD_QUOTES = range(4)
 _SAMPLE_BYTES, _SAMPLE_ROWS = 100_000, 200
 _LINES_IN_A_CELL = 100
 _ROWS_AT_ONCE = 1 << 16
+_FIRST = np.zeros(1, np.int32)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -45,8 +47,9 @@ class Grid:
         self.lines = lines[np.searchsorted(lines[:, NUMBER], options.skip_lines, "right") :]
         if not len(self):
             raise InputError("the file has no rows")
-        marks = (mark.encode().lower() + b"\0" for mark in options.gap_marks())
-        self.marks = b"".join(marks)
+        self.marks = b""
+        self.add_gap_marks(options.gap_marks())
+        self._usual_widths: dict[str, int] = {}
         self.point = options.decimal or "."
         self.separator = SEPARATORS.get(options.separator or "", "")
         if not self.separator:
@@ -62,8 +65,47 @@ class Grid:
     def first_bytes(self) -> Bytes:
         return self.text[self.lines[:, START]]
 
+    def add_gap_marks(self, marks: Sequence[str]) -> None:
+        self.marks += b"".join(mark.encode().lower() + b"\0" for mark in marks)
+
     def keep(self, rows: Rows) -> None:
-        self.lines = self._lines(rows)
+        self.lines, self._usual_widths = self._lines(rows), {}
+
+    def drop(self, rows: Indexes) -> None:
+        if len(rows):
+            self.keep(np.delete(np.arange(len(self)), rows))
+
+    def line(self, row: int) -> str:
+        try:
+            return self.text[self.lines[row, START] : self.lines[row, STOP]].tobytes().decode()
+        except UnicodeDecodeError:
+            raise _not_utf8(self.place(row)) from None
+
+    def first_cell(self, row: int) -> str:
+        line, separator = self.lines[row : row + 1], ord(self.separator)
+        try:
+            return kernels.strings(self.text, line, separator, _FIRST, 1, True, self.run.isa)[0][0]
+        except UnicodeDecodeError:
+            raise _not_utf8(self.place(row)) from None
+
+    def hashes(self, rows: Rows, first: int, second: int) -> Indexes:
+        """For each of two columns, a number for each row that is equal where the cells are."""
+        slots, run = _slots([first, second], max(first, second) + 1), self.run
+        lines, separator = self._lines(rows), ord(self.separator)
+        return kernels.hashes(self.text, lines, separator, slots, run.threads, run.isa).view(
+            np.intp
+        )
+
+    def wrong_width(self, row: int, found: int, width: int) -> InputError:
+        advice = "a cell may hold the separator without quotes"
+        if found < width:
+            advice = (
+                "it is cut off, or " * (row == len(self) - 1) + "its gaps need their separators"
+            )
+        return InputError(
+            f"{self.place(row)} ('{self.first_cell(row)[:40]}') has {found} "
+            f"field{'s' * (found != 1)} where the header has {width}: {advice}"
+        )
 
     def ends_in_separator(self) -> bool:
         return chr(unpadded(self.text)[-1]) == self.separator != " "
@@ -78,17 +120,24 @@ class Grid:
 
     def usual_width(self) -> int:
         """The commonest number of fields, comments aside; the larger on a tie."""
-        rows = self.sample()
-        plain = rows[self.text[self.lines[rows, START]] != ord("#")]
-        counts = np.bincount(self.widths(plain if len(plain) else rows))
-        return len(counts) - 1 - int(counts[::-1].argmax())
+        if self.separator not in self._usual_widths:
+            rows = self.sample()
+            plain = rows[self.text[self.lines[rows, START]] != ord("#")]
+            counts = np.bincount(self.widths(plain if len(plain) else rows))
+            self._usual_widths[self.separator] = len(counts) - 1 - int(counts[::-1].argmax())
+        return self._usual_widths[self.separator]
 
     def row(self, row: int) -> list[str]:
-        columns = self.strings([row], range(self.widths([row])[0]))
-        return [cell for (cell,) in columns]
+        columns = self._strings([row], range(self.widths([row])[0]), True)
+        cells = [cell for (cell,) in columns]
+        return restored(cells) if self.separator == "," else cells
 
     def strings(self, rows: Rows, columns: Sequence[int], strip: bool = True) -> list[list[str]]:
         """The text of each column. Cells that a row lacks are empty."""
+        found = self._strings(rows, columns, strip)
+        return list(map(restored, found)) if self.separator == "," else found
+
+    def _strings(self, rows: Rows, columns: Sequence[int], strip: bool) -> list[list[str]]:
         found: list[list[str]] = [[] for _ in columns]
         lines, slots = self._lines(rows), _slots(columns, max(columns, default=0) + 1)
         step = max(4 * _ROWS_AT_ONCE // len(slots), 1)
@@ -128,9 +177,12 @@ class Grid:
     def find_decimal_mark(self) -> None:
         """Take the mark that reads more of the sample, unless it may group thousands instead."""
         rows, width = self.sample(), self.usual_width()
+        expected = {";": ","}.get(self.separator, "." if self.unit == "line" else "")
+        small = len(self.text) < _SAMPLE_BYTES
+        if expected == "." and small and b"," not in self.text.tobytes():
+            return
         with_point, with_comma = self._numbers_by_mark(rows, width)
         self.point = "," if with_comma.sum() > with_point.sum() else "."
-        expected = {";": ","}.get(self.separator, "." if self.unit == "line" else "")
         marked = with_comma & ~with_point if self.point == "," else with_point & ~with_comma
         if self.point == expected or not marked.any():
             return

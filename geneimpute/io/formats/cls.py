@@ -1,9 +1,11 @@
 """GenePattern's CLS files: counts, class names, then a label for each sample."""
 
 import re
+import warnings
 
-from ..errors import InputError
-from .grid import START, STOP, Grid
+from ...errors import FileWarning, InputError
+from ..options import ReadOptions
+from ..text.grid import START, STOP, Grid
 
 
 class ClassFileError(InputError):
@@ -15,6 +17,11 @@ class ClassFileError(InputError):
             "the labels or groups of one"
         )
         self.labels = labels
+
+
+def layout(grid: Grid, options: ReadOptions) -> None:
+    if is_cls(grid):
+        raise ClassFileError(parse_cls(grid))
 
 
 def _words(grid: Grid, row: int) -> list[str]:
@@ -46,4 +53,10 @@ def parse_cls(grid: Grid) -> list[str]:
         meaning = dict(zip(keys, names, strict=False))
         if meaning.keys() >= set(used):
             break
+    if used[0] not in names and [meaning[label] for label in used] != names[: len(used)]:
+        message = (
+            f"the CLS file's first label, {used[0]}, is read as '{meaning[used[0]]}', by its "
+            f"number; GSEA gives the names in order of first use, so check that {names} is right"
+        )
+        warnings.warn(FileWarning(message), stacklevel=2)
     return [meaning[label] for label in labels]

@@ -5,13 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Doubles, Mask
-from ..errors import InputError
-from ..headings import names_labels, names_sample_annotation
+from ...arrays import Doubles, Mask
+from ...errors import InputError
+from ...headings import names_labels, names_sample_annotation
+from ..options import ReadOptions
+from ..tool import Tool
 from .grid import Grid
-from .options import ReadOptions
 
 _MOST_ROWS_ABOVE_DATA = 1000
+# The reads that HTSeq and STAR gave to no gene. R puts an X before an underscore.
+SUMMARY_ROWS = frozenset(
+    start + name
+    for name in ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique")
+    for start in ("__", "X__", "")
+) | {"N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"}
 
 
 @dataclass
@@ -22,6 +29,11 @@ class Layout:
     sample_rows: the name and the cells of each row that annotates samples.
     id_column, data: the format's own choice; None leaves it to the content.
     shortest: the fields that a row needs, if the format lets it omit the last ones.
+    others: columns that are never data.
+    head: the header and the rows around it, if a plain table is to get them back as they are.
+    titles: what each column is called if it is a sample, where that is not its name.
+    named, labelled: whether the file has a header, and whether it can have row labels.
+    numeric: the columns that hold mostly numbers.
     """
 
     format: str
@@ -32,32 +44,55 @@ class Layout:
     data: list[int] | None = None
     shortest: int | None = None
     original: Any = None
+    others: set[int] = field(default_factory=set)
+    head: list[list[str]] = field(default_factory=list)
+    titles: list[str] | None = None
+    named: bool = True
+    labelled: bool = True
+    gap: str = "NA"
+    tool: Tool | None = None
+    remarks: list[str] = field(default_factory=list)
+    numeric: Mask = field(default_factory=lambda: np.zeros(0, bool))
 
 
-def plain_layout(grid: Grid, options: ReadOptions) -> Layout:
+def plain_layout(grid: Grid, options: ReadOptions, header: int | None = None) -> Layout:
+    """`header` is its row, if that is known."""
     width = grid.usual_width()
     if options.header is False:
-        return Layout("table", list(range(width)), 0)
+        return Layout("table", list(range(width)), 0, named=False)
     sample = grid.parse(grid.sample(), range(width), width).values
     numbers = np.isfinite(sample).sum(axis=0)
     numeric = (numbers > 0) & (numbers >= np.isinf(sample).sum(axis=0))
-    first = _first_row_of_numbers(grid, numeric)
-    above = [grid.row(row) for row in range(first)]
     used = int((~np.isnan(sample)).any(axis=0).sum())
-    wide = [row for row, cells in enumerate(above) if _spans_table(cells, used, width)]
-    if wide:
-        header = max(wide, key=lambda row: _likeness_to_header(above[row]))
-    elif options.header or _is_numeric_header(grid, first, sample[:, numeric]):
-        header = first
-    else:
-        raise _no_header(grid, first, above, width)
-
-    layout = Layout("table", _full_header(grid, header, width), header + 1)
-    for cells in above[:header]:
+    if header is None:
+        header = _find_header(grid, options, sample, numeric, used)
+    layout = Layout("table", _full_header(grid, header, width), header + 1, numeric=numeric)
+    for cells in map(grid.row, range(header)):
         if len(cells) == width > 2 and (not cells[0] or _spans_table(cells, used, width)):
             layout.sample_rows.append((cells[0], cells))
-    _take_sample_rows(grid, layout, numeric)
+            layout.head.append(cells)
+    if titles := header - len(layout.head):
+        layout.remarks.append(f"left out: {titles} line{'s' * (titles > 1)} above the header")
+    layout.head.append(layout.names)
     return layout
+
+
+def _find_header(
+    grid: Grid, options: ReadOptions, sample: Doubles, numeric: Mask, used: int
+) -> int:
+    first, width = _first_row_of_numbers(grid, numeric), len(numeric)
+    above = [grid.row(row) for row in range(first)]
+    if wide := [row for row, cells in enumerate(above) if _spans_table(cells, used, width)]:
+        return max(wide, key=lambda row: _likeness_to_header(above[row])) if wide[1:] else wide[0]
+    if options.header or _is_numeric_header(grid, first, sample[:, numeric]):
+        return first
+    raise _no_header(grid, first, above, width)
+
+
+def unpadded_row(cells: list[str]) -> list[str]:
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
 
 
 def _first_row_of_numbers(grid: Grid, numeric: Mask) -> int:
@@ -138,9 +173,9 @@ def _full_header(grid: Grid, header: int, width: int) -> list[str]:
     return ["", *names]
 
 
-def _take_sample_rows(grid: Grid, layout: Layout, numeric: Mask) -> None:
+def take_sample_rows(grid: Grid, layout: Layout) -> None:
     """Rows under the header that hold words and no number, or have a name such as 'batch'."""
-    width = len(layout.names)
+    width, numeric = len(layout.names), layout.numeric
     columns = [column for column in range(1, min(width, len(numeric))) if numeric[column]]
     while columns and layout.start < min(len(grid) - 1, _MOST_ROWS_ABOVE_DATA):
         cells, parsed = grid.row(layout.start), grid.parse([layout.start], columns, width)
@@ -150,6 +185,7 @@ def _take_sample_rows(grid: Grid, layout: Layout, numeric: Mask) -> None:
         if parsed.widths[0] != width or not (wordy or names_sample_annotation(cells[0])):
             return
         layout.sample_rows.append((cells[0], cells))
+        layout.head.append(cells)
         layout.start += 1
 
 

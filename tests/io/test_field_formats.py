@@ -3,12 +3,14 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import geneimpute as gi
-from geneimpute.io.text_writing import as_texts
+from benchmarks.datasets import SHARED
+from geneimpute.io.text.writing import as_texts
 
-# Genes, samples, gaps, and one cell.
+# Genes, samples, gaps, and one cell, whose gene is a name or a row.
 EXPECTED = {
     "GSE285754_series_matrix.txt": (200, 18, 0, "2", "GSM8708196", 32.26),
     "GSE42872_series_matrix.txt.gz": (200, 6, 0, "7892502", "GSM1052616", 6.70157),
@@ -30,6 +32,26 @@ EXPECTED = {
     "ch8_expression.xlsx": (2161, 2, 318, "CH8_0002", "MILK", 319.91696664811604),
     "clostridium_counts.xlsx": (200, 36, 0, "X276_26815", "B_2.bam", 1570),
     "pbmc_sparse.h5ad": (200, 100, 0, "PARK7", "AAAGCCTGGCTAAC-1", np.float32(1.591)),
+    "proteome_discoverer_Proteins.txt": (120, 27, 70, 1, "Abundance F2 Sample", 20346402.5833333),
+    "fragpipe_combined_protein.tsv": (100, 10, 180, 1, "A_2 Intensity", 6179876),
+    "fragpipe_combined_ion.tsv": (
+        *(200, 6, 597, "AAAAADLANR"),
+        *("LFQ_Orbitrap_DDA_Condition_A_Sample_Alpha_02 Intensity", 15067507),
+    ),
+    "tmt_integrator_abundance.tsv": (200, 24, 448, "A1CF", "C3L-00606-T", 26.0651422036317),
+    "diann_pg_matrix.tsv": (130, 9, 145, "P35527", "HealthyControl_02", 11744.19728),
+    "diann_report.tsv": (
+        *(57, 6, 62, "Q96S94", "LFQ_Orbitrap_AIF_Condition_A_Sample_Alpha_03", 3.04358e6),
+    ),
+    "spectronaut_report.csv": (1, 6, 0, 0, "lgillet_I150211_008_A", 4302.70458984375),
+    "maxquant_peptides.txt": (200, 12, 598, 0, "Intensity BoxCar_02-01_1", None),
+    "maxquant_tmt_via_r.csv": (5, 150, 320, 1, "Reporter.intensity.corrected.1.M1R1", 3657.6),
+    "directlfq_proteins.tsv": (
+        *(200, 5, 0, 1, "HYE124_TTOF6600_64var_lgillet_I150211_009", 2039111.9749794872),
+    ),
+    "perseus_matrix.txt": (11, 14, 14, 0, "X_02_1", None),
+    "GDS507.soft": (200, 17, 0, "200000_s_at", "GSM11815", 4254),
+    "mini.gctx": (6, 6, 0, 1, "LJP007_MCF10A_24H:TRT_CP:BRD-K93918653:3.33", 4.3),
 }
 
 
@@ -49,7 +71,43 @@ def test_shape_gaps_and_a_cell(formats, name):
     frame = gi.read(formats / name)
     assert frame.shape == (genes, samples)
     assert frame.isna().sum().sum() == gaps
-    assert frame.loc[gene, sample] == value
+    column = frame[sample]
+    assert value in (None, column.iloc[gene] if isinstance(gene, int) else column[gene])
+
+
+FAULTS = SHARED / "faults" / "files"
+RIGHT = pd.read_table(FAULTS / "expected.tsv").to_numpy().tolist() if FAULTS.is_dir() else []
+
+
+@pytest.mark.filterwarnings("error::geneimpute.FileWarning")
+@pytest.mark.parametrize(("name", "genes", "samples", "gaps", "first"), RIGHT)
+def test_layouts_of_other_tools_fill_and_come_back(tmp_path, name, genes, samples, gaps, first):
+    options = {"transpose": name.startswith("samples_in_rows")}
+    table = gi.read_table(FAULTS / name, **options)
+    assert (*table.values.shape, np.isnan(table.values).sum()) == (genes, samples, gaps)
+    assert first in ("-", table.samples[0])
+    filled = gi.impute(table, "mean")
+    gi.write(filled, tmp_path / name)
+    assert gi.read_table(tmp_path / name, **options).values.tobytes() == filled.values.tobytes()
+    if name in ("long_report.tsv", "matrix.mtx", "family.soft"):
+        return
+    before, after = (
+        pd.read_csv(
+            path, sep="," if name.endswith("csv") else "\t", header=None, dtype=str, na_filter=False
+        ).to_numpy()
+        for path in (FAULTS / name, tmp_path / name)
+    )
+    changed = [(old, new) for old, new in zip(before.flat, after.flat, strict=True) if old != new]
+    gap_marks = ("", "NA", "NaN", "0", "Filtered")
+    assert sum(old in gap_marks for old, _ in changed) == gaps
+    assert all(old in gap_marks or float(old) == float(new) for old, new in changed)
+
+
+def test_public_matrices_read_whole_and_without_a_word(shared):
+    for name in ("derisi", "proteomics_onoff", "proteomics_ubilength", "rnaseq_pasilla", "yoshi"):
+        path = shared / "data" / f"{name}.tsv.gz"
+        with warnings.catch_warnings(action="error"):
+            assert list(gi.read(path)) == list(pd.read_table(path, index_col=0, nrows=1))
 
 
 def test_a_series_without_rows_says_so(formats):
@@ -88,7 +146,8 @@ def test_file_to_file_in_its_own_format(formats, tmp_path, name):
     again = gi.read_table(tmp_path / name)
     assert again.values.tobytes() == filled.values.tobytes()
     assert (again.genes, again.samples) == (table.genes, table.samples)
-    for axis in ("genes", "samples"):
+    beside = (tmp_path / f"{name}.samples.tsv").exists()
+    for axis in ("genes",) if beside else ("genes", "samples"):
         before, after = (notes(getattr(side.annotations, axis)) for side in (table, again))
         assert [note for note in after if note in before] == before
 

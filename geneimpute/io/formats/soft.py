@@ -1,0 +1,208 @@
+"""GEO's SOFT: a data set with one table, or a series' family with a table for each sample."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import IO
+
+import numpy as np
+
+from ...arrays import Indexes
+from ...errors import InputError, some_of
+from ...runtime import Runtime
+from ..content import Bytes
+from ..options import ReadOptions
+from ..output import PathLike
+from ..table import Annotation, Annotations, Table
+from ..text.body import Body
+from ..text.grid import START, STOP, Grid
+from ..text.layout import Layout
+from ..text.page import Page, head
+from ..text.writing import as_texts, in_place, leading
+from ..typed import typed_table
+
+
+@dataclass
+class _Entity:
+    """A '^' line with its '!' lines. `rows` are those of its table, the header first."""
+
+    kind: str
+    name: str
+    facts: list[tuple[str, str]] = field(default_factory=list)
+    rows: range = range(0)
+
+    def fact(self, key: str) -> str:
+        return next((value for name, value in self.facts if name == key), "")
+
+
+@dataclass(frozen=True)
+class _Family:
+    """What it takes to put fills back: each sample's rows, their genes, and its VALUE column."""
+
+    grid: Grid
+    samples: list[str]
+    genes: list[str]
+    tables: list[tuple[range, Indexes, int]]
+
+
+def _entities(grid: Grid) -> list[_Entity]:
+    found: list[_Entity] = []
+    begin = None
+    for row in np.flatnonzero(np.isin(grid.first_bytes(), list(b"^!"))).tolist():
+        key, _, value = (part.strip() for part in grid.line(row).partition("="))
+        if key.lower().endswith("_table_begin"):
+            begin = row + 1
+        elif key.lower().endswith("_table_end") and begin:
+            found[-1].rows, begin = range(begin, row), None
+        elif begin is None and key.startswith("^"):
+            found.append(_Entity(key[1:].lower(), value))
+        elif begin is None and found:
+            found[-1].facts.append((key.partition("_")[2], value))
+    if begin is not None:
+        raise InputError(
+            f"the SOFT file is cut off: the table from {grid.place(begin - 1)} has no end"
+        )
+    return found
+
+
+def read(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> Table:
+    grid = Grid(content, replace(options, separator="tab"), run)
+    entities = _entities(grid)
+    for entity in entities:
+        if entity.kind == "dataset" and entity.rows:
+            return _data_set(grid, entity.rows, entities, options)
+    return _family(grid, entities, options)
+
+
+def _data_set(grid: Grid, rows: range, entities: list[_Entity], options: ReadOptions) -> Table:
+    names = grid.row(rows.start)
+    above = "".join(grid.line(row) + "\n" for row in range(rows.start))
+    subsets: dict[str, dict[str, str]] = {}
+    for entity in entities:
+        if entity.kind == "subset":
+            members = entity.fact("sample_id").split(",")
+            labels = subsets.setdefault(entity.fact("type"), {})
+            labels |= dict.fromkeys(members, entity.fact("description"))
+    notes = [(kind, [labels.get(name, "") for name in names]) for kind, labels in subsets.items()]
+    data = [at for at, name in enumerate(names) if name.startswith("GSM")] or None
+    grid.keep(slice(rows.stop))
+    layout = Layout("soft", names, rows.start + 1, notes, 0, data, original=above)
+    layout.others = {at for at, name in enumerate(names) if name == "IDENTIFIER"}
+    return Body(grid, layout, options).read()
+
+
+def _family(grid: Grid, entities: list[_Entity], options: ReadOptions) -> Table:
+    listed = [entity for entity in entities if entity.kind == "sample"]
+    samples = [entity for entity in listed if len(entity.rows) > 1]
+    if not samples:
+        raise InputError(
+            f"this SOFT file lists {len(listed)} samples but has no table of their values; GEO "
+            "keeps sequencing results in the series' supplementary files"
+        )
+    if len(platforms := sorted({sample.fact("platform_id") for sample in samples})) > 1:
+        raise InputError(
+            f"the samples are from several platforms ({some_of(platforms)}): use the series "
+            "matrix of one"
+        )
+    places: dict[str, int] = {}
+    tables, columns, unread = [], [], set[str]()
+    for sample in samples:
+        names, rows = grid.row(sample.rows.start), slice(sample.rows.start + 1, sample.rows.stop)
+        if "VALUE" not in (upper := [name.upper() for name in names]):
+            raise InputError(f"{grid.place(sample.rows.start)}: {sample.name} has no VALUE column")
+        at, (ids,) = upper.index("VALUE"), grid.strings(rows, [0])
+        cells = grid.parse(rows, [at], len(names))
+        if cells.faults.any():
+            row = rows.start + int(cells.faults.argmax())
+            raise InputError(
+                f"{grid.place(row)}: {grid.row(row)[at][:60]!r} is not a number: list it under "
+                "`missing` if it marks a gap"
+            )
+        if len(set(ids)) < len(ids):
+            raise InputError(f"the table of {sample.name} repeats an ID_REF")
+        genes = np.array([places.setdefault(name, len(places)) for name in ids])
+        options.check_cells(len(places), len(samples))
+        tables.append((sample.rows, genes, at))
+        columns.append(cells.values[:, 0])
+        unread.update(names[1:at], names[at + 1 :])
+    values = np.full((len(places), len(samples)), np.nan)
+    for number, ((_, genes, _), column) in enumerate(zip(tables, columns, strict=True)):
+        values[genes, number] = column
+    names, ids = [sample.name for sample in samples], list(places)
+    left = [f"the samples' columns {some_of(sorted(unread))}"] if unread else []
+    left += [f"{each.name}, which has no values" for each in listed if len(each.rows) <= 1]
+    left += [
+        f"the table of {each.name}" for each in entities if each.kind != "sample" and each.rows
+    ]
+    notes = Annotations(
+        samples=tuple(_sample_facts(samples)),
+        id_name="ID_REF",
+        format="soft",
+        original=_Family(grid, names, ids, tables),
+        remarks=(f"left out, unless written as SOFT: {some_of(left)}",) if left else (),
+    )
+    return typed_table(values, ids, names, notes, options)
+
+
+def _sample_facts(samples: list[_Entity]) -> Iterator[Annotation]:
+    """As the lines of a series matrix: a key that a sample repeats gives several annotations."""
+    rows: dict[tuple[str, int], list[str]] = {}
+    for number, sample in enumerate(samples):
+        seen: dict[str, int] = {}
+        for key, value in sample.facts:
+            seen[key] = seen.get(key, 0) + 1
+            rows.setdefault((key, seen[key]), [""] * len(samples))[number] = value
+    return (Annotation(key, cells) for (key, _), cells in rows.items())
+
+
+def lost(table: Table) -> tuple[Annotation, ...]:
+    own = isinstance(table.annotations.original, str) or _fitting_family(table)
+    return () if own else table.annotations.samples
+
+
+def _fitting_family(table: Table) -> _Family | None:
+    family = table.annotations.original
+    if isinstance(family, _Family) and (family.genes, family.samples) == (
+        table.genes,
+        table.samples,
+    ):
+        return family
+    return None
+
+
+def write(table: Table, file: IO[bytes], run: Runtime) -> None:
+    """A family is written as it was read, with its fills; anything else as a data set."""
+    if family := _fitting_family(table):
+        file.writelines(_family_parts(table, family))
+        return
+    above = table.annotations.original
+    if isinstance(above, str):
+        columns = in_place(table)
+    else:
+        notes = table.annotations.genes
+        columns = leading([Annotation("ID_REF", table.genes), *notes])
+        names = [*(note.name for note in columns.notes), *as_texts(table.samples)]
+        described = "".join(f"#{' '.join(name.split())} = \n" for name in names)
+        above = f"^DATASET = matrix\n!dataset_title = matrix\n{described}!dataset_table_begin\n"
+    text = above + head(table, columns, ())
+    file.writelines(Page(table, text, columns, gap="null", tail="!dataset_table_end\n").parts(run))
+
+
+def _family_parts(table: Table, family: _Family) -> Iterator[bytes]:
+    grid, done = family.grid, 0
+    for (rows, genes, at), values in zip(family.tables, table.values.T, strict=True):
+        yield grid.text[done : grid.lines[rows.start, STOP]].tobytes() + b"\n"
+        width = len(grid.row(rows.start))
+        old = grid.parse(slice(rows.start + 1, rows.stop), [at], width).values[:, 0]
+        lines = [grid.line(row) for row in rows[1:]]
+        absent = np.setdiff1d(np.flatnonzero(~np.isnan(values)), genes)
+        lines += [family.genes[gene] for gene in absent]
+        new = values[np.concatenate([genes, absent])]
+        changed = np.concatenate([new[: len(old)] != old, np.ones(len(absent), bool)])
+        for row in np.flatnonzero(changed).tolist():
+            cells = lines[row].split("\t")
+            cells += [""] * (width - len(cells))
+            cells[at] = "null" if np.isnan(new[row]) else repr(float(new[row]))
+            lines[row] = "\t".join(cells)
+        yield "".join(line + "\n" for line in lines).encode()
+        done = grid.lines[rows.stop, START]
+    yield grid.text[done : grid.lines[-1, STOP]].tobytes() + b"\n"

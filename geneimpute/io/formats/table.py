@@ -1,0 +1,109 @@
+"""The formats, and the module of each. A module is imported when it is first needed.
+
+A module reads in one of four ways, and says which in its row:
+    "bytes":   read(content, path, options, run) gives a Table, if the file matches `magic`.
+    "layout":  layout(grid, options) finds its table in delimited text, or gives None.
+    "columns": arrange(grid, layout) takes over a plain table that has its headings.
+    "tools":   TOOLS declares the tables of a program: see `io.tool`.
+It writes with page(table), for text, or with write(table, file, run).
+"""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+
+from ...errors import InputError
+from ..content import Bytes
+
+
+@dataclass(frozen=True)
+class Format:
+    """`endings` are those that it is written with; `magic` is a pattern for its first bytes."""
+
+    name: str
+    reads: str
+    endings: tuple[str, ...] = ()
+    magic: bytes = b""
+    file: str = ""
+    packs: bool = True
+
+    @property
+    def module(self) -> ModuleType:
+        return import_module(f".{self.file or self.name}", __package__)
+
+
+_HDF5 = rb"(?:.{512}|.{1024}|.{2048}|.{4096})?\x89HDF"  # after a user block, if there is one
+FORMATS = {
+    row.name: row
+    for row in (
+        Format("tsv", "", (".tsv",), file="plain"),
+        Format("csv", "", (".csv",), file="plain"),
+        Format("gct", "layout", (".gct",)),
+        Format("pcl", "columns", (".pcl", ".cdt")),
+        Format("geo", "layout", (".geo",)),
+        Format(
+            "soft", "bytes", (".soft",), rb"(?i:\^(?:database|dataset|series|platform|sample) ?=)"
+        ),
+        Format("cls", "layout"),
+        Format("perseus", "layout"),
+        Format("tcga", "layout"),
+        Format("counts", "layout"),
+        Format("maxquant", "tools"),
+        Format("diann", "tools"),
+        Format("fragpipe", "tools"),
+        Format("spectronaut", "tools"),
+        Format("discoverer", "tools"),
+        Format("mzmine", "tools"),
+        Format(
+            "xlsx", "bytes", (".xlsx",), rb"PK\x03\x04|\xd0\xcf\x11\xe0", "workbook", packs=False
+        ),
+        Format("gctx", "bytes", (".gctx",), _HDF5, packs=False),
+        Format("h5ad", "bytes", (".h5ad",), _HDF5, packs=False),
+        Format("parquet", "bytes", (".parquet", ".pq"), rb"PAR1\x15", packs=False),
+        Format("npy", "bytes", (".npy",), rb"\x93NUMPY", packs=False),
+        Format("mtx", "bytes", (".mtx",), rb"(?i:%%MatrixMarket)"),
+    )
+}
+
+# Formats that we know but do not read, each with the way round.
+_UNREAD = {
+    rb"(?:COM\t[^\n]*\s+)*MTD\t": "mzTab: export its protein or molecule section as a table",
+    rb"RD[XAB][23]\n|[XAB]\n\0\0\0[\2\3]": "R's own format: save the matrix with write.csv",
+    rb"ARROW1|FEA1": "Feather: save it as Parquet",
+    rb"MATLAB \d": "MATLAB's format: save the matrix with writetable",
+    rb"\x28\xb5\x2f\xfd": "packed with Zstandard: unpack it first",
+    rb".{257}ustar": "a tar archive: unpack it first",
+    rb"\s*<(?:\?xml|!DOCTYPE|html|mzML|indexedmzML)": "XML or HTML, such as mzML: give a table",
+    rb'\s*\[?\s*\{\s*"': "JSON: give a table",
+    rb"%PDF": "PDF: give a table",
+    rb"##fileformat=VCF": "VCF, which holds variants: give a table of amounts",
+    rb"BAM\x01|@HD\tVN": "SAM or BAM, which holds reads: count them first",
+    rb"\[CEL\]|@\0\0\0\x04\0\0\0": "one array's CEL file: summarise the arrays first",
+}
+
+
+@cache
+def _magics() -> re.Pattern[bytes]:
+    known = [row.magic for row in FORMATS.values() if row.magic]
+    patterns = b"|".join(b"(%b)" % magic for magic in (*known, *_UNREAD))
+    return re.compile(rb"(?:\xef\xbb\xbf)?(?:%b)" % patterns, re.DOTALL)
+
+
+def format_by_magic(content: Bytes) -> Format | None:
+    """None for delimited text. A format that is known but not read is refused by its name."""
+    found = _magics().match(content[:4200].tobytes())
+    if not found or not found.lastindex:
+        return None
+    known = [row for row in FORMATS.values() if row.magic]
+    if found.lastindex > len(known):
+        name, _, advice = list(_UNREAD.values())[found.lastindex - len(known) - 1].partition(": ")
+        raise InputError(f"this file is {name}, which geneimpute does not read: {advice}")
+    row = known[found.lastindex - 1]
+    return FORMATS["h5ad"] if row.name == "gctx" and not row.module.is_gctx(content) else row
+
+
+@cache
+def modules_that_read(way: str) -> list[ModuleType]:
+    return [row.module for row in FORMATS.values() if row.reads == way]

@@ -1,0 +1,1 @@
+"""Delimited text: cells, the table among them, and the way back."""
