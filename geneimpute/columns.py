@@ -125,10 +125,11 @@ class _Columns:
         for at in np.flatnonzero(suspects):
             agree = np.isclose([each.filled(np.nan) for each in sums], some[:, at], rtol=2e-3)
             telling = np.abs(some[:, at]) > 0
-            if (agree & telling).sum(axis=1).max() > 0.7 * telling.sum():
+            varied = 2 * len(np.unique(some[telling, at])) > min(len(some), 20)
+            if varied and (agree & telling).sum(axis=1).max() > 0.7 * telling.sum():
                 verdict.samples[at] = suspects[at] = False
         suspects &= ~self.having(frozenset({"total", "max", "min"}))
-        suspects &= like.follows | ~self.having(frozenset({"sum"}))
+        suspects &= (like.follows & like.coherent) | ~self.having(frozenset({"sum"}))
         if suspects.any():
             verdict.cautions.append(
                 f"column {self.quoted(suspects)} is read as a sample, but may sum up others: if "

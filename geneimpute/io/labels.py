@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import FileWarning, InputError, some_of
-from ..headings import plain_words
+from ..headings import QUANTITIES, plain_words
 from ..isa import isa_code
 from ..runtime import Runtime
 from . import FileNote
@@ -22,6 +22,12 @@ from .text.grid import Grid
 
 _HEADINGS = ("class", "group", "label", "condition", "phenotype", "treatment", "type")
 _MOST_WORDS = 30
+# One of these shows that the words around a name come from a file or a program: 'new_A1' is not A1.
+_WRAPPINGS = QUANTITIES | {
+    *("d", "wiff", "wiff2", "mzml", "mzxml", "dia", "htrms", "bam", "sam", "cram", "fastq", "fq"),
+    *("cel", "idat", "gpr", "txt", "tsv", "csv", "tab", "sf", "results", "gz", "totalquantity"),
+    *("ms1quantity", "ms2quantity", "abundances", "ratio"),
+}
 
 
 def read_labels(path: PathLike, samples: Sequence[Any], column: str | None = None) -> list[str]:
@@ -144,9 +150,7 @@ def _names_within(names: list[str], cells: list[str]) -> dict[str, list[int]]:
     A pair counts only if neither of the two could go with another.
     """
     names = list(dict.fromkeys(names))
-    ours, theirs = (
-        plain_words([re.split(r"[/\\](?=.*\.)", n)[-1] for n in side]) for side in (names, cells)
-    )
+    ours, theirs = map(_without_folders, (names, cells))
     rows = _rows_by_key(theirs)
     known = set(rows)
     pairs = {(words, _longest_within(words, known)) for words in ours if known}
@@ -166,13 +170,21 @@ def _names_within(names: list[str], cells: list[str]) -> dict[str, list[int]]:
     return {name: found[words] for name, words in zip(names, ours, strict=True) if words in found}
 
 
+def _without_folders(names: list[str]) -> list[str]:
+    """In plain words. Folders stay if they tell the names apart, as in 'A1/quant.sf'."""
+    bare = [re.split(r"\\|/(?![LM]\b)", name)[-1] for name in names]  # SILAC's H/L is no path
+    return plain_words(bare if len(set(bare)) == len(set(names)) else names)
+
+
 def _longest_within(words: str, known: set[str]) -> str:
     """The longest run of these words that is known; nothing if there are several."""
     parts = words.split()[-_MOST_WORDS:]
     for size in range(len(parts), 0, -1):
         runs = {" ".join(parts[at : at + size]) for at in range(len(parts) - size + 1)} & known
         if runs:
-            return runs.pop() if len(runs) == 1 else ""
+            run = runs.pop()
+            around = set(parts) - set(run.split())
+            return run if not runs and (size == len(parts) or around & _WRAPPINGS) else ""
     return ""
 
 

@@ -228,6 +228,7 @@ def test_reading_prints_nothing_and_warns_of_nothing_else(read, capfd):
         "[1] {}.raw.PG.Quantity",
         "LFQ.intensity.{}",
         "{} MaxLFQ Intensity",
+        "salmon/{}/quant.sf",
         "star/{}_Aligned.out.bam",
     ],
 )
@@ -242,8 +243,8 @@ def test_labels_match_run_names_inside_paths_and_suffixes(tmp_path, shape):
 
 def test_a_name_that_fits_two_runs_labels_neither(tmp_path):
     (tmp_path / "labels.tsv").write_text("A\tx\nB\ty\n")
-    with pytest.raises(gi.InputError, match="no label for sample 'A_1', 'A_2'"):
-        gi.read_labels(tmp_path / "labels.tsv", ["A_1", "A_2", "B_1"])
+    with pytest.raises(gi.InputError, match=r"no label for sample 'A_1.raw', 'A_2.raw'"):
+        gi.read_labels(tmp_path / "labels.tsv", ["A_1.raw", "A_2.raw", "B_1.raw"])
 
 
 def test_labels_that_may_be_slips(labels):
