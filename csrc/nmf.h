@@ -8,6 +8,9 @@
  * A gene's new loadings need only its own values, so each block of strips is updated and, while it
  * is still in cache, added to the sums from which H is updated.
  *
+ * A sparse X comes as compressed lines, which take the place of the genes, and `samples` is then
+ * their length. Only the two products with X differ (nmf_sparse.h).
+ *
  * Symmetric matrices called `pairs` hold cell (k, l), l <= k, at k (k + 1) / 2 + l.
  */
 #ifndef GI_NMF_H
@@ -18,10 +21,18 @@
 enum { GI_STRIP_BYTES = 256, GI_SPARE_ROWS = 3 };
 enum { GI_RULE_MU, GI_RULE_KL, GI_RULE_HALS };
 
+/* Line i has values[e] at positions[e], for starts[i] <= e < starts[i + 1], and none twice. */
+typedef struct {
+    ptrdiff_t count;
+    const ptrdiff_t *starts;
+    const int32_t *positions;
+    const void *values;
+} gi_nmf_lines;
+
 /* Every array holds the precision of the table that it is passed to. */
 typedef struct {
     int rule;
-    int fix_w; /* for the KL rule: only H is updated */
+    int fix_w, fix_h; /* for the KL rule: a dense X may keep W as it is, and a sparse one H */
     ptrdiff_t samples, rank, ld, block_strips;
     /* With `weights`, which are laid out like X, `x` holds weight times value. */
     const void *x, *weights;
@@ -29,6 +40,15 @@ typedef struct {
     /* What `prepare` derives from H: HH', the row sums of H, or [pairs][ld] products of rows.
      * `update_h` uses it as scratch, so it is as long as a sweep's sums. */
     void *h_summary;
+
+    /* In place of `x`, or NULL. `prepare` then writes H' to `table`, [ld][padded], `padded` being
+     * the rank in whole vectors. Both sums of squared errors leave out ||X||^2. */
+    const gi_nmf_lines *lines;
+    void *table;
+    ptrdiff_t padded;
+
+    /* Each factor f costs 2 l1 sum(f) + l2 sum(f^2) or, under the KL rule, half of that. */
+    double l1, l2;
 
     /* HALS leaves `w` alone. It writes its plain update over the last one in `w_plain`, and that
      * update, carried on by `momentum` times the change, to `w_next`. */
@@ -55,19 +75,26 @@ static inline ptrdiff_t gi_nmf_second_rows(const gi_nmf_job *job)
     return job->weights && job->rule == GI_RULE_HALS ? gi_nmf_pairs(job) : job->rank;
 }
 
+/* The length of the first, W'X, which a sparse X leaves as a table. */
+static inline ptrdiff_t gi_nmf_first_size(const gi_nmf_job *job)
+{
+    return (job->lines ? job->padded : job->rank) * job->ld;
+}
+
 /* The length of one sweep's sums. */
 static inline ptrdiff_t gi_nmf_sums_size(const gi_nmf_job *job)
 {
     const ptrdiff_t line = GI_STRIP_BYTES / 4, square = job->rank * job->rank;
     const ptrdiff_t second = job->weights ? gi_nmf_second_rows(job) * job->ld : square;
-    return job->rank * job->ld + (second + line - 1) / line * line;
+    return gi_nmf_first_size(job) + (second + line - 1) / line * line;
 }
 
 /* The rows of a strip that one thread needs as scratch. */
 static inline ptrdiff_t gi_nmf_scratch_rows(const gi_nmf_job *job)
 {
     const ptrdiff_t second = gi_nmf_second_rows(job);
-    const ptrdiff_t cells = second > job->samples ? second : job->samples;
+    const ptrdiff_t line_rows = (job->padded + job->samples) / (GI_STRIP_BYTES / 8) + 2;
+    const ptrdiff_t cells = job->lines ? line_rows : second > job->samples ? second : job->samples;
     return 2 * job->rank + job->block_strips * cells + GI_SPARE_ROWS;
 }
 
@@ -82,6 +109,14 @@ typedef struct {
     void (*extrapolate)(ptrdiff_t n, void *update, void *previous, double momentum);
     /* Those strips' squared error or, under the KL rule, divergence. */
     double (*loss)(const gi_nmf_job *job, ptrdiff_t first, ptrdiff_t last, void *scratch);
+    /* The penalty on n numbers. */
+    double (*penalty)(const gi_nmf_job *job, ptrdiff_t n, const void *f);
+    /* For lines first..last - 1: rows = X table, and table += X' rows. */
+    void (*gather)(const gi_nmf_lines *lines, ptrdiff_t first, ptrdiff_t last, const void *table,
+                   void *rows, ptrdiff_t padded);
+    void (*scatter)(const gi_nmf_lines *lines, ptrdiff_t first, ptrdiff_t last, void *table,
+                    const void *rows, ptrdiff_t padded);
+    int lanes;
 } gi_nmf_steps;
 
 typedef struct {

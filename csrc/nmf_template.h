@@ -6,17 +6,21 @@
 #define EACH_VECTOR(at) GI_UNROLL for (int at = 0; at < STRIP; at += LANES)
 
 #include "nmf_products.h"
+#include "nmf_sparse.h"
 
 /* ---- Update rules. Each serves a strip of W or of H: `rank` rows that lie `ld` apart. ---- */
 
-/* f *= numerator / denominator */
-static void F(rescale)(T *f, const T *numerator, const T *denominator, ptrdiff_t ld, ptrdiff_t rank)
+/* f *= numerator / (denominator + l1 + l2 f) */
+static void F(rescale)(const gi_nmf_job *job, T *f, const T *numerator, const T *denominator, ptrdiff_t ld)
 {
+    const ptrdiff_t rank = job->rank;
+    const T l1 = job->l1, l2 = job->l2;
     const V zero = {0}, tiny = OP(splat)(TINY);
     for (ptrdiff_t k = 0; k < rank; k++, f += ld, numerator += ld, denominator += ld)
         EACH_VECTOR(at) {
-            const V below = OP(max)(OP(load)(denominator + at), tiny * tiny);
-            const V next = OP(load)(f + at) * OP(load)(numerator + at) / below;
+            const V now = OP(load)(f + at);
+            const V below = OP(max)(OP(load)(denominator + at) + (l1 + l2 * now), tiny * tiny);
+            const V next = now * OP(load)(numerator + at) / below;
             OP(store)(f + at, OP(select)(next > zero, OP(max)(next, tiny), zero));
         }
 }
@@ -29,10 +33,12 @@ GI_INLINE V F(gram_cell)(const T *gram, ptrdiff_t ld, ptrdiff_t rank, ptrdiff_t 
     return OP(load)(gram + (l < k ? k * (k + 1) / 2 + l : l * (l + 1) / 2 + k) * ld + at);
 }
 
-/* Coordinate descent on f'Gf - 2 f'target, for f >= 0. */
-GI_INLINE void F(descend_with)(T *f, const T *target, const T *gram, ptrdiff_t ld, ptrdiff_t rank,
-                               int passes, const int per_lane)
+/* Coordinate descent on f'Gf - 2 f'target and the penalty, for f >= 0. */
+GI_INLINE void F(descend_with)(const gi_nmf_job *job, T *f, const T *target, const T *gram,
+                               ptrdiff_t ld, int passes, const int per_lane)
 {
+    const ptrdiff_t rank = job->rank;
+    const T l1 = job->l1, l2 = job->l2;
     enum { VECTORS = GI_MIN(STRIP_VECTORS, 8) };
     const V zero = {0};
     for (int left = 0; left < STRIP; left += VECTORS * LANES)
@@ -40,7 +46,7 @@ GI_INLINE void F(descend_with)(T *f, const T *target, const T *gram, ptrdiff_t l
             for (ptrdiff_t k = 0; k < rank; k++) {
                 V rest[VECTORS];
                 GI_UNROLL for (int v = 0; v < VECTORS; v++)
-                    rest[v] = OP(load)(target + k * ld + left + v * LANES);
+                    rest[v] = OP(load)(target + k * ld + left + v * LANES) - l1;
                 /* The row just written comes last, so that the others need not wait for it. */
                 for (int half = 0; half < 2; half++)
                     for (ptrdiff_t l = half ? 0 : k + 1; l < (half ? k : rank); l++)
@@ -48,7 +54,7 @@ GI_INLINE void F(descend_with)(T *f, const T *target, const T *gram, ptrdiff_t l
                             rest[v] -= F(gram_cell)(gram, ld, rank, k, l, at, per_lane) *
                                        OP(load)(f + l * ld + at);
                 GI_UNROLL for (int v = 0, at = left; v < VECTORS; v++, at += LANES) {
-                    const V pivot = F(gram_cell)(gram, ld, rank, k, k, at, per_lane);
+                    const V pivot = F(gram_cell)(gram, ld, rank, k, k, at, per_lane) + l2;
                     /* A factor whose partner has died keeps its value, and may revive it. */
                     OP(store)(f + k * ld + at,
                               OP(select)(pivot > TINY, OP(max)(rest[v] * (1 / pivot), zero),
@@ -74,6 +80,18 @@ static double F(quadratic)(const T *f, const T *target, const T *gram, ptrdiff_t
         for (int lane = 0; lane < LANES; lane++) total += sum[lane];
     }
     return 2 * total;
+}
+
+static double F(penalty)(const gi_nmf_job *job, ptrdiff_t n, const void *factor)
+{
+    const T *f = factor, l1 = 2 * job->l1, l2 = job->l2;
+    double total = 0;
+    for (; n > 0; n -= STRIP, f += STRIP) {
+        V sum = {0};
+        EACH_VECTOR(at) sum += OP(load)(f + at) * (l1 + l2 * OP(load)(f + at));
+        total += OP(sum)(sum);
+    }
+    return job->rule == GI_RULE_KL ? total / 2 : total;
 }
 
 static void F(extrapolate)(ptrdiff_t n, void *update, void *previous, double momentum)
@@ -109,6 +127,10 @@ static void F(prepare)(const gi_nmf_job *job)
     const ptrdiff_t rank = job->rank, ld = job->ld;
     const T *h = job->h;
     T *summary = job->h_summary;
+    if (job->lines) {
+        memset(job->table, 0, ld * job->padded * sizeof(T));
+        F(transpose)(job->table, job->padded, h, ld, rank, job->samples);
+    }
     if (job->weights) {
         if (job->rule != GI_RULE_HALS) return;
         for (ptrdiff_t j = 0; j < ld; j += STRIP) F(multiply_pairs)(summary + j, h + j, ld, rank);
@@ -130,20 +152,28 @@ static void F(prepare)(const gi_nmf_job *job)
 typedef struct {
     const T *x, *weights;
     T *w, *numerator, *denominator, *cells;
+    ptrdiff_t number;
 } F(strip);
+
+/* numerator = X H' */
+static void F(times_h)(const gi_nmf_job *job, const F(strip) *s)
+{
+    if (job->lines) F(gather_strip)(job, s->number, s->w, s->numerator, s->cells);
+    else F(mix)(s->numerator, job->rank, job->h, job->ld, s->x, job->samples);
+}
 
 /* W *= X H' / (W H H') */
 static void F(mu_strip)(const gi_nmf_job *job, const F(strip) *s)
 {
     const ptrdiff_t rank = job->rank;
-    F(mix)(s->numerator, rank, job->h, job->ld, s->x, job->samples);
+    F(times_h)(job, s);
     if (s->weights) {
         F(model)(job, s->cells, s->w, s->weights, TIMES);
         F(mix)(s->denominator, rank, job->h, job->ld, s->cells, job->samples);
     } else {
         F(mix)(s->denominator, rank, job->h_summary, rank, s->w, rank);
     }
-    F(rescale)(s->w, s->numerator, s->denominator, STRIP, rank);
+    F(rescale)(job, s->w, s->numerator, s->denominator, STRIP);
     if (s->weights) F(model)(job, s->cells, s->w, s->weights, TIMES);
 }
 
@@ -151,13 +181,17 @@ static void F(mu_strip)(const gi_nmf_job *job, const F(strip) *s)
 static void F(kl_strip)(const gi_nmf_job *job, const F(strip) *s)
 {
     const ptrdiff_t rank = job->rank;
-    F(model)(job, s->cells, s->w, s->x, INTO);
-    if (job->fix_w) return;
-    F(mix)(s->numerator, rank, job->h, job->ld, s->cells, job->samples);
+    if (job->lines) {
+        F(gather_strip)(job, s->number, s->w, s->numerator, s->cells);
+    } else {
+        F(model)(job, s->cells, s->w, s->x, INTO);
+        if (job->fix_w) return;
+        F(mix)(s->numerator, rank, job->h, job->ld, s->cells, job->samples);
+    }
     if (s->weights) F(mix)(s->denominator, rank, job->h, job->ld, s->weights, job->samples);
     else F(spread)(s->denominator, job->h_summary, rank, 0);
-    F(rescale)(s->w, s->numerator, s->denominator, STRIP, rank);
-    F(model)(job, s->cells, s->w, s->x, INTO);
+    F(rescale)(job, s->w, s->numerator, s->denominator, STRIP);
+    if (!job->lines) F(model)(job, s->cells, s->w, s->x, INTO);
 }
 
 static void F(hals_strip)(const gi_nmf_job *job, const F(strip) *s, const T *start, T *plain)
@@ -165,16 +199,16 @@ static void F(hals_strip)(const gi_nmf_job *job, const F(strip) *s, const T *sta
     const ptrdiff_t rank = job->rank, pairs = gi_nmf_pairs(job);
     T *w = s->w;
     memcpy(w, start, rank * GI_STRIP_BYTES);
-    F(mix)(s->numerator, rank, job->h, job->ld, s->x, job->samples);
+    F(times_h)(job, s);
     if (s->weights) {
         F(mix)(s->cells, pairs, job->h_summary, job->ld, s->weights, job->samples);
         if (job->gene_prior) {
             F(spread)(s->cells, job->gene_prior, pairs, 1);
             F(spread)(s->numerator, (const T *)job->gene_prior + pairs, rank, 1);
         }
-        F(descend_with)(w, s->numerator, s->cells, STRIP, rank, job->w_passes, 1);
+        F(descend_with)(job, w, s->numerator, s->cells, STRIP, job->w_passes, 1);
     } else {
-        F(descend_with)(w, s->numerator, job->h_summary, STRIP, rank, job->w_passes, 0);
+        F(descend_with)(job, w, s->numerator, job->h_summary, STRIP, job->w_passes, 0);
     }
     F(extrapolate)(rank * STRIP, w, plain, job->momentum);
     if (s->weights) F(multiply_pairs)(s->cells, w, STRIP, rank);
@@ -186,8 +220,9 @@ static void F(add_sums)(const gi_nmf_job *job, T *sums, const F(strip) *s, ptrdi
 {
     const ptrdiff_t rank = job->rank, n = job->samples, ld = job->ld;
     const int rule = job->rule;
-    T *second = sums + rank * ld;
-    F(dots)(sums, ld, s->w, rank, rule == GI_RULE_KL ? s->cells : s->x, n, strips, next_x);
+    T *second = sums + gi_nmf_first_size(job);
+    if (job->lines) F(scatter_strip)(job, s->number, s->w, sums, s->cells);
+    else F(dots)(sums, ld, s->w, rank, rule == GI_RULE_KL ? s->cells : s->x, n, strips, next_x);
     if (s->weights) {
         const T *next = next_x ? s->weights + strips * n * STRIP : NULL;
         F(dots)(second, ld, rule == GI_RULE_HALS ? s->cells : s->w, gi_nmf_second_rows(job),
@@ -216,7 +251,8 @@ static void F(sweep)(const gi_nmf_job *job, ptrdiff_t first, ptrdiff_t last, voi
         F(strip) s = {.numerator = room, .denominator = room + w_size};
         F(strip) block = s;
         for (ptrdiff_t i = top; i < top + strips; i++) {
-            s.x = (const T *)job->x + i * x_size;
+            s.number = i;
+            s.x = job->lines ? NULL : (const T *)job->x + i * x_size;
             s.weights = job->weights ? (const T *)job->weights + i * x_size : NULL;
             s.w = w + i * w_size;
             s.cells = room + 2 * w_size + (i - top) * cells_size;
@@ -225,7 +261,7 @@ static void F(sweep)(const gi_nmf_job *job, ptrdiff_t first, ptrdiff_t last, voi
             else if (rule == GI_RULE_KL) F(kl_strip)(job, &s);
             else F(hals_strip)(job, &s, (T *)job->w + i * w_size, (T *)job->w_plain + i * w_size);
         }
-        F(add_sums)(job, sums, &block, strips, s.x + x_size);
+        if (!job->fix_h) F(add_sums)(job, sums, &block, strips, s.x ? s.x + x_size : NULL);
     }
 }
 
@@ -252,10 +288,15 @@ static double F(update_h)(const gi_nmf_job *job, ptrdiff_t parts, void *all_sums
     const gi_dense_kernels *dense = &GI_SIBLING(dense);
     const ptrdiff_t rank = job->rank, ld = job->ld, size = gi_nmf_sums_size(job);
     const int per_lane = job->weights != NULL;
-    T *const h = job->h, *const numerator = all_sums, *const second = numerator + rank * ld;
+    T *const h = job->h, *numerator = all_sums, *const second = numerator + gi_nmf_first_size(job);
     T *const gram = job->h_summary;
     for (ptrdiff_t part = 1; part < parts; part++)
         dense->F(axpy)(size, 1, numerator + part * size, numerator);
+    if (job->lines) {
+        /* The table of H is spent, and takes the numerator. */
+        F(transpose)(job->table, ld, numerator, job->padded, ld, rank);
+        numerator = job->table;
+    }
 
     /* Without weights, `second` is W'W or W's column sums; H's summary is spent, and takes it. */
     T *denominator = per_lane ? second : gram + rank * rank;
@@ -268,8 +309,8 @@ static double F(update_h)(const gi_nmf_job *job, ptrdiff_t parts, void *all_sums
         if (job->sample_prior) dense->F(axpy)(gi_nmf_pairs(job) * ld, 1, job->sample_prior, second);
         double loss = 0;
         for (ptrdiff_t j = 0; j < ld; j += STRIP) {
-            if (per_lane) F(descend_with)(h + j, numerator + j, second + j, ld, rank, job->h_passes, 1);
-            else F(descend_with)(h + j, numerator + j, gram, ld, rank, job->h_passes, 0);
+            if (per_lane) F(descend_with)(job, h + j, numerator + j, second + j, ld, job->h_passes, 1);
+            else F(descend_with)(job, h + j, numerator + j, gram, ld, job->h_passes, 0);
             loss += F(quadratic)(h + j, numerator + j, per_lane ? second + j : gram, ld, rank, per_lane);
         }
         return loss;
@@ -280,12 +321,29 @@ static double F(update_h)(const gi_nmf_job *job, ptrdiff_t parts, void *all_sums
     else if (!per_lane)
         dense->F(product)(rank, ld, rank, 1, gram, rank, h, ld, denominator, ld, 0);
     if (job->smoothing > 0) F(smooth)(job, numerator, denominator);
-    for (ptrdiff_t j = 0; j < ld; j += STRIP) F(rescale)(h + j, numerator + j, denominator + j, ld, rank);
+    for (ptrdiff_t j = 0; j < ld; j += STRIP) F(rescale)(job, h + j, numerator + j, denominator + j, ld);
     return 0;
+}
+
+static double F(sparse_loss)(const gi_nmf_job *job, ptrdiff_t first, ptrdiff_t last, T *scratch)
+{
+    const ptrdiff_t size = job->rank * STRIP;
+    double total = 0;
+    for (ptrdiff_t strip = first; strip < last; strip++) {
+        const T *w = (const T *)job->w + strip * size;
+        if (job->rule == GI_RULE_KL) {
+            total += F(strip_divergence)(job, strip, w, scratch);
+        } else {
+            F(gather_strip)(job, strip, w, scratch, scratch + size);
+            total += F(quadratic)(w, scratch, job->h_summary, STRIP, job->rank, 0);
+        }
+    }
+    return total;
 }
 
 static double F(loss)(const gi_nmf_job *job, ptrdiff_t first, ptrdiff_t last, void *scratch)
 {
+    if (job->lines) return F(sparse_loss)(job, first, last, scratch);
     const ptrdiff_t size = job->samples * STRIP;
     const V tiny = OP(splat)(TINY);
     T *const model = scratch;

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from .factor.api import nmf as nmf
     from .factor.consensus import Consensus as Consensus
     from .factor.consensus import consensus as consensus
+    from .factor.programs.api import programs as programs
+    from .factor.programs.result import Programs as Programs
     from .factor.rank import RankChoice as RankChoice
     from .factor.rank import choose_rank as choose_rank
     from .factor.result import Factorisation as Factorisation
@@ -71,6 +73,8 @@ _MODULES = {
     "write": "io.writing",
 }
 __all__ = sorted(_MODULES)
+# Not yet in docs/api.md, which lists all of __all__.
+_MODULES |= {"Programs": "factor.programs.result", "programs": "factor.programs.api"}
 
 
 def __getattr__(name: str) -> Any:

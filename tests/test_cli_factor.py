@@ -62,7 +62,7 @@ def test_nmf_chooses_a_rank_and_clusters(run):
     assert "Held-out cells favour rank 3" in done.stdout
     assert table("out/ranks.tsv").cophenetic.isna().tolist() == [True, False, False]
     assert_array_equal(table("out/clusters.tsv").consensus_cluster, CODES + 1)
-    assert_array_equal(table("out/consensus.tsv"), CODES[:, None] == CODES)
+    assert_array_equal(table("out/consensus.tsv") > 0.5, CODES[:, None] == CODES)
     assert json.loads(Path("nmf.json").read_text())["rank_choice"]["ranks"] == [1, 2, 3]
 
 

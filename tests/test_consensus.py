@@ -3,12 +3,15 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster.hierarchy import cophenet, linkage
 from scipy.spatial.distance import squareform
 
 import geneimpute as gi
+from benchmarks.datasets import load_frame, load_labels
+from geneimpute.factor.consensus import adjusted_rand
 
 
 def three_groups():
@@ -45,7 +48,7 @@ def test_threads_and_executors_give_the_same_result():
 
 @pytest.mark.parametrize("fixed", [{"runs": 1}, {"init": "nndsvd"}, {"start": (1, 1)}])
 def test_runs_that_must_agree_are_refused(fixed):
-    with pytest.raises(gi.InputError, match="cophenetic correlation would be 1"):
+    with pytest.raises(gi.InputError, match="would always agree"):
         gi.consensus(three_groups(), 3, **fixed)
 
 
@@ -57,7 +60,7 @@ def test_held_out_cells_pick_the_true_rank(seed, noise):
     x = rng.random((200, 3)) @ rng.random((3, 30))
     x = np.abs(x + noise * x.std() * rng.normal(size=x.shape))
     x[rng.random(x.shape) < 0.2] = np.nan
-    choice = gi.choose_rank(x, range(1, 7), runs=0, tol=1e-4)
+    choice = gi.choose_rank(x, range(1, 7), runs=0, repeats=3)
     assert (choice.rank, choice.stablest_rank) == (3, None)
 
 
@@ -71,3 +74,43 @@ def test_both_criteria_find_three_groups():
 def test_an_impossible_rank_is_refused_before_any_work():
     with pytest.raises(gi.InputError, match="ranks must be at most 24"):
         gi.choose_rank(three_groups(), range(2, 10**9))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_permuted_genes_have_no_structure(seed):
+    # A few loud genes make every restart on all the genes agree.
+    x = three_groups() * np.random.default_rng(0).lognormal(0, 1.5, (120, 1))
+    assert gi.consensus(x, 3, runs=8, seed=seed).stable
+    x = np.random.default_rng(seed).permuted(x, axis=1)
+    choice = gi.choose_rank(x, [2, 3, 4], runs=8, seed=seed, tol=1e-4)
+    assert (choice.rank, choice.stablest_rank) == (1, None)
+    assert not any(found.stable for found in choice.consensus.values())
+    assert "No structure" in str(choice)
+    assert choice.errors.max() < 2
+
+
+def test_the_adjusted_rand_index_is_scikit_learns():
+    peer = pytest.importorskip("sklearn.metrics").adjusted_rand_score
+    a, b = np.random.default_rng(0).integers(-1, 3, (2, 40))
+    placed = (a >= 0) & (b >= 0)
+    assert_allclose(adjusted_rand(a, b), peer(a[placed], b[placed]))
+
+
+@pytest.mark.parametrize("method", ["hals", "kl", "gnmf"])
+def test_an_all_zero_sample_gets_a_warning_and_no_cluster(method):
+    x = three_groups()
+    x[:, 9] = 0
+    with pytest.warns(gi.FallbackWarning, match="no cluster: column 9"):
+        found = gi.consensus(x, 3, method, runs=4, tol=1e-3)
+    assert found.clusters.tolist() == [0] * 8 + [1, -1] + [1] * 6 + [2] * 8
+    assert found.best.clusters[9] == -1
+    assert not found.shares[9].any()
+
+
+def test_the_leukaemias_are_told_apart(shared):
+    x = load_frame("leukaemia_brunet").astype("f4")
+    assert gi.choose_rank(x, range(2, 6), runs=0).rank == 3
+    found = gi.consensus(x, 3, runs=10, tol=1e-4)
+    table = pd.crosstab(found.clusters, load_labels("leukaemia_brunet")[x.columns])
+    assert found.stable
+    assert table.max().sum() >= 36

@@ -3,6 +3,7 @@
 from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY
+from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 import numpy as np
@@ -17,8 +18,18 @@ cdef extern from "nmf.h" nogil:
         GI_RULE_KL
         GI_RULE_HALS
 
+    ctypedef struct gi_nmf_lines:
+        Py_ssize_t count
+        const Py_ssize_t *starts
+        const int32_t *positions
+        const void *values
+
     ctypedef struct gi_nmf_job:
-        int rule, fix_w
+        int rule, fix_w, fix_h
+        const gi_nmf_lines *lines
+        void *table
+        Py_ssize_t padded
+        double l1, l2
         Py_ssize_t samples, rank, ld, block_strips
         const void *x
         const void *weights
@@ -42,6 +53,14 @@ cdef extern from "nmf.h" nogil:
         double update_h(const gi_nmf_job *job, Py_ssize_t parts, void *sums) nogil
         void extrapolate(Py_ssize_t n, void *update, void *previous, double momentum) nogil
         double loss(const gi_nmf_job *job, Py_ssize_t first, Py_ssize_t last, void *scratch) nogil
+        double penalty(const gi_nmf_job *job, Py_ssize_t n, const void *f) nogil
+        void gather(
+            const gi_nmf_lines *lines, Py_ssize_t first, Py_ssize_t last, const void *table,
+            void *rows, Py_ssize_t padded) nogil
+        void scatter(
+            const gi_nmf_lines *lines, Py_ssize_t first, Py_ssize_t last, void *table,
+            const void *rows, Py_ssize_t padded) nogil
+        int lanes
 
     ctypedef struct gi_nmf_kernels:
         gi_nmf_steps f64, f32
@@ -112,8 +131,95 @@ def weigh_gaps(
     return result
 
 
+def repeats_a_position(const int32_t[::1] positions, const Py_ssize_t[::1] starts, Py_ssize_t length):
+    """Whether any compressed line has a position twice. They need not be in order."""
+    cdef int32_t[::1] last_line = np.full(length, -1, np.int32)
+    cdef Py_ssize_t line, e
+    cdef int unordered, repeated = 0
+    with nogil:
+        for line in range(starts.shape[0] - 1):
+            unordered = 0
+            for e in range(starts[line] + 1, starts[line + 1]):
+                unordered |= positions[e] <= positions[e - 1]
+            if unordered:
+                for e in range(starts[line], starts[line + 1]):
+                    repeated |= last_line[positions[e]] == line
+                    last_line[positions[e]] = <int32_t>line
+    return bool(repeated)
+
+
+cdef class Columns:
+    """A valid CSC matrix with no repeated position, and its products at any thread count."""
+
+    cdef gi_nmf_lines lines
+    cdef const gi_nmf_steps *steps
+    cdef Py_ssize_t length, parts
+    cdef int threads
+    cdef tuple held
+    cdef object dtype
+
+    def __init__(self, matrix, int threads, int isa):
+        self.dtype, self.threads = matrix.dtype, threads
+        self.steps = &gi_nmf(isa).f64 if self.dtype.itemsize == 8 else &gi_nmf(isa).f32
+        self.length, self.lines.count = matrix.shape
+        self.held = (
+            np.require(matrix.indptr, np.intp, "CA"),
+            np.require(matrix.indices, np.int32, "CA"),
+            np.require(matrix.data, None, "CA"),
+        )
+        self.lines.starts = <Py_ssize_t *>address(self.held[0])
+        self.lines.positions = <int32_t *>address(self.held[1])
+        self.lines.values = address(self.held[2])
+        # Each part sums into a table of its own, and adding those up is not shared among threads.
+        self.parts = 1
+        while self.parts < 64 and matrix.nnz >= 32 * self.parts * self.parts * max(self.length, 512):
+            self.parts *= 2
+
+    cdef Py_ssize_t whole_vectors(self, Py_ssize_t rank):
+        return (rank + self.steps.lanes - 1) // self.steps.lanes * self.steps.lanes
+
+    cdef table_of(self, factor):
+        cdef Py_ssize_t rank = factor.shape[1]
+        table = aligned_empty((len(factor), self.whole_vectors(rank)), self.dtype)
+        table[:, :rank], table[:, rank:] = factor, 0
+        return table
+
+    def cross(self, basis):
+        """X' @ basis."""
+        table = self.table_of(basis)
+        cdef Py_ssize_t padded = table.shape[1], count = self.lines.count, part
+        rows = aligned_empty((count, padded), self.dtype)
+        cdef char *source = address(table)
+        cdef char *out = address(rows)
+        cdef int threads = self.threads if self.parts > 1 else 1
+        for part in prange(256, nogil=True, num_threads=threads, schedule="dynamic"):
+            self.steps.gather(
+                &self.lines, count * part // 256, count * (part + 1) // 256, source, out, padded)
+        return rows[:, : basis.shape[1]]
+
+    def times(self, basis):
+        """X @ basis."""
+        rows = self.table_of(basis)
+        cdef Py_ssize_t padded = rows.shape[1], count = self.lines.count, parts = self.parts, part
+        tables = aligned_empty((parts, self.length, padded), self.dtype)
+        tables[:] = 0
+        cdef Py_ssize_t size = tables[0].nbytes
+        cdef char *source = address(rows)
+        cdef char *out = address(tables)
+        cdef int threads = min(self.threads, parts)
+        for part in prange(parts, nogil=True, num_threads=threads, schedule="dynamic"):
+            self.steps.scatter(
+                &self.lines, count * part // parts, count * (part + 1) // parts, out + part * size,
+                source, padded)
+        return tables.sum(axis=0)[:, : basis.shape[1]]
+
+
 cdef class Sweeps:
-    """W and H, and the steps that improve them. No step raises the loss."""
+    """W and H, and the steps that improve them. No step raises the loss.
+
+    `x` is strips or Columns. Columns are the kernel's genes, so inside, its W is our H transposed.
+    Their squared error leaves out ||X||^2, and `offset` is added in its place.
+    """
 
     cdef gi_nmf_job job
     cdef const gi_nmf_steps *steps
@@ -122,46 +228,57 @@ cdef class Sweeps:
     cdef char *sums
     cdef char *scratch
     cdef char *h_accepted  # job.h runs ahead of it under HALS, and is the same otherwise
-    cdef double momentum, ceiling, last_loss, rounding
+    cdef double momentum, ceiling, last_loss, rounding, offset
     cdef bint measuring
     cdef double[::1] losses
     cdef dict held
 
-    def __init__(self, str rule, x, weights, w, h, int threads, int isa):
+    def __init__(self, str rule, x, weights, w, h, int threads, int isa, double offset=0):
         cdef gi_nmf_job *job = &self.job
-        cdef Py_ssize_t width = x.shape[2]
-        self.steps = &gi_nmf(isa).f64 if x.itemsize == 8 else &gi_nmf(isa).f32
-        self.held = {}
-        self.strips, job.samples, job.rank = x.shape[0], x.shape[1], h.shape[0]
-        self.genes = w.shape[0]
+        cdef Columns columns = x if isinstance(x, Columns) else None
+        dtype = x.dtype if columns is None else columns.dtype
+        cdef Py_ssize_t width = GI_STRIP_BYTES // dtype.itemsize
+        self.steps = &gi_nmf(isa).f64 if dtype.itemsize == 8 else &gi_nmf(isa).f32
+        self.held, self.offset = {"columns": columns}, offset
+        if columns is not None:
+            w, h = h.T.astype(dtype, copy=False), w.T
+        self.genes, job.samples, job.rank = w.shape[0], h.shape[1], h.shape[0]
+        self.strips = (self.genes + width - 1) // width
         job.rule = RULES[rule]
         job.ld = (job.samples + width - 1) // width * width
         job.w_passes = job.h_passes = 1
-        job.x, job.weights = self.hold("x", x), self.hold("weights", weights)
 
         # Blocks and parts follow from the shape alone, so that threads do not change the rounding.
-        job.block_strips = max(2, min(8, BLOCK_BYTES // (GI_STRIP_BYTES * job.samples)))
-        self.parts = 1
-        if x.size * job.rank >= PARALLEL_WORK:
-            while self.parts < 64 and self.strips * width >= 2 * self.parts * max(256, 4 * job.rank):
-                self.parts *= 2
+        if columns is None:
+            job.x, job.weights = self.hold("x", x), self.hold("weights", weights)
+            job.block_strips = max(2, min(8, BLOCK_BYTES // (GI_STRIP_BYTES * job.samples)))
+            self.parts = 1
+            if x.size * job.rank >= PARALLEL_WORK:
+                while self.parts < 64 and self.strips * width >= 2 * self.parts * max(256, 4 * job.rank):
+                    self.parts *= 2
+        else:
+            job.lines, job.padded = &columns.lines, columns.whole_vectors(job.rank)
+            job.ld = (job.ld // width | 1) * width  # odd, so that H's rows use different cache sets
+            job.table = self.hold("table", aligned_empty((job.ld, job.padded), dtype))
+            job.block_strips, self.parts = 1, columns.parts
         self.threads = min(threads, self.parts)
         self.losses = np.empty(self.parts)
 
         strips = to_strips(w, threads)
-        padded = aligned_empty((job.rank, job.ld), x.dtype)
+        padded = aligned_empty((job.rank, job.ld), dtype)
         padded[:, : job.samples], padded[:, job.samples :] = h, 0
         job.w = self.hold("w", strips)
         job.h = self.h_accepted = self.hold("h", padded)
         self.h_bytes = padded.nbytes
         if job.rule == GI_RULE_HALS:
-            job.w_next = self.hold("w_next", empty_strips(self.strips, job.rank, x.dtype))
+            job.w_next = self.hold("w_next", empty_strips(self.strips, job.rank, dtype))
             job.w_plain = self.hold("w_plain", strips.copy())
-            job.h = self.hold("h_ahead", aligned_empty(padded.shape, x.dtype))
+            job.h = self.hold("h_ahead", aligned_empty(padded.shape, dtype))
             self.momentum, self.ceiling = FIRST_MOMENTUM, 1
-            self.rounding = np.finfo(x.dtype).eps
+            # A sparse loss is measured by the same sums as the free estimate, and no better.
+            self.rounding = np.finfo(dtype).eps if columns is None else 0
             self.drop_momentum()
-        self.sums_bytes = gi_nmf_sums_size(job) * x.itemsize
+        self.sums_bytes = gi_nmf_sums_size(job) * dtype.itemsize
         cdef Py_ssize_t used = gi_nmf_scratch_rows(job) * GI_STRIP_BYTES
         self.scratch_bytes = used + THREAD_GAP * (self.threads > 1)
         job.h_summary = self.hold("h_summary", aligned_empty((self.sums_bytes,), "u1"))
@@ -177,6 +294,9 @@ cdef class Sweeps:
 
     def set_passes(self, int over_w, int over_h):
         self.job.w_passes, self.job.h_passes = over_w, over_h
+
+    def set_penalties(self, double l1, double l2):
+        self.job.l1, self.job.l2 = l1, l2
 
     def set_graph(self, double smoothing, starts, neighbours):
         self.job.smoothing = smoothing
@@ -194,10 +314,16 @@ cdef class Sweeps:
         self.drop_momentum()
 
     def w(self):
+        return self.inner_h().T if self.job.lines else self.inner_w()
+
+    def h(self):
+        return self.inner_w().T if self.job.lines else self.inner_h()
+
+    cdef inner_w(self):
         strips = self.held["w" if address(self.held["w"]) == self.job.w else "w_next"]
         return np.array(strips.transpose(0, 2, 1), order="C").reshape(-1, self.job.rank)[: self.genes]
 
-    def h(self):
+    cdef inner_h(self):
         return self.held["h"][:, : self.job.samples].copy()
 
     def advance(self, int iterations):
@@ -207,27 +333,44 @@ cdef class Sweeps:
                 self.update_w()
                 if self.job.rule == GI_RULE_HALS:
                     self.judge(self.steps.update_h(&self.job, self.parts, self.sums))
-                else:
+                elif not self.job.fix_h:
                     self.steps.update_h(&self.job, self.parts, self.sums)
 
     def improved(self, h):
         """One KL update of `h`, with W left as it is."""
-        self.job.fix_w = True
-        self.held["h"][:, : self.job.samples] = h
+        if self.job.lines:
+            self.job.fix_h = True
+            self.job.w = self.hold("w", to_strips(h.T, self.threads))
+        else:
+            self.job.fix_w = True
+            self.held["h"][:, : self.job.samples] = h
         self.advance(1)
         return self.h()
 
     def loss(self):
         cdef double loss
         with nogil:
-            loss = self.loss_of(self.job.w, self.h_accepted)
-        return loss
+            if self.job.lines and self.job.rule == GI_RULE_HALS and self.last_loss < INFINITY:
+                loss = self.last_loss
+            else:
+                loss = self.loss_of(self.job.w, self.h_accepted)
+        return max(loss + self.offset, 0.0)
+
+    cdef double penalty_of(self, void *w, void *h) noexcept nogil:
+        cdef gi_nmf_job *job = &self.job
+        if job.l1 == 0 and job.l2 == 0:
+            return 0
+        cdef Py_ssize_t width = GI_STRIP_BYTES * job.rank * job.ld // self.h_bytes
+        return (self.steps.penalty(job, self.strips * job.rank * width, w)
+                + self.steps.penalty(job, job.rank * job.ld, h))
 
     cdef double loss_of(self, void *w, void *h) noexcept nogil:
         cdef Py_ssize_t part
-        cdef double total = 0
+        cdef double total = self.penalty_of(w, h)
         cdef gi_nmf_job job = self.job
         job.w, job.h = w, h
+        if job.lines:
+            self.steps.prepare(&job)
         for part in prange(self.parts, num_threads=self.threads, schedule="static"):
             self.losses[part] = self.steps.loss(
                 &job, self.strips * part // self.parts, self.strips * (part + 1) // self.parts,
@@ -253,6 +396,7 @@ cdef class Sweeps:
 
     cdef void judge(self, double loss) noexcept nogil:
         """Keep a HALS step, or, if its momentum raised the loss, go back for a plain one."""
+        loss += self.penalty_of(self.job.w_next, self.job.h)
         # Once the free estimate changes by no more than its rounding, the loss must be measured.
         if not self.measuring and abs(loss - self.last_loss) < self.rounding * abs(loss):
             self.measuring = True

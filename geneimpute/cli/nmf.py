@@ -1,32 +1,31 @@
 """`geneimpute nmf`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from typing import Any
 
 import click
 
-from ..arrays import Floats
 from ..errors import OptionError, renaming_option
 from ..factor.api import nmf
-from ..factor.consensus import Consensus, consensus, restart_settings
+from ..factor.consensus import Consensus, consensus
 from ..factor.negatives import NEGATIVES
+from ..factor.programs.api import DEFAULT_RUNS, OUTLIER_DISTANCE, VARIABLE_GENES
 from ..factor.rank import RankChoice, choose_rank
+from ..factor.restarts import restart_settings
 from ..factor.result import Factorisation
 from ..factor.table import DEFAULT_SOLVER, SOLVERS, solver_named
-from ..io.output import STREAM, write_results
-from ..io.table import Annotations, Table
-from ..io.writing import write
+from ..io.output import STREAM
+from ..matrix import Matrix
 from .cluster import cluster_flags
-from .console import progress_bar, say
+from .console import progress_bar
 from .flags import option_flags, seed_flag, threads_flag
 from .inputs import Source, matrix_input
-from .paths import INPUT
+from .paths import MATRIX_INPUT
 from .prefix import Prefix, prefix_flag
+from .programs import GENES_SHOWN, find_programs, from_one, named, read_matrix, write_all
 from .report import report_flag
 from .sizes import sizes_flag
-
-GENES_SHOWN = 8
 
 
 @click.command("nmf")
@@ -52,7 +51,31 @@ GENES_SHOWN = 8
     default=0,
     help="Cluster the samples by the consensus of N random restarts, and keep the best fit.",
 )
-@click.option("--project", type=INPUT, help="New samples to express in the metagenes.")
+@click.option(
+    "--programs",
+    is_flag=True,
+    help=f"Find the gene programmes of single cells' counts, by {DEFAULT_RUNS} restarts or --runs.",
+)
+@click.option(
+    "--variable-genes",
+    type=int,
+    metavar="N",
+    help=f"With --programs: genes to factorise.  [default: {VARIABLE_GENES.default}]",
+)
+@click.option(
+    "--outlier-distance",
+    type=float,
+    metavar="X",
+    help="With --programs: drop a restart's factor that is this far from its nearest others.  "
+    f"[default: {OUTLIER_DISTANCE.default}]",
+)
+@click.option(
+    "--checkpoint",
+    type=click.Path(file_okay=False),
+    metavar="FOLDER",
+    help="With --programs: keep finished restarts here, so that a job that was killed resumes.",
+)
+@click.option("--project", type=MATRIX_INPUT, help="New samples to express in the metagenes.")
 @click.option(
     "--top",
     type=click.IntRange(1),
@@ -63,7 +86,8 @@ GENES_SHOWN = 8
 )
 @prefix_flag(
     "PREFIX.W.tsv, .H.tsv, .genes.tsv and .clusters.tsv; and .ranks, .consensus, .outliers and "
-    ".projected where they apply"
+    ".projected where they apply; with --programs, .usages, .spectra, .scores, .genes, .clusters "
+    "and .ranks"
 )
 @report_flag
 @option_flags({name: solver.options for name, solver in SOLVERS.items()})
@@ -77,6 +101,10 @@ def command(
     method: str,
     negatives: str,
     runs: int,
+    programs: bool,
+    variable_genes: int | None,
+    outlier_distance: float | None,
+    checkpoint: str | None,
     project: str | None,
     top: int,
     output: Prefix | None,
@@ -92,10 +120,26 @@ def command(
     Examples:
       geneimpute nmf expression.tsv --rank 3 -o metagenes
       geneimpute nmf ratios.tsv --negatives split --rank 2-8 --runs 30 --report nmf.html
+      geneimpute nmf cells.h5ad --layer counts --programs --rank 5-15 -o cells
     """
     solver = solver_named(method)
     solver.settings(options)
-    NEGATIVES.check(negatives)
+    negatives = NEGATIVES.check(negatives)
+    own: dict[str, Any] = {
+        "variable_genes": variable_genes,
+        "outlier_distance": outlier_distance,
+        "checkpoint": checkpoint,
+    }
+    own = {name: value for name, value in own.items() if value is not None}
+    if programs:
+        if project or negatives != NEGATIVES.default:
+            raise OptionError("project" if project else "negatives", "does not go with --programs")
+        return find_programs(
+            source, top, output, report, rank=rank, method=method, runs=runs or DEFAULT_RUNS,
+            executor=executor, threads=threads, seed=seed, **own, **options,
+        )  # fmt: skip
+    if own:
+        raise OptionError(next(iter(own)), "needs --programs")
     if runs:
         restart_settings(solver, options, runs)
     elif executor is not None:
@@ -111,8 +155,8 @@ def command(
     }
     parts = ["W", "H", "genes", "clusters", *(part for part, wanted in extras.items() if wanted)]
     files = output.claim(parts) if output else {}
-    table = source.read(threads)
-    new = source.read(threads, project) if project else None
+    table = read_matrix(source, threads)
+    new = read_matrix(source, threads, project) if project else None
 
     choice = agreement = None
     with progress_bar() as progress:
@@ -130,45 +174,35 @@ def command(
 
     # Everything is worked out before anything is written, so that an error leaves no partial set.
     results = dict(_results(table, fit, agreement, choice, new, top, threads)) if files else {}
-    for part, content in results.items():
-        if isinstance(content, Table):
-            write(content, files[part], threads=threads)
-        else:
-            write_results(files[part], content)
+    write_all(results, files, threads)
     if report:
         from ..reports import nmf_report
 
         nmf_report(fit, agreement, choice, source=source.name).write(report)
     click.echo("\n".join(_summary(fit, agreement, choice)), err=report == STREAM)
-    if results:
-        say(f"Wrote {', '.join(files[part] for part in results)}.")
 
 
 def _results(
-    table: Table,
+    table: Matrix,
     fit: Factorisation,
     agreement: Consensus | None,
     choice: RankChoice | None,
-    new: Table | None,
+    new: Matrix | None,
     top: int,
     threads: int | None,
 ) -> Iterator[tuple[str, Any]]:
-    """Matrices as Tables, and other tables as their columns."""
-
-    def named(values: Floats, rows: Any, columns: Sequence[Any], corner: str) -> Table:
-        return Table(values, rows, columns, annotations=Annotations(id_name=corner))
-
     yield "W", named(fit.loadings, fit.rows, fit.metagenes, "gene")
     yield "H", named(fit.coefficients, fit.metagenes, table.samples, "metagene")
     yield "genes", fit.top_gene_columns(top)
-    clusters = {"sample": table.samples, "metagene": fit.clusters + 1}
+    clusters = {"sample": table.samples, "metagene": from_one(fit.clusters)}
     if agreement:
-        clusters["consensus_cluster"] = agreement.clusters + 1
+        clusters["consensus_cluster"] = from_one(agreement.clusters)
         yield "consensus", named(agreement.shares, table.samples, table.samples, "sample")
     yield "clusters", clusters
     if choice:
         facts = choice.to_dict()
-        scores = ["held_out_error", *(("cophenetic", "dispersion") if choice.consensus else ())]
+        scores = ["held_out_error"]
+        scores += ["cophenetic", "dispersion", "stability", "chance"] * bool(choice.consensus)
         columns = {name: ["NA" if x is None else x for x in facts[name]] for name in scores}
         yield "ranks", {"rank": choice.ranks, **columns}
     if fit.outlier_values is not None:
@@ -186,8 +220,9 @@ def _summary(
     yield f"Rank {fit.rank} by {fit.method}: loss {fit.loss:.6g} in {fit.iterations} iterations."
     if agreement:
         yield (
-            f"The best of {len(agreement.losses)} restarts; their cophenetic correlation is "
-            f"{agreement.cophenetic:.4f}."
+            f"The best of {len(agreement.losses)} restarts; the clusters are "
+            f"{'stable' if agreement.stable else 'not stable'}: {agreement.stability:.3f}, where "
+            f"chance gives {agreement.chance:.3f}."
         )
     for number, (name, genes) in enumerate(fit.top_genes(GENES_SHOWN).items()):
         led = (fit.clusters == number).sum()

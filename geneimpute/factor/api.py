@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..errors import ConvergenceWarning, FallbackWarning, OptionError, some_of
-from ..matrix import Matrix, as_matrix
+from ..matrix import Matrix
 from ..options import Option
 from ..runtime import Progress, Runtime, running
 from .method import FitOptions, Solution, Solver
-from .negatives import NonNegative
+from .negatives import NonNegative, needing_dense
 from .result import Factorisation
+from .sparse import intake, staying_sparse
 from .start import Factors, starting_factors, with_unit_columns
 from .table import DEFAULT_SOLVER, solver_named
 from .target import Target
@@ -25,6 +26,7 @@ def nmf(
     rank: int,
     method: str = DEFAULT_SOLVER,
     *,
+    layer: str | None = None,
     negatives: str = "refuse",
     start: tuple[Any, Any] | None = None,
     threads: int | None = None,
@@ -32,21 +34,47 @@ def nmf(
     progress: Progress | None = None,
     **options: Any,
 ) -> Factorisation:
-    """Factorise a genes x samples matrix into `rank` metagenes: X ~ fit.W @ fit.H.
+    """Factorise a genes x samples matrix into metagenes: X ~ fit.W @ fit.H.
 
-    Gaps (NaN) are left out of the fit. float32 stays float32. The result is the same at any
-    thread count.
+    Parameters
+    ----------
+    X : array, data frame, SciPy sparse matrix or AnnData
+        Genes x samples; AnnData has its cells in rows, as usual. Gaps (NaN) are left out of the
+        fit. float32 stays float32, and sparse data stays sparse under hals, mu and kl.
+    rank : int
+        The number of metagenes.
+    method : {'hals', 'mu', 'kl', 'gnmf', 'mrcnmf'}
+    layer : str, optional
+        The AnnData layer to use in place of X.
+    negatives : {'refuse', 'shift', 'split', 'exp2'}
+        Refuse them, shift each gene to start at zero, split each gene into its positive and
+        negative parts, or undo log2.
+    start : tuple of arrays, optional
+        (W, H) to begin from, in place of `init`.
+    threads : int, optional
+        The result is the same for any number.
+    seed : int
+    progress : callable, optional
+        Called with a stage's name, the steps done and the steps in all.
+    **options
+        max_iter, tol, init, the penalties l1 and l2, and others that docs/factorisation.md lists.
 
-    method: hals, mu, kl, gnmf or mrcnmf. docs/factorisation.md lists each one's `options`, which
-        include max_iter, tol and init.
-    negatives: refuse them, 'shift' each gene to start at zero, 'split' each gene into its
-        positive and negative parts, or undo log2 with 'exp2'.
-    start: (W, H) to begin from, in place of `init`.
+    Returns
+    -------
+    Factorisation
+
+    Examples
+    --------
+    >>> import geneimpute as gi
+    >>> from scipy.sparse import csr_array
+    >>> fit = gi.nmf(csr_array([[3, 6, 0], [4, 8, 0], [0, 0, 2]]), rank=2)
+    >>> fit.H.round(3).tolist()
+    [[5.0, 10.0, 0.0], [0.0, 0.0, 2.0]]
     """
     solver = solver_named(method)
     settings = solver.settings(options)
     rank = RANK.check(rank)
-    data = Prepared.of(X, negatives)
+    data = Prepared.of(X, layer, negatives, solver)
     data.target.check_rank(rank)
     with running(threads, seed, progress) as run:
         if start is None:
@@ -56,6 +84,8 @@ def nmf(
         solution = solver.solve(data.target, factors, settings, run)
     fit = data.result(solver, settings, solution, run)
     warn_unconverged(solver, settings, [fit.converged])
+    if not fit.coefficients.any() and options.keys() & {"l1", "l2"}:
+        warnings.warn("every metagene is zero: lower l1 and l2", FallbackWarning, stacklevel=2)
     return fit
 
 
@@ -68,12 +98,14 @@ class Prepared:
     target: Target
 
     @classmethod
-    def of(cls, X: Any, negatives: str) -> "Prepared":
-        matrix = as_matrix(X)
+    def of(cls, X: Any, layer: str | None, negatives: str, solver: Solver[Any]) -> "Prepared":
+        obstacle = solver.name if solver.dense_copies else needing_dense(negatives)
+        matrix = staying_sparse(intake(X, layer), obstacle, max(solver.dense_copies, 3))
         non_negative = NonNegative.learn(negatives, matrix.values)
         target = Target(non_negative.apply(matrix))
         if target.has_gaps:
             _warn_of_empty_lines(matrix)
+        _warn_of_zero_samples(matrix, target)
         return cls(matrix, non_negative, target)
 
     def result(
@@ -81,6 +113,7 @@ class Prepared:
     ) -> Factorisation:
         dtype, exponent = self.target.values.dtype, self.target.exponent
         w, h = with_unit_columns(solution.w, solution.h)
+        h[:, self.target.zero_samples] = 0  # a graph or an anchor would lend them others' values
         outliers, noise = solution.outliers, solution.noise
         with np.errstate(over="ignore"):
             losses = np.ldexp([*solution.losses.values()], solver.degree * exponent)
@@ -126,6 +159,15 @@ def _warn_of_empty_lines(matrix: Matrix) -> None:
                 FallbackWarning,
                 stacklevel=4,
             )
+
+
+def _warn_of_zero_samples(matrix: Matrix, target: Target) -> None:
+    if zero := [matrix.sample(column) for column in np.flatnonzero(target.zero_samples).tolist()]:
+        warnings.warn(
+            f"{len(zero)} sample(s) with nothing above zero get no cluster: {some_of(zero)}",
+            FallbackWarning,
+            stacklevel=4,
+        )
 
 
 def _given_factors(start: Any, target: Target, rank: int) -> Factors:

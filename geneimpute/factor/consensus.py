@@ -1,48 +1,66 @@
-"""Consensus clustering: how often restarts put two samples in the same metagene (Brunet 2004)."""
+"""Consensus clustering: how often fits put two samples in the same metagene (Brunet 2004).
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
-from threading import Event
+Restarts alone agree on any matrix whose best fit is easy to find, noise included. So each run
+splits the genes in two at random, and clusters the samples by each half. Only structure that many
+genes share makes the halves agree.
+"""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from contextlib import closing
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..alignment import names_or_numbers
 from ..arrays import Doubles, Indexes
-from ..errors import InputError, OptionError
-from ..jobs import outcomes
+from ..errors import InputError
 from ..options import Option
 from ..runtime import Progress, Runtime, running
 from .api import Prepared, warn_unconverged
 from .method import FitOptions, Solution, Solver
-from .result import Factorisation, labelled
-from .start import starting_factors
+from .restarts import each_result, restart, restart_settings
+from .result import NO_CLUSTER, Factorisation, labelled, strongest
+from .start import with_unit_columns
 from .table import DEFAULT_SOLVER, solver_named
 from .target import Target
 
 DEFAULT_RUNS = 30
 MOST_SAMPLES = 10_000  # the consensus matrix is samples x samples
-_ALWAYS_AGREES = "the runs would always agree, and the cophenetic correlation would be 1"
+PERMUTATIONS, CHANCE_QUANTILE = 600, 0.95
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Consensus:
-    """`matrix` is `shares` with the samples' names, if they have any.
+    """The clusters that fits to random halves of the genes agree on.
 
-    shares: samples x samples, the share of runs in which two samples had the same top metagene.
-    clusters: each sample's cluster, from 0, by average linkage on 1 - shares.
-    order: the samples as that tree's leaves, which shows the clusters as blocks.
-    cophenetic: how well the tree keeps those distances; NaN if they are all equal.
-    dispersion: 1 if every share is 0 or 1, and 0 if every share is a half.
-    losses: of each run. `best` is the run with the lowest.
+    Attributes
+    ----------
+    shares : ndarray
+        Samples x samples: the share of fits in which two samples had the same top metagene.
+        `matrix` is the same, with the samples' names if they have any.
+    clusters : ndarray
+        Each sample's cluster, from 0, by average linkage on 1 - shares; -1 for an all-zero sample.
+    order : ndarray
+        The samples as that tree's leaves, which shows the clusters as blocks.
+    stability : float
+        The mean adjusted Rand index between the two halves of a run: 1 if they always agree.
+    chance : float
+        The index that one run in twenty reaches when the samples are permuted in one half.
+    cophenetic : float
+        How well the tree keeps the distances; NaN if they are all equal.
+    dispersion : float
+        1 if every share is 0 or 1, and 0 if every share is a half.
+    losses : ndarray
+        Of each run's fit to all the genes. `best` is the fit with the lowest.
     """
 
     shares: Doubles
     clusters: Indexes
     order: Indexes
+    stability: float
+    chance: float
     cophenetic: float
     dispersion: float
     losses: Doubles
@@ -53,6 +71,11 @@ class Consensus:
         return self.best.rank
 
     @property
+    def stable(self) -> bool:
+        """Whether `stability` is above `chance`."""
+        return self.stability > self.chance
+
+    @property
     def samples(self) -> Sequence[Any] | None:
         return self.best.samples
 
@@ -61,11 +84,15 @@ class Consensus:
         return labelled(self.shares, self.samples, self.samples)
 
     def to_dict(self) -> dict[str, Any]:
+        """The facts as JSON would hold them."""
         return {
             "method": self.best.method,
             "rank": self.rank,
             "runs": len(self.losses),
             "seed": self.best.seed,
+            "stable": self.stable,
+            "stability": self.stability,
+            "chance": self.chance,
             "cophenetic": None if np.isnan(self.cophenetic) else self.cophenetic,
             "dispersion": self.dispersion,
             "losses": self.losses.tolist(),
@@ -77,8 +104,8 @@ class Consensus:
 
     def __repr__(self) -> str:
         return (
-            f"Consensus(rank={self.rank}, runs={len(self.losses)}, "
-            f"cophenetic={self.cophenetic:.4f}, dispersion={self.dispersion:.4f})"
+            f"Consensus(rank={self.rank}, runs={len(self.losses)}, stable={self.stable}, "
+            f"stability={self.stability:.3f}, chance={self.chance:.3f})"
         )
 
 
@@ -88,6 +115,7 @@ def consensus(
     method: str = DEFAULT_SOLVER,
     *,
     runs: int = DEFAULT_RUNS,
+    layer: str | None = None,
     negatives: str = "refuse",
     executor: Executor | None = None,
     threads: int | None = None,
@@ -95,40 +123,48 @@ def consensus(
     progress: Progress | None = None,
     **options: Any,
 ) -> Consensus:
-    """Cluster the samples by `runs` factorisations from random starts. Arguments are `nmf`'s.
+    """Cluster the samples by many factorisations, and say whether the clusters are stable.
 
-    executor: where the runs go, such as a process pool or a Dask client's `get_executor()`.
-        Without one they share this machine's threads. The result is the same either way.
+    Parameters
+    ----------
+    X, rank, method, layer, negatives, threads, seed, progress, **options
+        As for `nmf`.
+    runs : int
+        Each fits two random halves of the genes, and all of them, from random starts.
+    executor : concurrent.futures.Executor, optional
+        Where the runs go, such as a process pool or a Dask cluster. Without one they share this
+        machine's threads. The result is the same either way.
+
+    Returns
+    -------
+    Consensus
+
+    Examples
+    --------
+    >>> import numpy as np, geneimpute as gi
+    >>> X = np.random.default_rng(0).random((60, 2)).repeat(6, axis=1) ** 3
+    >>> found = gi.consensus(X, 2, runs=5)
+    >>> found.stable, found.clusters.tolist()
+    (True, [0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1])
     """
     solver = solver_named(method)
     settings = restart_settings(solver, options, runs)
     rank = Option("rank", int, minimum=2).check(rank)
-    data = Prepared.of(X, negatives)
+    data = Prepared.of(X, layer, negatives, solver)
     data.target.check_rank(rank)
+    check_samples(data.target)
     with running(threads, seed, progress) as run:
         found, converged = consensus_of(data, rank, solver, settings, runs, run, executor)
     warn_unconverged(solver, settings, converged)
     return found
 
 
-def restart_settings(solver: Solver[Any], options: dict[str, Any], runs: int) -> Any:
-    if Option("runs", int, minimum=1).check(runs) == 1:
-        raise OptionError("runs", f"must be at least 2: with one, {_ALWAYS_AGREES}")
-    if "start" in options:
-        raise OptionError("start", f"cannot be fixed: {_ALWAYS_AGREES}")
-    settings = solver.settings({"init": "random"} | options)
-    if settings.init != "random":
-        raise OptionError("init", f"must be random: from a fixed start, {_ALWAYS_AGREES}")
-    return settings
-
-
-def restart(
-    target: Target, rank: int, solver: Solver[Any], settings: FitOptions, run: Runtime, number: int
-) -> Solution:
-    """One run. It and its arguments pickle, and its start follows from the seed and `number`."""
-    with run.resumed() as here:
-        start = starting_factors(target, rank, settings.init, here, number)
-        return solver.solve(target, start, settings, here)
+def check_samples(target: Target) -> None:
+    if (samples := target.values.shape[1]) > MOST_SAMPLES:
+        raise InputError(
+            f"consensus takes at most {MOST_SAMPLES} samples, not {samples}: for single cells, "
+            "use programs (--programs)"
+        )
 
 
 def consensus_of(
@@ -141,61 +177,97 @@ def consensus_of(
     executor: Executor | None,
 ) -> tuple[Consensus, list[bool]]:
     """The consensus, and whether each run converged."""
-    samples = data.target.values.shape[1]
-    if samples > MOST_SAMPLES:
-        raise InputError(f"consensus takes at most {MOST_SAMPLES} samples, not {samples}")
-    together, losses, converged = np.zeros((samples, samples)), [], []
+    halves, losses, converged = [], [], []
     best: Factorisation | None = None
-    with _workers(run, executor) as (pool, each):
-        job = partial(restart, data.target, rank, solver, settings, each)
-        with closing(outcomes(job, ((number,) for number in range(runs)), pool)) as results:
-            for result in results:
-                fit = data.result(solver, settings, result(), run)
-                together += fit.clusters[:, None] == fit.clusters
-                losses.append(fit.loss)
-                converged.append(fit.converged)
-                if best is None or fit.loss < best.loss:
-                    best = fit
-                run.tick(f"restarts at rank {rank}", len(losses), runs)
+    shared = data.target, data.non_negative.rule == "split", solver, settings
+    calls = ((rank, number) for number in range(runs))
+    with closing(each_result(one_run, shared, calls, run, executor)) as results:
+        for solution, pair in results:
+            fit = data.result(solver, settings, solution, run)
+            halves.append(pair)
+            losses.append(fit.loss)
+            converged.append(fit.converged)
+            if best is None or fit.loss < best.loss:
+                best = fit
+            run.tick(f"restarts at rank {rank}", len(losses), runs)
     assert best is not None
-    return _clustered(together / runs, np.array(losses), best), converged
+    return _clustered(np.array(halves), np.array(losses), best, run), converged
 
 
-@contextmanager
-def _workers(run: Runtime, executor: Executor | None) -> Iterator[tuple[Executor | None, Runtime]]:
-    """The executor, or a pool of this machine's threads, and the runtime of each restart."""
-    if executor is not None or run.threads == 1:
-        yield executor, replace(run, threads=1, progress=None)
-        return
-    abandoned = Event()
+def one_run(
+    target: Target,
+    split: bool,
+    solver: Solver[Any],
+    settings: FitOptions,
+    run: Runtime,
+    rank: int,
+    number: int,
+) -> tuple[Solution, Indexes]:
+    """A fit to all the genes, and 2 x samples: the clusters by each half of them."""
+    rows, samples = target.values.shape
+    sides = run.random(3, number).permutation(rows // (1 + split)) % 2
+    pair = np.full((2, samples), NO_CLUSTER, np.intp)
+    for side, labels in enumerate(pair):
+        half = target.of_genes(np.tile(sides == side, 1 + split))
+        if half is not None and rank <= half.values.shape[0]:
+            fit = restart(half, solver, settings, run, rank, 2 * number + side)
+            labels[:] = strongest(with_unit_columns(fit.w, fit.h)[1])
+    pair[:, target.zero_samples] = NO_CLUSTER
+    return restart(target, solver, settings, run, rank, number), pair
 
-    def stop_if_abandoned(stage: str, done: int, total: int) -> None:
-        if abandoned.is_set():
-            raise InterruptedError
 
-    with ThreadPoolExecutor(run.threads) as pool:
-        try:
-            yield pool, replace(run, threads=1, progress=stop_if_abandoned)
-        finally:
-            abandoned.set()
+def adjusted_rand(first: Indexes, second: Indexes) -> float:
+    """Hubert and Arabie's index, over the samples that both place. 0 if neither divides them."""
+    placed = (first != NO_CLUSTER) & (second != NO_CLUSTER)
+    a, b = first[placed], second[placed]
+
+    def pairs(labels: Indexes) -> float:
+        sizes = np.bincount(labels)
+        return float(sizes @ (sizes - 1))
+
+    in_a, in_b, in_both = pairs(a), pairs(b), pairs(a * (b.max(initial=0) + 1) + b)
+    expected = in_a * in_b / max(len(a) * (len(a) - 1), 1)
+    room = (in_a + in_b) / 2 - expected
+    return (in_both - expected) / room if room > 0 else 0.0
 
 
-def _clustered(shares: Doubles, losses: Doubles, best: Factorisation) -> Consensus:
+def _clustered(halves: Indexes, losses: Doubles, best: Factorisation, run: Runtime) -> Consensus:
+    """`halves` is runs x 2 x samples."""
     from scipy.cluster import hierarchy
 
-    distances = 1 - shares[np.triu_indices(len(shares), 1)]
-    tree = hierarchy.linkage(distances, "average")
-    heights = hierarchy.cophenet(tree)
-    varied = np.ptp(distances) > 0 and np.ptp(heights) > 0
-    _, first, groups = np.unique(
-        hierarchy.fcluster(tree, best.rank, "maxclust"), return_index=True, return_inverse=True
-    )
+    samples, rng = halves.shape[2], run.random(4, 0)
+    # Permuting the samples in one half's data would permute its clusters, so no refit is needed.
+    permuted = [
+        adjusted_rand(first, rng.permutation(second))
+        for first, second in halves[np.arange(PERMUTATIONS) % len(halves)]
+    ]
+    members = (halves.reshape(-1, samples).T[:, :, None] == np.arange(best.rank)).astype("f4")
+    members, voted = members.reshape(samples, -1), members.sum(axis=2)
+    shares = np.divide(members @ members.T, np.maximum(voted @ voted.T, 1), dtype=np.float64)
+
+    placed = np.flatnonzero((best.clusters != NO_CLUSTER) & voted.any(axis=1))
+    clusters, order, cophenetic = np.full(samples, NO_CLUSTER, np.intp), placed, np.nan
+    clusters[placed] = 0
+    among = shares if len(placed) == samples else shares[np.ix_(placed, placed)]
+    if len(placed) > 1:
+        distances = 1 - among[np.triu(np.ones(among.shape, bool), 1)]
+        tree = hierarchy.linkage(distances, "average")
+        heights = hierarchy.cophenet(tree)
+        if np.ptp(distances) > 0 and np.ptp(heights) > 0:
+            cophenetic = float(np.corrcoef(distances, heights)[0, 1])
+        _, first, groups = np.unique(
+            hierarchy.fcluster(tree, best.rank, "maxclust"), return_index=True, return_inverse=True
+        )
+        clusters[placed] = first.argsort().argsort()[groups]
+        order = placed[hierarchy.leaves_list(tree)]
     return Consensus(
         shares=shares,
-        clusters=first.argsort().argsort()[groups],
-        order=hierarchy.leaves_list(tree).astype(np.intp),
-        cophenetic=float(np.corrcoef(distances, heights)[0, 1]) if varied else np.nan,
-        dispersion=float(np.mean(4 * (shares - 0.5) ** 2)),
+        clusters=clusters,
+        order=np.concatenate([order, np.flatnonzero(clusters == NO_CLUSTER)]),
+        stability=float(np.mean([adjusted_rand(*pair) for pair in halves])),
+        chance=float(np.quantile(permuted, CHANCE_QUANTILE)),
+        cophenetic=cophenetic,
+        dispersion=float(np.sum(4 * (among - 0.5) ** 2) / max(among.size, 1)),
         losses=losses,
         best=best,
     )

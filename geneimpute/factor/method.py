@@ -43,12 +43,16 @@ class Solution:
 
 @dataclass(frozen=True)
 class Solver(Generic[Options]):
-    """`degree`: the loss is multiplied by c ** degree when the data is multiplied by c."""
+    """`degree`: the loss is multiplied by c ** degree when the data is multiplied by c.
+
+    `dense_copies`: if it cannot take sparse data, about how many arrays of that size it holds.
+    """
 
     name: str
     options: type[Options]
     solve: Callable[[Target, Factors, Options, Runtime], Solution]
     degree: int = 2
+    dense_copies: int = 0
 
     def settings(self, given: Mapping[str, Any]) -> Options:
         return checked_options(self.options, given, f"method '{self.name}'")

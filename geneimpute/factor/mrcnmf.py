@@ -188,4 +188,4 @@ def solve(target: Target, start: Factors, options: MrcnmfOptions, run: Runtime) 
     return Solution(w.T, h, losses, converged, outliers, objective.noise, details)
 
 
-MRCNMF = Solver("mrcnmf", MrcnmfOptions, solve)
+MRCNMF = Solver("mrcnmf", MrcnmfOptions, solve, dense_copies=12)

@@ -8,8 +8,19 @@ from ..arrays import Floats, Mask
 from ..errors import InputError
 from ..matrix import Matrix
 from ..options import Option
+from .sparse import SparseMatrix
 
 NEGATIVES = Option("negatives", str, "refuse", choices=("refuse", "shift", "split", "exp2"))
+
+_REMEDY = (
+    "Negative values in data cannot be factorised. For log ratios, set negatives (--negatives) to "
+    "'shift' (subtract each gene's minimum), 'split' (separate up from down) or 'exp2' (undo log2)"
+)
+
+
+def needing_dense(rule: str) -> str | None:
+    """The rule, in words, if it cannot be applied to sparse data."""
+    return None if NEGATIVES.check(rule) == "refuse" else f"negatives='{rule}'"
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,11 @@ class NonNegative:
     def apply(self, matrix: Matrix) -> Floats:
         """Gaps stay gaps. `split` gives the positive parts, and under them the negative parts."""
         values = matrix.values
+        if isinstance(matrix, SparseMatrix):
+            if (stored := matrix.values.data).min(initial=0) < 0:
+                place = int((stored < 0).argmax())
+                raise InputError(f"{matrix.stored_cell(place)} is {stored[place]:g}: {_REMEDY}")
+            return values
         if self.rule == "split":
             return np.maximum(np.vstack([values, -values]), 0)
         if self.floors is not None:
@@ -37,13 +53,7 @@ class NonNegative:
             _refuse(matrix, too_high, "negatives='exp2' is for values on a log2 scale")
             return np.exp2(values)
         if np.fmin.reduce(values, axis=None) < 0:
-            _refuse(
-                matrix,
-                values < 0,
-                "Negative values in data cannot be factorised. For log ratios, set negatives "
-                "(--negatives) to 'shift' (subtract each gene's minimum), 'split' (separate up "
-                "from down) or 'exp2' (undo log2)",
-            )
+            _refuse(matrix, values < 0, _REMEDY)
         return values
 
     def undo(self, model: Floats) -> Floats:

@@ -1,45 +1,71 @@
 """Express samples in metagenes that are already known. No sample's result depends on another."""
 
+from typing import Any
+
 import numpy as np
 
 from .._kernels import linalg, nnls
 from .._kernels import nmf as kernel
-from ..arrays import Doubles, Floats
+from ..arrays import Doubles, Floats, Mask
 from ..runtime import Runtime
+from .sparse import bands, is_sparse, with_values
 
 KL_ITERATIONS = 60
 # Multiplicative updates cannot leave zero, so each metagene starts with this share of the mean.
 KL_FOOTHOLD = 0.02
 
 
-def project(w: Floats, values: Floats, run: Runtime, divergence: bool = False) -> Doubles:
+def project(w: Floats, values: Any, run: Runtime, divergence: bool = False) -> Doubles:
     """The H >= 0 for which W H is closest to the observed cells. W has columns of length 1 or 0."""
     basis = np.ascontiguousarray(w, np.float64)
-    x = values.astype(np.float64, copy=False)
-    gaps = np.isnan(x) if np.isnan(x.max()) else None
-    known = x if gaps is None else np.where(gaps, 0.0, x)
-    h = nnls.nnls(
+    if is_sparse(values):
+        h = least_squares(basis, sparse_cross(values, basis, run), None, run)
+    else:
+        x = values.astype(np.float64, copy=False)
+        gaps = np.isnan(x) if np.isnan(x.max()) else None
+        known = x if gaps is None else np.where(gaps, 0.0, x)
+        h = least_squares(basis, linalg.cross(basis, known, run.threads, run.isa).T, gaps, run)
+    return _by_divergence(w, values, h, run) if divergence else h
+
+
+def least_squares(basis: Doubles, crossed: Floats, gaps: Mask | None, run: Runtime) -> Doubles:
+    """The best H >= 0, from `crossed`, which is X' basis with zeros at the gaps."""
+    basis = np.ascontiguousarray(basis)
+    return nnls.nnls(
         basis,
         linalg.cross(basis, basis, run.threads, run.isa, True),
-        np.ascontiguousarray(linalg.cross(basis, known, run.threads, run.isa).T),
+        np.ascontiguousarray(crossed, np.float64),
         None if gaps is None else gaps.view(np.uint8).T,
         run.threads,
         run.isa,
-    )
-    return _by_divergence(w, values, h.T, run) if divergence else h.T
+    ).T
 
 
-def _by_divergence(w: Floats, values: Floats, start: Doubles, run: Runtime) -> Doubles:
+def sparse_cross(values: Any, basis: Doubles, run: Runtime) -> Doubles:
+    """X' basis in float64, since solving magnifies rounding."""
+    crossed = np.empty((values.shape[1], basis.shape[1]))
+    for samples, band in bands(values):
+        band = with_values(band, band.data.astype(np.float64, copy=False))
+        crossed[samples] = kernel.Columns(band, run.threads, run.isa).cross(basis)
+    return crossed
+
+
+def _by_divergence(w: Floats, values: Any, start: Doubles, run: Runtime) -> Doubles:
     """Multiplicative updates with Nesterov's momentum, on a schedule that no sample can alter."""
     sizes = start.mean(axis=0)
     units = np.where(sizes > 0, sizes, 1)
-    strips = kernel.to_strips(values / units.astype(values.dtype), run.threads)
+    x: Floats | kernel.Columns
     weights = None
-    if np.isnan(values.max()):
-        nothing = np.zeros(len(values))
-        weights = kernel.weigh_gaps(strips, nothing, nothing, run.threads)
+    if is_sparse(values):
+        data = values.data / units.astype(values.dtype).repeat(np.diff(values.indptr))
+        x = kernel.Columns(with_values(values, data), run.threads, run.isa)
+    else:
+        x = kernel.to_strips(values / units.astype(values.dtype), run.threads)
+        if np.isnan(values.max()):
+            nothing = np.zeros(len(values))
+            weights = kernel.weigh_gaps(x, nothing, nothing, run.threads)
     h: Floats = np.maximum(start / units, KL_FOOTHOLD).astype(values.dtype)
-    sweeps = kernel.Sweeps("kl", strips, weights, w.astype(h.dtype), h, run.threads, run.isa)
+    sweeps = kernel.Sweeps("kl", x, weights, w.astype(h.dtype), h, run.threads, run.isa)
     ahead = h
     for step in range(KL_ITERATIONS):
         previous, h = h, sweeps.improved(ahead)

@@ -7,33 +7,46 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Doubles, Indexes
+from ..arrays import Doubles
 from ..errors import InputError, OptionError
-from ..holdout import count_at_rate, hide_at_random, without
 from ..options import Option
 from ..runtime import Progress, Runtime, running
-from ..survey import survey
 from .api import Prepared, warn_unconverged
-from .consensus import DEFAULT_RUNS, Consensus, consensus_of, restart_settings
-from .method import FitOptions, Solution, Solver
-from .start import starting_factors
+from .consensus import DEFAULT_RUNS, Consensus, check_samples, consensus_of
+from .heldout import FOLDS, trials
+from .method import FitOptions, Solver
+from .restarts import restart, restart_settings
 from .table import DEFAULT_SOLVER, solver_named
 from .target import Target
 
 USUAL_RANKS = range(2, 11)
-HELD_OUT_SHARE = 0.1
-# A larger rank must lower the error by this share of itself, and of the data's sd.
+# A larger rank must lower the error by this share of itself, and of the data's sd...
 WORTHWHILE_GAIN, NEGLIGIBLE_ERROR = 0.005, 0.001
+# ...and by this many standard errors over the samples, so that a few samples cannot decide. That is
+# a one-sided test at 5%, shared among the eight or so larger ranks.
+STANDARD_ERRORS = 2.5
+ENOUGH_HELD_OUT = 400_000  # values, beyond which further trials change little
+EQUALLY_STABLE = 0.05
+TRIAL_TOL = 1e-4  # the error on held-out cells settles long before the loss does
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class RankChoice:
-    """errors: ranks x repeats, the RMSE on held-out cells over those cells' sd.
+    """The evidence for each rank.
 
-    consensus: by rank, for ranks above 1. It is empty if `runs` was 0.
+    Attributes
+    ----------
+    rank : int
+        The smallest rank that no other clearly beats on held-out cells. It is 1, whichever ranks
+        were tried, if none clearly beats one metagene: there is no structure.
+    errors : ndarray
+        Ranks x repeats: the RMSE on held-out cells over those cells' sd.
+    consensus : dict of Consensus
+        By rank, for ranks above 1. It is empty if `runs` was 0.
     """
 
     method: str
+    rank: int
     ranks: tuple[int, ...]
     errors: Doubles
     consensus: dict[int, Consensus]
@@ -44,28 +57,31 @@ class RankChoice:
         return self.errors.mean(axis=1)
 
     @property
-    def cophenetic(self) -> Doubles:
-        """NaN where there is none."""
-        found = self.consensus
-        return np.array([found[r].cophenetic if r in found else np.nan for r in self.ranks])
+    def stability(self) -> Doubles:
+        """At each rank; NaN where there is no consensus. So are `chance` and `cophenetic`."""
+        return self._by_rank("stability")
 
     @property
-    def rank(self) -> int:
-        """The smallest rank whose held-out error is as good as the lowest."""
-        error = self.held_out_error
-        good = error <= error.min() * (1 + WORTHWHILE_GAIN) + NEGLIGIBLE_ERROR
-        return self.ranks[int(good.argmax())]
+    def chance(self) -> Doubles:
+        return self._by_rank("chance")
+
+    @property
+    def cophenetic(self) -> Doubles:
+        return self._by_rank("cophenetic")
+
+    def _by_rank(self, name: str) -> Doubles:
+        return np.array([getattr(self.consensus.get(rank), name, np.nan) for rank in self.ranks])
 
     @property
     def stablest_rank(self) -> int | None:
-        """The largest rank whose cophenetic correlation equals the highest, to two decimals."""
-        scores = np.nan_to_num(self.cophenetic, nan=-np.inf)
-        if np.isinf(scores.max()):
-            return None
-        return self.ranks[np.flatnonzero(scores >= scores.max() - 0.005)[-1]]
+        """Of the stable ranks up to `rank`, the largest within 0.05 of the most stable, or None."""
+        supported = (found for found in self.consensus.values() if found.rank <= self.rank)
+        stable = {found.rank: found.stability for found in supported if found.stable}
+        best = max(stable.values(), default=0)
+        return max((rank for rank in stable if stable[rank] >= best - EQUALLY_STABLE), default=None)
 
     def to_dict(self) -> dict[str, Any]:
-        found = self.consensus
+        """The facts as JSON would hold them."""
         return {
             "method": self.method,
             "seed": self.seed,
@@ -74,21 +90,25 @@ class RankChoice:
             "ranks": list(self.ranks),
             "held_out_error": self.held_out_error.tolist(),
             "held_out_errors": self.errors.tolist(),
-            "cophenetic": [None if np.isnan(c) else c for c in self.cophenetic.tolist()],
-            "dispersion": [found[r].dispersion if r in found else None for r in self.ranks],
+        } | {
+            name: [None if np.isnan(score) else score for score in self._by_rank(name).tolist()]
+            for name in ("stability", "chance", "cophenetic", "dispersion")
         }
 
     def __repr__(self) -> str:
-        lines = [
-            f"{rank:4}  {error:14.4f}  " + ("         -" if np.isnan(score) else f"{score:10.4f}")
-            for rank, error, score in zip(
-                self.ranks, self.held_out_error, self.cophenetic, strict=True
-            )
-        ]
+        lines = ["rank  held-out error" + "  stability  by chance" * bool(self.consensus)]
+        for rank, error in zip(self.ranks, self.held_out_error, strict=True):
+            found = self.consensus.get(rank)
+            scores = f"  {found.stability:9.3f}  {found.chance:9.3f}" if found else ""
+            lines.append(f"{rank:4}  {error:14.4f}{scores}")
         verdict = f"Held-out cells favour rank {self.rank}."
+        if self.rank == 1:
+            verdict = "No structure: no rank predicts held-out cells clearly better than rank 1."
         if self.stablest_rank:
             verdict += f" Clusters are most stable at rank {self.stablest_rank}."
-        return "\n".join(["rank  held-out error  cophenetic", *lines, verdict])
+        elif self.consensus and not any(found.stable for found in self.consensus.values()):
+            verdict += " No rank gives stable clusters."
+        return "\n".join([*lines, verdict])
 
 
 def choose_rank(
@@ -96,8 +116,9 @@ def choose_rank(
     ranks: Iterable[int] | None = None,
     method: str = DEFAULT_SOLVER,
     *,
-    repeats: int = 2,
+    repeats: int | None = None,
     runs: int = DEFAULT_RUNS,
+    layer: str | None = None,
     negatives: str = "refuse",
     executor: Executor | None = None,
     threads: int | None = None,
@@ -105,52 +126,99 @@ def choose_rank(
     progress: Progress | None = None,
     **options: Any,
 ) -> RankChoice:
-    """Score each of `ranks`, by default 2 to 10. Other arguments are those of `consensus`.
+    """Score several ranks, by their error on held-out cells and their clusters' stability.
 
-    repeats: how many times a tenth of the cells is hidden, and predicted from the rest.
-    runs: restarts for each rank's cophenetic correlation, or 0 to leave that out.
+    Parameters
+    ----------
+    X, method, layer, negatives, executor, threads, seed, progress, **options
+        As for `consensus`.
+    ranks : iterable of int, optional
+        By default 2 to 10.
+    repeats : int, optional
+        How many tenths of the matrix are hidden in turn. By default all ten, or as few as two of
+        a large matrix.
+    runs : int
+        Runs of each rank's consensus, or 0 to leave that out.
+
+    Returns
+    -------
+    RankChoice
+
+    Examples
+    --------
+    >>> import numpy as np, geneimpute as gi
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.poisson(50 * rng.random((80, 3)).repeat(8, axis=1) ** 3)
+    >>> gi.choose_rank(X, range(2, 6), runs=0).rank
+    3
+    >>> gi.choose_rank(rng.permuted(X, axis=1), range(2, 6), runs=0).rank
+    1
     """
     solver = solver_named(method)
     runs = Option("runs", int, minimum=0).check(runs)
     restarting = restart_settings(solver, options, runs) if runs else None
-    settings = solver.settings(options)
-    repeats = Option("repeats", int, minimum=1).check(repeats)
-    data = Prepared.of(X, negatives)
-    tried = _checked_ranks(ranks, data.target)
-    errors, found = np.empty((len(tried), repeats)), {}
-    converged: dict[int, list[bool]] = {rank: [] for rank in tried}
+    settings = solver.settings({"tol": TRIAL_TOL} | options)
+    repeats = Option("repeats", int, optional=True, minimum=1).check(repeats)
+    data = Prepared.of(X, layer, negatives, solver)
+    tried = checked_ranks(ranks, data.target)
+    if runs:
+        check_samples(data.target)
+    repeats = repeats or min(max(FOLDS * ENOUGH_HELD_OUT // data.target.values.size, 2), FOLDS)
+    scored, found = sorted({1, *tried}), {}
     with running(threads, seed, progress) as run:
-        for repeat in range(repeats):
-            trial = HeldOut(
-                data.target.values, run, repeat, split=data.non_negative.rule == "split"
-            )
-            if trial.truth.size == 0:
-                raise InputError("the matrix has too few values to hold any out: give a rank")
-            target = Target(trial.rest.astype(data.target.values.dtype, copy=False))
-            for place, rank in enumerate(tried):
-                solution = _fit(target, rank, solver, settings, run.quiet())
-                errors[place, repeat] = trial.error(solution, target.exponent)
-                converged[rank].append(solution.converged)
-                run.tick("held-out cells", repeat * len(tried) + place + 1, errors.size)
+        errors, by_sample, converged = _held_out(data, scored, repeats, solver, settings, run)
         for rank in tried:
             if restarting is not None and rank > 1:
                 found[rank], done = consensus_of(
                     data, rank, solver, restarting, runs, run, executor
                 )
                 converged[rank] += done
-    choice = RankChoice(solver.name, tried, errors, found, run.seed)
+    chosen = scored[_first_unbeaten(errors.mean(axis=1), by_sample)]
     # A rank that is too high goes on fitting the noise, which only makes it lose by more.
-    warn_unconverged(solver, settings, [d for r in tried if r <= choice.rank for d in converged[r]])
-    return choice
+    warn_unconverged(solver, settings, [d for r in scored if r <= chosen for d in converged[r]])
+    return RankChoice(solver.name, chosen, tried, errors[-len(tried) :], found, run.seed)
 
 
-def _fit(
-    target: Target, rank: int, solver: Solver[Any], settings: FitOptions, run: Runtime
-) -> Solution:
-    return solver.solve(target, starting_factors(target, rank, settings.init, run), settings, run)
+def _held_out(
+    data: Prepared,
+    ranks: list[int],
+    repeats: int,
+    solver: Solver[Any],
+    settings: FitOptions,
+    run: Runtime,
+) -> tuple[Doubles, Doubles, dict[int, list[bool]]]:
+    """Errors as ranks x trials, squared errors as ranks x samples, and which fits converged."""
+    values, errors = data.target.values, []
+    by_sample = np.zeros((len(ranks), values.shape[1]))
+    converged: dict[int, list[bool]] = {rank: [] for rank in ranks}
+    for number, trial in enumerate(trials(values, repeats, data.non_negative.rule == "split", run)):
+        target = Target.if_any(trial.rest)
+        if target is None or trial.count == 0:
+            continue
+        errors.append(np.empty(len(ranks)))
+        for place, rank in enumerate(ranks):
+            solution = restart(target, solver, settings, run.quiet(), rank, 0)
+            squares = trial.squared_errors(solution, target.exponent, run)
+            by_sample[place] += squares
+            errors[-1][place] = np.sqrt(squares.sum() / trial.count) / (trial.spread or 1)
+            converged[rank].append(solution.converged)
+            run.tick("held-out cells", number * len(ranks) + place + 1, repeats * len(ranks))
+    if not errors:
+        raise InputError("the matrix has too few values to hold any out: give a rank")
+    return np.array(errors).T, by_sample[:, by_sample.any(axis=0)], converged
 
 
-def _checked_ranks(ranks: Iterable[int] | None, target: Target) -> tuple[int, ...]:
+def _first_unbeaten(errors: Doubles, by_sample: Doubles) -> int:
+    for place, error in enumerate(errors):
+        gains = by_sample[place] - by_sample
+        noise = np.sqrt(gains.shape[1]) * gains.std(axis=1) if gains.size else 0
+        worthwhile = error > errors * (1 + WORTHWHILE_GAIN) + NEGLIGIBLE_ERROR
+        if not (worthwhile & (gains.sum(axis=1) > STANDARD_ERRORS * noise)).any():
+            break
+    return place
+
+
+def checked_ranks(ranks: Iterable[int] | None, target: Target) -> tuple[int, ...]:
     if ranks is None:
         return tuple(rank for rank in USUAL_RANKS if rank <= min(target.values.shape)) or (1,)
     if isinstance(ranks, str) or not isinstance(ranks, Iterable):
@@ -162,25 +230,3 @@ def _checked_ranks(ranks: Iterable[int] | None, target: Target) -> tuple[int, ..
     if not checked:
         raise OptionError("ranks", "is empty")
     return tuple(sorted(checked))
-
-
-class HeldOut:
-    """A matrix less some cells. Both halves of a `split` value go, as each betrays the other."""
-
-    def __init__(self, values: Any, run: Runtime, repeat: int = 0, split: bool = False) -> None:
-        values = values.astype(np.float64, copy=False)
-        part = values[: len(values) // 2] if split else values
-        found = survey(part, run)
-        count = count_at_rate(found, HELD_OUT_SHARE)
-        cells: Indexes = hide_at_random(part, found, count, run.random(1, repeat))
-        cells = np.concatenate([cells, cells + part.size]) if split else cells
-        self.rest, self.truth = without(values, cells), values.take(cells)
-        self.rows, self.columns = np.divmod(cells, values.shape[1])
-
-    def error(self, solution: Solution, exponent: int = 0) -> float:
-        """Of a fit to `rest` over 2^exponent."""
-        model = np.einsum(
-            "ik,ik->i", solution.w[self.rows], solution.h.T[self.columns], dtype=float
-        )
-        miss = np.ldexp(model, exponent) - self.truth
-        return float(np.sqrt(np.mean(miss**2)) / (self.truth.std() or 1))

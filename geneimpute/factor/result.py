@@ -9,13 +9,16 @@ import numpy as np
 
 from ..alignment import names_or_numbers, with_genes
 from ..arrays import Doubles, Floats, Indexes, highest
+from ..containers import library_of
 from ..errors import InputError
-from ..matrix import Matrix, as_matrix
+from ..matrix import Matrix
 from ..options import Option
 from ..runtime import running
-from .negatives import NonNegative
+from .negatives import NonNegative, needing_dense
 from .projection import project
+from .sparse import SparseMatrix, intake, staying_sparse
 
+NO_CLUSTER = -1
 _COUNT = Option("count", int, minimum=1)
 _BY = Option("by", str, choices=("specificity", "loading"))
 
@@ -29,13 +32,37 @@ def labelled(values: Floats, rows: Sequence[Any] | None, columns: Sequence[Any] 
     return pd.DataFrame(values, rows, columns, copy=False)
 
 
+def strongest(h: Floats) -> Indexes:
+    return np.where(h.any(axis=0), h.argmax(axis=0), NO_CLUSTER)
+
+
+def annotate(
+    data: Any, key: str, by_gene: Floats, by_sample: Floats, genes: Any, samples: Any
+) -> None:
+    """Set varm[key] and obsm['X_' + key], if the AnnData has these genes and samples."""
+    if library_of(data) != "anndata":
+        raise InputError(f"results go into an AnnData, not a {type(data).__name__}")
+    for kind, theirs, ours, count in (
+        ("genes", data.var_names, genes, len(by_gene)),
+        ("cells", data.obs_names, samples, len(by_sample)),
+    ):
+        if len(theirs) != count or (ours is not None and [*map(str, ours)] != list(theirs)):
+            raise InputError(f"the AnnData must have the {count} {kind} of the fit, in their order")
+    data.varm[key], data.obsm[f"X_{key}"] = by_gene.copy(), by_sample.copy()
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Factorisation:
     """X ~ W @ H. `W`, `H` and `outliers` are DataFrames if X had labels, and arrays if not.
 
-    loadings, coefficients, outlier_values: those three, always as arrays.
-    loss_history: the loss after each of `loss_iterations`.
-    noise: mrcnmf's robust sd of the residuals. Rank cells by abs(outliers) / noise.
+    Attributes
+    ----------
+    loadings, coefficients, outlier_values : ndarray
+        Those three, always as arrays.
+    loss_history : ndarray
+        The loss, with any penalties, after each of `loss_iterations`.
+    noise : float or None
+        mrcnmf's robust sd of the residuals. Rank cells by abs(outliers) / noise.
     """
 
     method: str
@@ -95,8 +122,12 @@ class Factorisation:
 
     @property
     def clusters(self) -> Indexes:
-        """Each sample's strongest metagene, from 0."""
-        return self.coefficients.argmax(axis=0)
+        """Each sample's strongest metagene, from 0, or -1 for an all-zero sample."""
+        return strongest(self.coefficients)
+
+    def annotate(self, data: Any, key: str = "nmf") -> None:
+        """Put W in an AnnData's varm[key], and H, with cells in rows, in obsm['X_' + key]."""
+        annotate(data, key, self.loadings, self.coefficients.T, self.genes, self.samples)
 
     def top_genes(self, count: int = 20, by: str = "specificity") -> dict[str, list[Any]]:
         """Up to `count` genes (or row numbers) that load on each metagene, best first.
@@ -131,27 +162,38 @@ class Factorisation:
             rows = highest(np.where(loading > 0, score, -np.inf), count)
             yield rows[loading[rows] > 0]
 
-    def project(self, X: Any, *, threads: int | None = None) -> Any:
+    def project(self, X: Any, *, layer: str | None = None, threads: int | None = None) -> Any:
         """H for new samples (genes x samples), from the genes observed in each.
 
         Genes are matched by name if both matrices have names. `kl` minimises its divergence; the
         other methods use non-negative least squares, without their regularisers.
         """
-        matrix = as_matrix(X)
+        matrix = intake(X, layer)
         return labelled(self.coefficients_of(matrix, threads), self.metagenes, matrix.samples)
 
     def coefficients_of(self, matrix: Matrix, threads: int | None = None) -> Floats:
         """`project`, always as an array."""
-        halves = 2 if self.non_negative.rule == "split" else 1
-        matrix = with_genes(matrix, self.genes, len(self.loadings) // halves)
-        empty = np.isnan(np.fmax.reduce(matrix.values, axis=0))
-        if empty.any():
-            raise InputError(
-                f"sample {matrix.sample(int(empty.argmax()))} has no observed value: drop it"
-            )
+        matrix = staying_sparse(matrix, needing_dense(self.non_negative.rule), 3)
+        w, halves = self.loadings, 2 if self.non_negative.rule == "split" else 1
+        if isinstance(matrix, SparseMatrix):
+            w = self._loadings_for(matrix)
+        else:
+            matrix = with_genes(matrix, self.genes, len(w) // halves)
+            if (empty := np.isnan(np.fmax.reduce(matrix.values, axis=0))).any():
+                name = matrix.sample(int(empty.argmax()))
+                raise InputError(f"sample {name} has no observed value: drop it")
         with running(threads) as run:
-            h = project(self.loadings, self.non_negative.apply(matrix), run, self.method == "kl")
+            h = project(w, self.non_negative.apply(matrix), run, self.method == "kl")
         return h.astype(matrix.values.dtype, order="C")
+
+    def _loadings_for(self, matrix: Matrix) -> Floats:
+        """W with the matrix's genes as its rows, which is cheaper than reordering sparse data."""
+        numbers = Matrix(np.arange(matrix.values.shape[0], dtype=float)[:, None], matrix.genes)
+        rows = with_genes(numbers, self.genes, len(self.loadings)).values[:, 0]
+        present = ~np.isnan(rows)
+        w = np.zeros((matrix.values.shape[0], self.rank), self.loadings.dtype)
+        w[rows[present].astype(np.intp)] = self.loadings[present]
+        return w
 
     def to_dict(self, top: int = 20) -> dict[str, Any]:
         """The facts as JSON would hold them, with each metagene's top genes in place of W."""

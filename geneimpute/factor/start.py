@@ -1,33 +1,43 @@
 """Where the iteration begins."""
 
+from typing import Any
+
 import numpy as np
 
 from .._kernels import linalg
+from .._kernels.nmf import Columns
 from ..arrays import Doubles, Floats
 from ..runtime import Runtime
+from .sparse import is_sparse
 from .target import Target
 
 Factors = tuple[Floats, Floats]
 
 OVERSAMPLING = 6
 POWER_STEPS = 2
+# The singular values of sparse counts fall slowly, so their vectors take longer to tell apart.
+SPARSE_POWER_STEPS = 3
 
 
 def starting_factors(
     target: Target, rank: int, init: str, run: Runtime, restart: int = 0
 ) -> Factors:
     """W with columns of length 1, and the H for which W H is at the scale of the data."""
-    values = target.filled(run)
+    values: Any = target.filled(run)
     w: Floats
     h: Floats
     if init == "random":
         rng = run.random(restart)
-        w, h = rng.random((len(values), rank)), rng.random((values.shape[1], rank)).T
+        w, h = rng.random((values.shape[0], rank)), rng.random((values.shape[1], rank)).T
         w /= column_lengths(w)
     else:
         w, h = with_unit_columns(*_nndsvd(values, rank, run, dense=init == "nndsvda"))
     w = w.astype(values.dtype, order="C", copy=False)
-    overlap = np.vdot(linalg.cross(w, values, run.threads, run.isa), h)
+    if target.sparse:
+        crossed = Columns(values, run.threads, run.isa).cross(w).T.astype(np.float64)
+    else:
+        crossed = linalg.cross(w, values, run.threads, run.isa)
+    overlap = np.vdot(crossed, h)
     size = np.vdot(linalg.cross(w, w, run.threads, run.isa, True), h @ h.T)
     return w, (h * (overlap / size)).astype(values.dtype)
 
@@ -43,24 +53,35 @@ def with_unit_columns(w: Floats, h: Floats) -> Factors:
     return w * inverse.astype(w.dtype), h * lengths[:, None].astype(h.dtype)
 
 
+def balanced(w: Floats, h: Floats) -> Factors:
+    """The same product, with each metagene as long in W as in H, which is what penalties favour."""
+    w, h = with_unit_columns(w, h)
+    roots = np.sqrt(column_lengths(h.T)).astype(w.dtype)
+    return w * roots, h / np.where(roots > 0, roots, 1)[:, None]
+
+
 def isometry(w: Floats) -> Doubles:
     """A rank x rank R for which R h is always as long as W h."""
     squares, axes = np.linalg.eigh(w.T.astype(np.float64) @ w)
     return np.sqrt(np.maximum(squares, 0))[:, None] * axes.T
 
 
-def _nndsvd(values: Floats, rank: int, run: Runtime, dense: bool) -> Factors:
-    """Boutsidis and Gallopoulos: the larger of each singular pair's positive and negative parts.
-
-    `dense` lifts the zeros, which multiplicative updates could never leave.
-    """
-    left, right = _singular_pairs(values, rank, run)
+def larger_parts(left: Floats, right: Floats) -> Factors:
+    """Boutsidis and Gallopoulos: the larger of each singular pair's positive and negative parts."""
     up, down = (
         column_lengths(np.maximum(sign * left, 0)) * column_lengths(np.maximum(sign * right, 0))
         for sign in (1, -1)
     )
-    signs = np.where(up >= down, 1, -1).astype(values.dtype)
-    w, h = with_unit_columns(np.maximum(signs * left, 0), np.maximum(signs * right, 0).T)
+    signs = np.where(up >= down, 1, -1).astype(left.dtype)
+    return with_unit_columns(np.maximum(signs * left, 0), np.maximum(signs * right, 0).T)
+
+
+def _nndsvd(values: Floats, rank: int, run: Runtime, dense: bool) -> Factors:
+    """`dense` lifts the zeros, which multiplicative updates could never leave."""
+    if is_sparse(values):
+        w, h = larger_parts(*sparse_pairs(values, rank, run, run.random(0, 0)))
+    else:
+        w, h = larger_parts(*_singular_pairs(values, rank, run))
     if dense:
         w, h = np.maximum(w, 0.1 * w.mean()), np.maximum(h, 0.1 * h.mean())
     # Beyond the data's own rank a pair is empty. Flat loadings let such a metagene come to life.
@@ -88,3 +109,33 @@ def _singular_pairs(values: Floats, rank: int, run: Runtime) -> Factors:
     if basis is not None:
         right = basis @ right
     return times(right), right.astype(values.dtype)
+
+
+def sparse_pairs(
+    values: Any, rank: int, run: Runtime, rng: np.random.Generator, less: Factors | None = None
+) -> Factors:
+    """`_singular_pairs` of a sparse matrix, `less` any W H, by subspace iteration."""
+    columns, width = Columns(values, run.threads, run.isa), rank + 2
+    width += -width % 8  # the rest of a vector comes free
+
+    def axes_of(basis: Floats) -> tuple[Doubles, Doubles]:
+        squares, axes = np.linalg.eigh(linalg.cross(basis, basis, run.threads, run.isa, True))
+        return squares[::-1], axes[:, ::-1]
+
+    def turned(basis: Floats, turn: Doubles) -> Floats:
+        return linalg.product(basis, turn.astype(basis.dtype, order="C"), run.threads, run.isa)
+
+    right = rng.random((values.shape[1], width), values.dtype) - 0.5
+    for _ in range(SPARSE_POWER_STEPS):
+        left = np.ascontiguousarray(columns.times(right), np.float64)
+        if less:
+            left -= less[0] @ (less[1] @ right)
+        squares, axes = axes_of(left)
+        # Directions that are only rounding become zero, as beyond the matrix's own rank.
+        real = squares > max(1e-14, float(np.finfo(values.dtype).eps) ** 2) * squares[0]
+        left = turned(left, axes * real / np.sqrt(np.where(real, squares, 1))).astype(values.dtype)
+        right = np.ascontiguousarray(columns.cross(left))
+        if less:
+            right -= less[1].T @ (less[0].T @ left)
+    axes = axes_of(right)[1][:, :rank]
+    return turned(left, axes), turned(right, axes)

@@ -7,7 +7,8 @@ import numpy as np
 from .._kernels import linalg
 from ..arrays import Doubles
 from ..factor.completion import Completion, floor_between
-from ..factor.rank import WORTHWHILE_GAIN, HeldOut
+from ..factor.heldout import HeldOut
+from ..factor.rank import WORTHWHILE_GAIN
 from ..options import option
 from ..runtime import Runtime
 from .method import Fill, Method, Problem
@@ -52,7 +53,7 @@ def _chosen_rank(values: Doubles, options: NmfOptions, run: Runtime) -> int:
     genes = max(TUNING_CELLS // values.shape[1], FEWEST_TUNING_GENES)
     if genes < len(values):
         values = values[np.sort(run.random(2, 0).choice(len(values), genes, replace=False))]
-    trial = HeldOut(values, run)
+    trial = HeldOut.at_random(values, run)
     if trial.truth.size == 0 or not np.nanmax(trial.rest) > 0:
         return 1
     completion = Completion(trial.rest, run)
@@ -61,7 +62,7 @@ def _chosen_rank(values: Doubles, options: NmfOptions, run: Runtime) -> int:
         if rank > min(values.shape) or misses == 2:
             break
         solution = completion.fit(rank, TUNING_ITERATIONS, options.tol, run.quiet())
-        error = trial.error(solution)
+        error = np.sqrt(trial.squared_errors(solution, 0, run).sum())
         misses += 1
         if error < lowest * (1 - WORTHWHILE_GAIN):
             best, lowest, misses = rank, error, 0

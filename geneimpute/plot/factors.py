@@ -9,6 +9,7 @@ from .style import BLUE, FAINT, GREY, Axes, Figure, heat_map, name_ticks, styled
 
 if TYPE_CHECKING:
     from ..factor.consensus import Consensus
+    from ..factor.programs.result import Programs
     from ..factor.rank import RankChoice
     from ..factor.result import Factorisation
 
@@ -53,17 +54,29 @@ def rank_errors(choice: "RankChoice", ax: Axes = None) -> Figure:
 
 
 def rank_stability(choice: "RankChoice", ax: Axes = None) -> Figure:
-    """The cophenetic correlation of the consensus at each rank."""
-    if choice.stablest_rank is None:
-        raise InputError("no rank has a cophenetic correlation: choose the rank with runs above 0")
-    ax = _over_ranks(ax, choice, "Cophenetic correlation", choice.stablest_rank)
-    ax.plot(choice.ranks, choice.cophenetic, "o-", color=BLUE, markersize=5)
+    """How well the two halves of the genes agree at each rank, and how well they do by chance."""
+    if not choice.consensus:
+        raise InputError("no rank has a consensus: choose the rank with runs above 0")
+    ax = _over_ranks(ax, choice, "Stability (adjusted Rand index)", choice.stablest_rank)
+    ax.plot(choice.ranks, choice.stability, "o-", color=BLUE, markersize=5, label="Data")
+    ax.plot(choice.ranks, choice.chance, ".-", color=GREY, label="Permuted")
+    ax.legend(frameon=False)
     return ax.figure
 
 
-def _over_ranks(ax: Axes, choice: "RankChoice", measure: str, favoured: int) -> Axes:
+def program_scores(found: "Programs", measure: str = "stability", ax: Axes = None) -> Figure:
+    """The 'stability' or the 'error' of the programmes at each rank."""
+    ax = _over_ranks(ax, found, measure.capitalize(), found.rank)
+    ax.plot(found.ranks, found.rank_columns()[measure], "o-", color=BLUE, markersize=5)
+    return ax.figure
+
+
+def _over_ranks(
+    ax: Axes, choice: "RankChoice | Programs", measure: str, favoured: int | None
+) -> Axes:
     ax = styled(ax, "Rank", measure)
-    ax.axvline(favoured, color=GREY, linewidth=1, linestyle="--")
+    if favoured:
+        ax.axvline(favoured, color=GREY, linewidth=1, linestyle="--")
     ax.set_xticks(choice.ranks[:: -(-len(choice.ranks) // 15)])
     ax.grid(axis="y", color=FAINT)
     return ax

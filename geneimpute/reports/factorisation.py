@@ -5,12 +5,14 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from .. import plot
+from ..plot.factors import program_scores
 from .citations import FACTORISATION_METHODS
 from .document import Document, Listing, Part, Picture
 from .wording import SOFTWARE, decimals, dimensions, fact_rows, settings_phrase
 
 if TYPE_CHECKING:
     from ..factor.consensus import Consensus
+    from ..factor.programs.result import Programs
     from ..factor.rank import RankChoice
     from ..factor.result import Factorisation
 
@@ -30,7 +32,7 @@ def nmf_report(
     genes = len(fit.loadings) // (2 if fit.non_negative.rule == "split" else 1)
     headline = dimensions(genes, len(fit.clusters)) | {"method": fit.method, "rank": str(fit.rank)}
     if consensus:
-        headline["cophenetic correlation"] = decimals(consensus.cophenetic)
+        headline["stability"] = decimals(consensus.stability)
     run = {name: facts[name] for name in ("negatives", "loss", "iterations", "converged", "seed")}
     sections: dict[str, list[Part]] = {
         "Rank": _rank_pictures(choice) if choice else [],
@@ -56,9 +58,43 @@ def nmf_report(
     warnings = (
         [] if fit.converged else [f"The fit did not converge in {fit.iterations} iterations."]
     )
+    if choice and choice.rank == 1:
+        warnings.append("No structure: no rank predicts held-out cells clearly better than rank 1.")
+    if consensus and not consensus.stable:
+        warnings.append("The clusters are no more stable than those of permuted data.")
     paragraph = _paragraph(fit, genes, consensus, choice)
     title = "Non-negative matrix factorisation"
     return Document("nmf", title, source, facts, headline, paragraph, sections, warnings)
+
+
+def programs_report(found: "Programs", *, source: str = "") -> Document:
+    """From the result of `programs`."""
+    facts = found.to_dict()
+    headline = dimensions(facts["genes"], facts["cells"]) | {"programmes": str(found.rank)}
+    captions = {
+        "stability": "The silhouette of the restarts' factors: 1 if every restart finds the same.",
+        "error": "The share of the scaled counts' sum of squares that the programmes leave.",
+    }
+    rows = zip(*facts["by_rank"].values(), strict=True)
+    settings = {"method": found.method, **found.parameters, "seed": found.seed}
+    sections: dict[str, list[Part]] = {
+        "Rank": [
+            *(
+                Picture(name.capitalize(), caption, partial(program_scores, found, name))
+                for name, caption in captions.items()
+                if len(found.ranks) > 1
+            ),
+            Listing("By rank", [dict(zip(facts["by_rank"], row, strict=True)) for row in rows]),
+        ],
+        "Programmes": [Listing("Top genes", _side_by_side(facts["top_genes"]), "By their scores.")],
+        "Details": [Listing("Settings", [*fact_rows(settings)])],
+    }
+    paragraph = (
+        f"The {facts['variable_genes']:,} most variable genes of {facts['cells']:,} cells were "
+        f"factorised into {found.rank} gene programmes by consensus NMF (Kotliar et al. 2019), "
+        f"using {SOFTWARE} ({settings_phrase(settings)})."
+    )
+    return Document("programs", "Gene programmes", source, facts, headline, paragraph, sections, [])
 
 
 def _side_by_side(lists: dict[str, list[Any]]) -> list[dict[str, Any]]:
@@ -68,12 +104,12 @@ def _side_by_side(lists: dict[str, list[Any]]) -> list[dict[str, Any]]:
 
 def _sample_rows(facts: dict[str, Any]) -> list[dict[str, Any]]:
     rows = [
-        {"sample": sample, "strongest metagene": cluster + 1}
+        {"sample": sample, "strongest metagene": cluster + 1 or None}
         for sample, cluster in zip(facts["samples"], facts["clusters"], strict=True)
     ]
     if facts["consensus"]:
         for row, cluster in zip(rows, facts["consensus"]["clusters"], strict=True):
-            row["consensus cluster"] = cluster + 1
+            row["consensus cluster"] = cluster + 1 or None
     return rows
 
 
@@ -85,8 +121,8 @@ def _rank_pictures(choice: "RankChoice") -> list[Part]:
             partial(plot.rank_errors, choice),
         )
     ]
-    if choice.stablest_rank:
-        caption = f"Rank {choice.stablest_rank} is the largest with clusters as stable as any."
+    if choice.consensus:
+        caption = "How well two halves of the genes agree on the clusters, beside permuted data."
         pictures.append(Picture("Stability", caption, partial(plot.rank_stability, choice)))
     return pictures
 
@@ -99,8 +135,8 @@ def _consensus_pictures(consensus: "Consensus | None", choice: "RankChoice | Non
     return [
         Picture(
             f"Rank {rank}",
-            f"How often {len(each.losses)} restarts put two samples together; stable clusters are "
-            f"solid blocks. The cophenetic correlation is {decimals(each.cophenetic)}.",
+            f"How often {2 * len(each.losses)} fits to half of the genes put two samples together; "
+            "stable clusters are solid blocks.",
             partial(plot.consensus, each),
         )
         for rank, each in found.items()
@@ -123,8 +159,9 @@ def _paragraph(
         )
     if consensus:
         text += (
-            f" Samples were clustered by the consensus of {len(consensus.losses)} random restarts "
-            f"(Brunet et al. 2004); the cophenetic correlation was "
-            f"{decimals(consensus.cophenetic)}."
+            f" Samples were clustered by the consensus of fits (Brunet et al. 2004) to both halves "
+            f"of {len(consensus.losses)} random splits of the genes. The halves' mean adjusted "
+            f"Rand index was {decimals(consensus.stability)}; with samples permuted, its 95th "
+            f"percentile was {decimals(consensus.chance)}."
         )
     return text

@@ -4,27 +4,46 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ..arrays import Floats
 from ..errors import renaming_option
 from ..factor.api import nmf
 from ..factor.rank import choose_rank
+from ..factor.sparse import SparseMatrix, is_sparse, sparse_matrix
 from ..factor.table import DEFAULT_SOLVER, SOLVERS
 from ..matrix import Matrix
-from .base import Estimator, declaring
+from .base import Estimator, _Turned, declaring
+
+
+class _TurnedSparse(_Turned, SparseMatrix):
+    """Messages speak of the rows and columns that the user gave."""
 
 
 class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
-    """Samples x genes, with gaps allowed, as samples x metagenes. The options are `gi.nmf`'s.
-
-    n_components: the rank. None chooses it, from 2 to 10, on held-out cells.
+    """Samples x genes, sparse or with gaps, as samples x metagenes.
 
     `transform` projects each sample on the metagenes by itself, and `fit_transform` does the same
     to the training samples, so the two agree exactly.
 
-    Attributes: components_ (metagenes x genes, rows of length 1), n_components_, n_iter_, loss_,
-    and factorisation_, the result of `gi.nmf`.
+    Parameters
+    ----------
+    n_components : int, optional
+        The rank. None chooses it, from 1 to 10, on held-out cells.
+    method, negatives, threads, seed, **options
+        As for `geneimpute.nmf`.
+
+    Attributes
+    ----------
+    components_ : ndarray
+        Metagenes x genes, with rows of length 1.
+    factorisation_ : Factorisation
+        The result of `geneimpute.nmf`, from which come `n_components_`, `n_iter_` and `loss_`.
+
+    Examples
+    --------
+    >>> NMF(1).fit_transform([[3, 4], [6, 8]]).round(3).tolist()
+    [[5.0], [10.0]]
     """
 
     @declaring(solver.options for solver in SOLVERS.values())
@@ -52,6 +71,15 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
         matrix = self._matrix(X, reset=True)
         self._fit(matrix)
         return self.factorisation_.coefficients_of(matrix, self.threads).T
+
+    def _matrix(self, X: Any, reset: bool, fewest_samples: int = 1) -> Matrix:
+        if not is_sparse(X):
+            return super()._matrix(X, reset, fewest_samples)
+        cells = validate_data(
+            self, X, reset=reset, accept_sparse=("csr", "csc"), dtype=[np.float64, np.float32],
+            ensure_all_finite=False,
+        )  # fmt: skip
+        return _TurnedSparse(sparse_matrix(cells.T).values)
 
     def _fit(self, matrix: Matrix) -> None:
         shared: dict[str, Any] = {
@@ -85,4 +113,5 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = self.negatives == "refuse"
+        tags.input_tags.sparse = True
         return tags

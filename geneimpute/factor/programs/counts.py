@@ -1,0 +1,93 @@
+"""Choose the variable genes of a matrix of counts, and express programmes in all of its genes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._kernels.nmf import Columns
+from ...arrays import Doubles, Indexes, highest
+from ...errors import InputError
+from ...runtime import Runtime
+from ..projection import least_squares
+from ..sparse import bands, with_values
+
+PER_MILLION = 1e6
+# The genes whose variation gives the floor that depth cannot lower, as in Kotliar et al.
+ABUNDANT_GENES = 20
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Sparse genes x cells. `depth_scales` turns a cell's counts into counts per million (CPM)."""
+
+    values: Any
+    depth_scales: Doubles
+    cpm_means: Doubles
+    cpm_variances: Doubles
+    count_sds: Doubles
+
+    @classmethod
+    def of(cls, values: Any) -> "Counts":
+        genes, cells = values.shape
+        scales, sums, squares = np.zeros(cells), np.zeros((genes, 2)), np.zeros((genes, 2))
+        for part, band in bands(values):
+            band = with_values(band, band.data.astype(np.float64))
+            scales[part] = PER_MILLION * reciprocal(band.sum(axis=0))
+            weights = np.column_stack([scales[part], np.ones(band.shape[1])])
+            sums += band @ weights
+            band.data **= 2
+            squares += band @ weights**2
+        used = max(np.count_nonzero(scales), 1)
+        means = sums / used
+        variances = squares / used - means**2
+        variances[variances <= 1e-12 * means**2] = 0  # rounding, in a constant gene
+        return cls(values, scales, means[:, 0], variances[:, 0], np.sqrt(variances[:, 1]))
+
+    def variable_genes(self, count: int) -> Indexes:
+        """Those whose variance over mean (Fano factor) most exceeds the a^2 mean + b expected."""
+        rows = np.flatnonzero((self.cpm_variances > 0) & (self.count_sds > 0))
+        if len(rows) == 0:
+            raise InputError("no gene varies from cell to cell, so there are no programmes")
+        means = self.cpm_means[rows]
+        fano = self.cpm_variances[rows] / means
+        slope = (fano / means)[highest(means, ABUNDANT_GENES)].min()
+        usual = _central(means) & _central(fano)
+        expected = slope * means + np.median(fano[usual] if usual.any() else fano)
+        return rows[np.sort(highest(fano / expected, count))]
+
+    def scaled(self, rows: Indexes) -> Any:
+        """Those genes' counts over their sds, in float32: restarts differ by far more than that."""
+        part = self.values[rows]
+        data = part.data / self.count_sds.astype(part.dtype)[rows][part.indices]
+        return with_values(part, data.astype(np.float32, copy=False))
+
+    def _cpm_times(self, basis: Doubles, run: Runtime) -> Doubles:
+        """CPM @ basis, in float64."""
+        total = np.zeros((self.values.shape[0], basis.shape[1]))
+        for part, band in bands(self.values):
+            columns = Columns(with_values(band, band.data.astype(float)), run.threads, run.isa)
+            total += columns.times(basis[part] * self.depth_scales[part, None])
+        return total
+
+    def in_all_genes(self, usages: Doubles, run: Runtime) -> tuple[Doubles, Doubles]:
+        """Two genes x programmes regressions on cells x programmes `usages`.
+
+        They are of CPM on each cell's shares, non-negative, and of CPM's z-scores on the usages.
+        """
+        shares = usages * reciprocal(usages.sum(axis=1, keepdims=True))
+        on_shares, on_usages = np.hsplit(self._cpm_times(np.hstack([shares, usages]), run), 2)
+        centred = on_usages - np.outer(self.cpm_means, usages.sum(axis=0))
+        standard = centred * reciprocal(np.sqrt(self.cpm_variances))[:, None]
+        scores = standard @ np.linalg.pinv(usages.T @ usages, hermitian=True)
+        return least_squares(shares, on_shares, None, run).T, scores
+
+
+def reciprocal(values: Doubles) -> Doubles:
+    """1 / values, and 0 for 0."""
+    return np.divide(1, values, out=np.zeros(values.shape), where=values > 0)
+
+
+def _central(values: Doubles) -> Any:
+    low, high = np.quantile(values, [0.1, 0.9])
+    return (low < values) & (values < high)

@@ -1,0 +1,123 @@
+"""The programmes that were found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...arrays import Doubles, Indexes, highest
+from ...options import Option
+from ..result import annotate, labelled, strongest
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Programs:
+    """Gene programmes, the most used first, and how much each cell uses them.
+
+    Attributes
+    ----------
+    usages : ndarray
+        Programmes x cells. A cell's usages sum to 1, or are all 0 if it has no variable gene.
+        `H` is the same, as a DataFrame if the counts had labels.
+    spectra : ndarray
+        Genes x programmes: the counts per million of a cell that uses only that one. See `W`.
+    scores : ndarray
+        Genes x programmes: the rise in a gene's z-score with the usage. It ranks marker genes.
+    variable_genes : ndarray
+        The rows that were factorised.
+    ranks, stability, error, kept : sequences
+        For each rank that was tried: the silhouette of the restarts' factors, up to 1; the share
+        of the scaled counts' sum of squares that the programmes leave; and the share of the
+        factors that were no outliers.
+    """
+
+    method: str
+    parameters: dict[str, Any]
+    usages: Doubles
+    spectra: Doubles
+    scores: Doubles
+    variable_genes: Indexes
+    ranks: tuple[int, ...]
+    stability: Doubles
+    error: Doubles
+    kept: Doubles
+    genes: Sequence[Any] | None
+    samples: Sequence[Any] | None
+    seed: int
+
+    @property
+    def rank(self) -> int:
+        return len(self.usages)
+
+    @property
+    def names(self) -> list[str]:
+        return [f"program_{number + 1}" for number in range(self.rank)]
+
+    @property
+    def W(self) -> Any:
+        return labelled(self.spectra, self.genes, self.names)
+
+    @property
+    def H(self) -> Any:
+        return labelled(self.usages, self.names, self.samples)
+
+    @property
+    def clusters(self) -> Indexes:
+        """Each cell's most used programme, from 0, or -1 if it uses none."""
+        return strongest(self.usages)
+
+    def top_genes(self, count: int = 20) -> dict[str, list[Any]]:
+        """The `count` genes (or row numbers) with the highest scores in each programme."""
+        table = self.top_gene_columns(count)
+        top: dict[str, list[Any]] = {name: [] for name in self.names}
+        for name, gene in zip(table["program"], table["gene"], strict=True):
+            top[name].append(gene)
+        return top
+
+    def top_gene_columns(self, count: int = 20) -> dict[str, list[Any]]:
+        """`top_genes` as one table, with the scores."""
+        count = Option("count", int, minimum=1).check(count)
+        genes = range(len(self.scores)) if self.genes is None else self.genes
+        table: dict[str, list[Any]] = {"program": [], "rank": [], "gene": [], "score": []}
+        for name, scores in zip(self.names, self.scores.T, strict=True):
+            rows = highest(scores, count)
+            table["program"] += [name] * len(rows)
+            table["rank"] += range(1, len(rows) + 1)
+            table["gene"] += [genes[row] for row in rows.tolist()]
+            table["score"] += scores[rows].tolist()
+        return table
+
+    def rank_columns(self) -> dict[str, list[Any]]:
+        """A table with a row for each rank that was tried."""
+        scores = {name: getattr(self, name).tolist() for name in ("stability", "error", "kept")}
+        return {"rank": list(self.ranks), **scores}
+
+    def annotate(self, data: Any, key: str = "programs") -> None:
+        """Set an AnnData's obsm['X_' + key] (usages), varm[key] and varm[key + '_scores']."""
+        annotate(data, key, self.spectra, self.usages.T, self.genes, self.samples)
+        data.varm[f"{key}_scores"] = self.scores.copy()
+
+    def to_dict(self, top: int = 20) -> dict[str, Any]:
+        """The facts as JSON would hold them, without anything that has a row for each cell."""
+        named: Any = int if self.genes is None else str
+        return {
+            "method": self.method,
+            "rank": self.rank,
+            "parameters": self.parameters,
+            "seed": self.seed,
+            "genes": len(self.spectra),
+            "variable_genes": len(self.variable_genes),
+            "cells": self.usages.shape[1],
+            "cells_led": np.bincount(self.clusters + 1, minlength=self.rank + 1)[1:].tolist(),
+            "by_rank": self.rank_columns(),
+            "top_genes": {
+                name: [*map(named, genes)] for name, genes in self.top_genes(top).items()
+            },
+        }
+
+    def __repr__(self) -> str:
+        rows = zip(*self.rank_columns().values(), strict=True)
+        lines = ["{:4}  {:9.3f}  {:6.4f}  {:12.0%}".format(*row) for row in rows]
+        summary = f"{self.rank} programmes in {self.usages.shape[1]:,} cells."
+        return "\n".join(["rank  stability   error  factors kept", *lines, summary])
