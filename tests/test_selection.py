@@ -46,9 +46,11 @@ def test_the_worked_example(isa):
 @pytest.mark.parametrize("share", [0.01, 0.3, 0.8, 1])
 def test_acsp_matches_its_reference_with_ties_and_outliers(isa, share):
     rng = np.random.default_rng(0)
-    for n in [*range(2, 20), 31, 32, 33, 47, 130]:
+    for n in [*range(2, 20), 31, 32, 33, 47, 63, 64, 65, 130, 301]:
         x = np.vstack([rng.standard_cauchy((21, n)), rng.integers(0, 6, (40, n)), np.ones((1, n))])
         x[:5] += 1e6
+        x[5:15] = rng.random((10, n)) + np.arange(10)[:, None] * (np.arange(n) % 2)
+        x[15] = rng.permutation(n)
         means, sds, kept = acsp(x, share)
         expected = reference.acsp(x, share)
         assert_array_equal(kept, expected[2])

@@ -12,8 +12,8 @@ from .._kernels import acsp as kernel
 from ..arrays import Doubles, Floats, Indexes, Mask
 from ..runtime import Runtime
 
-# Pairs of values between returns to Python, where Ctrl-C is heard.
-UNINTERRUPTED_PAIRS = 2**25
+# Values between returns to Python, where Ctrl-C is heard: about 50 ms.
+UNINTERRUPTED_VALUES = 2**21
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def moments(
     summary = np.zeros((4, len(values)))
     marks = None if kept is None else kept.view(np.uint8)
     batches, gappy = _batches(counts, len(values)), gaps is not None
-    step = max(run.threads, UNINTERRUPTED_PAIRS // (kernel.BATCH * max(len(members), 1) ** 2))
+    step = max(run.threads, UNINTERRUPTED_VALUES // (kernel.BATCH * max(len(members), 1)))
     step = step if share < 1 else len(values)
     for top in range(0, len(batches), step):
         some = batches[top : top + step]
