@@ -9,7 +9,14 @@ from geneimpute.arrays import Doubles
 from .datasets import load_frame, load_labels
 
 FIVE_SETS = ("colon", "golub", "mll_armstrong", "srbct", "sarcoma_nakayama")
+# Every labelled set with at least 30 samples.
+TWELVE_SETS = (
+    *FIVE_SETS,
+    *("methyl_christensen", "proteomics_csf", "leukaemia_brunet"),
+    *("shipp", "pomeroy", "gravier", "west"),
+)
 CLIPPED = ("golub", "mll_armstrong")
+READY_SCALED = ("methyl_christensen", "shipp", "pomeroy", "gravier", "west")
 
 
 @cache
@@ -22,7 +29,7 @@ def load_labelled(name: str) -> tuple[Doubles, np.ndarray]:
     values, labels = frame.to_numpy(), load_labels(name)[frame.columns].to_numpy(str)
     if name in CLIPPED:
         values = values.clip(100, 16000)
-    if not name.startswith("methyl"):
+    if name not in READY_SCALED:
         values = np.log2(np.where(values <= 0, np.nanmin(values[values > 0]), values))
         values -= np.nanmean(values, axis=0)
     return np.ascontiguousarray(values[:, labels != "unknown"]), labels[labels != "unknown"]

@@ -1,4 +1,4 @@
-"""ACSP and the two-class gene scores in plain NumPy, for matrices without gaps."""
+"""ACSP and the two-class gene scores, for matrices without gaps, and winsorising, in NumPy."""
 
 import numpy as np
 
@@ -31,3 +31,12 @@ def scores(x, in_first, score="rfsc", share=0.8):
     s1, s2 = np.maximum(s1, floor), np.maximum(s2, floor)
     s2n = np.abs(m1 - m2) / (s1 + s2)
     return s2n if score == "s2n" else 0.5 * s2n + 0.5 * np.log((s1**2 + s2**2) / (2 * s1 * s2))
+
+
+def winsorised(x, limit):
+    """Each row clipped twice to `limit` sds from its mean, and standardised, with 0 for gaps."""
+    for _ in range(2):
+        mean, sd = np.nanmean(x, axis=1, keepdims=True), np.nanstd(x, axis=1, keepdims=True)
+        x = np.clip(x, mean - limit * sd, mean + limit * sd)
+    mean, sd = np.nanmean(x, axis=1, keepdims=True), np.nanstd(x, axis=1, keepdims=True)
+    return np.nan_to_num((x - mean) / sd)

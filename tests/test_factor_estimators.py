@@ -19,6 +19,7 @@ from geneimpute.sklearn import NMF, GeneSelector, TumorClassifier
 
 pytestmark = pytest.mark.filterwarnings("ignore::geneimpute.ConvergenceWarning")
 ESTIMATORS = [NMF(), NMF(2, negatives="split"), GeneSelector(2), TumorClassifier(scaling="none")]
+ESTIMATORS.append(TumorClassifier())
 
 
 def tumours(samples=45, missing=0.1):
@@ -87,8 +88,8 @@ def test_the_classifier_is_that_of_classify_and_can_be_tuned():
     X, y = tumours()
     model = TumorClassifier().fit(X[:30], y[:30])
     assert model.score(X[30:], y[30:]) == 1
-    final = gi.classify(X[:30].T, y[:30], folds=2, repeats=1).pipeline
-    assert_array_equal(model.pipeline_.svm.coef_, final.svm.coef_)
+    final = gi.classify(X[:30].T, y[:30], folds=2, repeats=1).classifier
+    assert_array_equal(model.classifier_.model.coefficients, final.model.coefficients)
     search = GridSearchCV(TumorClassifier(15, 3), {"cost": [1e-6, 1]}, cv=2).fit(X[:31], y[:31])
     assert search.best_params_ == {"cost": 1}
 

@@ -1,12 +1,15 @@
 """`geneimpute classify`."""
 
+import os
 from concurrent.futures import Executor
 from typing import Any
 
 import click
 
-from ..errors import require
+from ..errors import OptionError, renaming_option, require
+from ..io.labels import read_labels
 from ..io.output import STREAM, write_results
+from ..io.table import Table
 from ..options import checked_options
 from ..selection.pipeline import ClassifierOptions
 from ..selection.tuning import GENES_TRIED, RANKS_TRIED
@@ -14,23 +17,70 @@ from ..selection.validation import FOLDS, REPEATS, classify
 from .cluster import cluster_flags
 from .console import progress_bar, say
 from .flags import option_flags, seed_flag, threads_flag
-from .inputs import Source, label_column_flag, labels_for, matrix_input
+from .inputs import Source, label_column, label_column_flag, matrix_input
 from .paths import INPUT
 from .prefix import Prefix, prefix_flag
 from .report import report_flag
-from .select import labels_flag
+from .select import file_or_name, labels_flag, sample_labels
 from .sizes import sizes_flag
 
 GENES_SHOWN = 10
 
 
 def _tuned_among(noun: str, usual: tuple[int, ...]) -> str:
-    return f"How many {noun}, or several to choose among.  [default: {','.join(map(str, usual))}]"
+    return (
+        f"For the paper's pipeline: how many {noun}, or several to choose among.  "
+        f"[default: {','.join(map(str, usual))}]"
+    )
+
+
+def _class_weight(
+    ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
+) -> str | dict[str, float] | None:
+    if [text.lower() for text in given] == ["balanced"]:
+        return "balanced"
+    try:
+        pairs = [text.rsplit("=", 1) for text in given]
+        return {name.strip(): float(weight) for name, weight in pairs} or None
+    except ValueError:
+        problem = f"must be balanced, or CLASS=WEIGHT for each class, not {' '.join(given)!r}"
+        raise OptionError("class_weight", problem) from None
+
+
+def _patients(table: Table, given: str, labels: str) -> list[Any]:
+    """From a file or an annotation, or else from the label file's column of that name."""
+    if given == labels and os.path.isfile(labels):
+        raise OptionError("patients", "is the label file: give the name of its column of patients")
+    try:
+        return sample_labels(table, given, "patients", None)
+    except OptionError as error:
+        if error.option != "patients" or not os.path.isfile(labels):
+            raise
+    with renaming_option("label_column", "patients"):
+        patients = read_labels(labels, table.samples, given)
+    # A file without headings gives its labels, whatever column is asked for.
+    if patients == read_labels(labels, table.samples, label_column()):
+        raise OptionError("patients", f"must name a file, or a column of patients, not '{given}'")
+    return patients
 
 
 @click.command("classify")
 @labels_flag
 @label_column_flag
+@click.option(
+    "--patients",
+    metavar="FILE|NAME",
+    callback=file_or_name,
+    help="Each sample's patient, whose samples stay in one fold: a table, or the name of a sample "
+    "annotation or of a column in the label file.",
+)
+@click.option(
+    "--class-weight",
+    metavar="CLASS=X",
+    multiple=True,
+    callback=_class_weight,
+    help="How much a class's samples count; repeat it for others. 'balanced' evens the classes.",
+)
 @click.option("--predict", type=INPUT, help="New samples to classify. Genes are matched by name.")
 @sizes_flag("--genes", help=_tuned_among("genes", GENES_TRIED))
 @sizes_flag("--rank", help=_tuned_among("metagenes", RANKS_TRIED))
@@ -48,6 +98,7 @@ def _tuned_among(noun: str, usual: tuple[int, ...]) -> str:
 def command(
     source: Source,
     labels: str,
+    patients: str | None,
     predict: str | None,
     output: Prefix | None,
     report: str | None,
@@ -70,7 +121,8 @@ def command(
     parts = ["confusion", "genes", "samples", *(["predictions"] if predict else [])]
     files = output.claim(parts) if output else {}
     table = source.read(threads)
-    classes = labels_for(table, labels)
+    classes = sample_labels(table, labels, "labels", label_column())
+    settings["patients"] = None if patients is None else _patients(table, patients, labels)
     new = source.read(threads, predict) if predict else None
     with progress_bar() as progress:
         settings |= options | {"executor": executor, "threads": threads, "progress": progress}
@@ -92,8 +144,18 @@ def command(
         ", ".join(f"{gene} {share:.0%}" for gene, share in best),
     ]
     if predictions and not files:
-        pairs = zip(predictions["sample"], predictions["class"], strict=True)
-        lines += ["Predictions:", *(f"{sample}\t{name}" for sample, name in pairs)]
+        lines += ["Predictions:", *prediction_lines(predictions)]
     click.echo("\n".join(lines), err=report == STREAM)
     if files:
         say(f"Wrote {', '.join(files.values())}.")
+
+
+def prediction_lines(predictions: dict[str, list[Any]]) -> list[str]:
+    """Each sample with its class and that class's probability, or with the reason for none."""
+    rows = zip(predictions["sample"], predictions["class"], predictions["reason"], strict=True)
+    return [
+        f"{sample}\t\tno class: {reason}"
+        if reason
+        else f"{sample}\t{name}\t{predictions[f'probability_{name}'][row]:.3f}"
+        for row, (sample, name, reason) in enumerate(rows)
+    ]

@@ -1,7 +1,7 @@
 """Pictures, as Matplotlib figures. They need the `plot` extra; see docs/reports.md."""
 
 from .biclusters import bicluster, bicluster_profiles
-from .classes import confusion, gene_stability, markers
+from .classes import calibration, confusion, gene_stability, markers, roc
 from .factors import consensus, loss, metagenes, rank_errors, rank_stability
 from .imputation import gaps, hidden_accuracy, missing_by_intensity, observed_and_filled
 from .ranking import comparison
@@ -9,6 +9,7 @@ from .ranking import comparison
 __all__ = [
     "bicluster",
     "bicluster_profiles",
+    "calibration",
     "comparison",
     "confusion",
     "consensus",
@@ -22,4 +23,5 @@ __all__ = [
     "observed_and_filled",
     "rank_errors",
     "rank_stability",
+    "roc",
 ]

@@ -6,11 +6,16 @@ import numpy as np
 
 from ..alignment import with_genes
 from ..matrix import as_matrix
+from ..selection.annotations import annotated
 from ..selection.classes import Classes
+from ..selection.metrics import area_under, reliability, wilson_interval
 from .style import (
     BLUE,
+    COLOURS,
     FAINT,
+    GREY,
     INK,
+    LONGEST_NAME,
     MOST_NAMES,
     Axes,
     Figure,
@@ -45,10 +50,48 @@ def confusion(found: "Classification", ax: Axes = None) -> Figure:
     return ax.figure
 
 
+def roc(found: "Classification", ax: Axes = None) -> Figure:
+    """The cross-validated ROC curve of each class against the rest; of two classes, the second."""
+    ax = _unit_square(ax, "False positive rate", "True positive rate")
+    codes = [1] if len(found.classes) == 2 else range(len(found.classes))
+    lines, names = [], []
+    for number, code in enumerate(codes):
+        curve, (turn, colour) = found.roc(code), divmod(number, len(COLOURS))
+        lines += ax.plot(*curve, "--" if turn else "-", color=COLOURS[colour])
+        names.append(f"{str(found.classes[code])[:LONGEST_NAME]}: area {area_under(*curve):.2f}")
+    if len(lines) <= 2 * len(COLOURS):
+        for text in ax.legend(lines, names, loc="lower right", fontsize=8).get_texts():
+            text.set_parse_math(False)
+    return ax.figure
+
+
+def calibration(found: "Classification", ax: Axes = None) -> Figure:
+    """How often a class was the true one, against the probability that it was given."""
+    ax = _unit_square(ax, "Probability given to a class", "How often it was the true class")
+    # Of two classes, each mirrors the other.
+    shown = slice(1 if len(found.classes) == 2 else 0, None)
+    chances = found.probabilities[:, :, shown]
+    truth = np.broadcast_to(np.eye(len(found.classes))[found.truth, shown], chances.shape)
+    stated, observed, counts = reliability(chances.ravel(), truth.ravel())
+    bars = map(wilson_interval, observed, counts / len(chances))
+    ax.vlines(stated, *zip(*bars, strict=True), color=BLUE, alpha=0.4)
+    ax.plot(stated, observed, "o-", color=BLUE)
+    return ax.figure
+
+
+def _unit_square(ax: Axes, x: str, y: str) -> Axes:
+    ax = styled(ax, x, y, size=(5.4, 4.6))
+    ax.plot([0, 1], [0, 1], ":", color=GREY)
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    in_percent(ax.xaxis)
+    in_percent(ax.yaxis)
+    return ax
+
+
 def gene_stability(found: "Classification", ax: Axes = None) -> Figure:
     """For each of the classifier's genes, the share of the folds that chose it too."""
     genes = found.gene_columns()
-    ax = styled(ax, "The classifier's genes, best first", "Folds that chose the gene")
+    ax = styled(ax, "Marker genes, best first", "Folds that chose the gene")
     ax.plot(genes["rank"], genes["stability"], ".", color=BLUE, alpha=0.6)
     ax.set_ylim(-0.03, 1.03)
     ax.locator_params("x", integer=True, min_n_ticks=1)
@@ -60,7 +103,7 @@ def gene_stability(found: "Classification", ax: Axes = None) -> Figure:
 def markers(ranking: "GeneRanking", X: Any, labels: Any, ax: Axes = None) -> Figure:
     """The best genes of the matrix that was ranked, each standardised. Samples go by class."""
     matrix = with_genes(as_matrix(X), ranking.genes, len(ranking))
-    classes = Classes.of(labels, matrix)
+    classes = Classes.of(annotated(X, labels, "labels"), matrix)
     rows = ranking.order[:MOST_NAMES][np.argsort(ranking.marks[:MOST_NAMES], kind="stable")]
     values = matrix.values[rows][:, np.argsort(classes.codes, kind="stable")]
     cells = np.ma.masked_invalid(values.astype(np.float64))

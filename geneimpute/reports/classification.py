@@ -54,8 +54,10 @@ def classification_report(
 ) -> Document:
     """From the result of `classify` and, if there are new samples, of its `predict_columns`."""
     facts: dict[str, Any] = found.to_dict() | {"predictions": predictions}
-    headline = dimensions(found.gene_count, len(found.truth)) | {
+    headline = dimensions(found.classifier.gene_count, len(found.truth)) | {
         "cross-validated accuracy": percent(found.accuracy),
+        "its 95% interval": " to ".join(map(percent, found.accuracy_interval)),
+        "area under the ROC curve": f"{facts['auc']:.3f}",
         "balanced accuracy": percent(found.balanced_accuracy),
         "by guessing the largest class": percent(found.baseline),
     }
@@ -69,6 +71,18 @@ def classification_report(
                 "not seen it.",
                 partial(plot.confusion, found),
             ),
+            Picture(
+                "ROC curve",
+                "The trade between finding a class and raising false alarms, as the probability "
+                "that is asked for falls. The diagonal is chance.",
+                partial(plot.roc, found),
+            ),
+            Picture(
+                "Calibration",
+                "Probabilities can be taken at their word where the points lie on the diagonal. "
+                f"Bars are 95% intervals. The Brier score is {facts['brier']:.3f}.",
+                partial(plot.calibration, found),
+            ),
             Listing("Samples", samples, "The most often mistaken come first."),
         ],
         "Genes": [
@@ -77,13 +91,22 @@ def classification_report(
                 "A gene that few folds chose owes its place to a few samples.",
                 partial(plot.gene_stability, found),
             ),
-            Listing("The classifier's genes", _rows(found.gene_columns())),
+            Listing("Marker genes", _rows(found.gene_columns())),
         ],
         "New samples": [Listing("Predictions", _rows(predictions))] if predictions else [],
         "Details": [Listing("Settings", [*fact_rows(facts["parameters"] | run)])],
     }
-    paragraph = _paragraph(facts, found.gene_count)
-    return Document("classify", "Classification", source, facts, headline, paragraph, sections)
+    paragraph = _paragraph(facts, found.classifier.gene_count)
+    reasons = (predictions or {}).get("reason", ())
+    cautions = []
+    if unlike := sum(map(bool, reasons)):
+        cautions = [
+            f"{unlike} of {len(reasons)} new samples are unlike the training samples, and were "
+            "left without a class. The table of predictions gives the reasons."
+        ]
+    return Document(
+        "classify", "Classification", source, facts, headline, paragraph, sections, cautions
+    )
 
 
 def _rows(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
@@ -99,15 +122,29 @@ def _score_phrase(score: str, keep: float) -> str:
 
 
 def _paragraph(facts: dict[str, Any], genes: int) -> str:
-    used = facts["parameters"]
+    used, (low, high) = facts["parameters"], map(percent, facts["accuracy_interval"])
+    if used["model"] == "paper":
+        model = (
+            f"Of {genes:,} genes, {used['genes']:,} were chosen by "
+            f"{_score_phrase(used['score'], used['keep'])}. They were reduced to {used['rank']} "
+            f"metagene(s) by {FACTORISATION_METHODS[used['method']]}, and a linear support vector "
+            "machine separated the classes."
+        )
+    else:
+        model = (
+            f"The {genes:,} genes were winsorised and scaled. Ridge classifiers that weighted them "
+            "more or less steeply by their scores were averaged, with weights from inner "
+            "cross-validation."
+        )
+        used = {name: value for name, value in used.items() if name != "genes"}
+    together = ", with each patient's samples in one fold" if facts["patients"] else ""
     return (
         f"A classifier of {len(facts['samples']):,} samples in {len(facts['classes'])} classes was "
-        f"built with {SOFTWARE} ({settings_phrase(used | {'seed': facts['seed']})}). Of {genes:,} "
-        f"genes, {used['genes']:,} were chosen by {_score_phrase(used['score'], used['keep'])}. "
-        f"They were reduced to {used['rank']} metagene(s) by "
-        f"{FACTORISATION_METHODS[used['method']]}, and a linear support vector machine separated "
-        f"the classes. In stratified {facts['folds']}-fold cross-validation, repeated "
-        f"{facts['repeats']} time(s), with every step and any tuning redone within each training "
-        f"set, the accuracy was {percent(facts['accuracy'])} and the balanced accuracy "
-        f"{percent(facts['balanced_accuracy'])}."
+        f"built with {SOFTWARE} ({settings_phrase(used | {'seed': facts['seed']})}). {model} "
+        "Probabilities were calibrated on held-out scores. In stratified "
+        f"{facts['folds']}-fold cross-validation, repeated {facts['repeats']} time(s){together}, "
+        "with every step and any tuning redone within each training set, the accuracy was "
+        f"{percent(facts['accuracy'])} (95% Wilson interval {low} to {high}), the balanced "
+        f"accuracy {percent(facts['balanced_accuracy'])}, and the area under the ROC curve "
+        f"{facts['auc']:.3f}."
     )

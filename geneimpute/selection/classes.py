@@ -21,14 +21,7 @@ class Classes:
     @classmethod
     def of(cls, labels: Any, matrix: Matrix) -> "Classes":
         """At least two classes, each of at least two samples."""
-        if isinstance(labels, np.ndarray) and labels.ndim == 1:
-            labels = labels.tolist()
-        given = [
-            label.item() if isinstance(label, np.generic) else label
-            for label in labels_by_sample(labels, matrix, "labels")
-        ]
-        if blank := [matrix.sample(j) for j, label in enumerate(given) if _is_blank(label)]:
-            raise InputError(f"the label of sample {some_of(blank)} is missing: label or drop it")
+        given = one_for_each_sample(labels, matrix, "label")
         try:
             names = sorted(set(given))
         except TypeError:
@@ -46,6 +39,19 @@ class Classes:
                 "drop that sample, or merge its class with another"
             )
         return cls(names, codes)
+
+
+def one_for_each_sample(labels: Any, matrix: Matrix, noun: str) -> list[Any]:
+    """Plain Python values, none of them blank. The option at fault is the plural of `noun`."""
+    if isinstance(labels, np.ndarray) and labels.ndim == 1:
+        labels = labels.tolist()
+    given = [
+        label.item() if isinstance(label, np.generic) else label
+        for label in labels_by_sample(labels, matrix, f"{noun}s")
+    ]
+    if blank := [matrix.sample(j) for j, label in enumerate(given) if _is_blank(label)]:
+        raise InputError(f"the {noun} of sample {some_of(blank)} is missing: label or drop it")
+    return given
 
 
 def _is_blank(label: Any) -> bool:

@@ -1,42 +1,70 @@
 """What `classify` found."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..alignment import names_or_numbers, with_genes
+from ..alignment import names_or_numbers
 from ..arrays import Doubles, Indexes
-from ..errors import FallbackWarning, some_of
-from ..matrix import Matrix, as_matrix
-from ..runtime import running
+from .classifier import Classifier, as_samples, probability_columns
+from .metrics import area_under, roc_curve, wilson_interval
 from .pipeline import Design, Pipeline
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Classification:
-    """A class is given as its place in `classes`.
+    """The result of `classify`. In the arrays, a class is its place in `classes`.
 
-    truth: each sample's class.
-    predicted, fold_of: repeats x samples. Each prediction was made without that sample's fold.
-    fold_genes, fold_designs: the rows, and the sizes and scaling, that each fold chose.
-    pipeline: the classifier fitted on all samples, which `predict` uses.
+    Attributes
+    ----------
+    classifier : Classifier
+        Fitted on all the samples. It is what `predict` uses.
+    truth : ndarray
+        Each sample's class.
+    probabilities : ndarray
+        Repeats x samples x classes, each from a classifier fitted without that sample's fold.
+    fold_of : ndarray
+        Repeats x samples.
+    fold_genes, fold_designs : list
+        The marker genes' rows in each fold and, for the paper's pipeline, what its tuning chose.
+    patients : ndarray or None
+        A number for each sample's patient.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import geneimpute as gi
+    >>> X = np.random.default_rng(0).normal(8, 1, (200, 30))
+    >>> X[:10, 15:] += 3
+    >>> found = gi.classify(X, ["a"] * 15 + ["b"] * 15, repeats=1)
+    >>> found.accuracy, round(found.accuracy_interval[0], 2)
+    (1.0, 0.89)
     """
 
-    classes: list[Any]
+    classifier: Classifier
     truth: Indexes
-    predicted: Indexes
+    probabilities: Doubles
     fold_of: Indexes
     fold_genes: list[Indexes]
     fold_designs: list[Design]
-    pipeline: Pipeline
-    genes: Sequence[Any] | None
-    gene_count: int
+    patients: Indexes | None
     samples: Sequence[Any] | None
     parameters: dict[str, Any]
     seed: int
+
+    @property
+    def classes(self) -> list[Any]:
+        return self.classifier.classes
+
+    @property
+    def predicted(self) -> Indexes:
+        """Repeats x samples: the most probable class."""
+        return self.probabilities.argmax(axis=2)
 
     @property
     def accuracies(self) -> Doubles:
@@ -46,6 +74,28 @@ class Classification:
     @property
     def accuracy(self) -> float:
         return float(self.accuracies.mean())
+
+    @property
+    def accuracy_interval(self) -> tuple[float, float]:
+        """Wilson's 95% interval. Repeats do not narrow it, nor do more samples of a patient."""
+        sizes = np.ones(len(self.truth)) if self.patients is None else np.bincount(self.patients)
+        return wilson_interval(self.accuracy, float(sizes.sum() ** 2 / (sizes @ sizes)))
+
+    @property
+    def brier(self) -> float:
+        """The probabilities' squared error, summed over the classes: 0 at best and 2 at worst."""
+        misses = self.probabilities - np.eye(len(self.classes))[self.truth]
+        return float((misses**2).sum(axis=2).mean())
+
+    def roc(self, code: int) -> tuple[Doubles, Doubles]:
+        """False and true positive rates of a class against the rest, over all repeats."""
+        positive = np.tile(self.truth == code, len(self.probabilities))
+        return roc_curve(self.probabilities[:, :, code].ravel(), positive)
+
+    @property
+    def auc(self) -> float:
+        """The area under the ROC curve, as a mean over the classes."""
+        return float(np.mean([area_under(*self.roc(code)) for code in range(len(self.classes))]))
 
     @property
     def balanced_accuracy(self) -> float:
@@ -70,55 +120,54 @@ class Classification:
         return {"class": self.classes} | {f"predicted_{name}": counts for name, counts in columns}
 
     def sample_columns(self) -> dict[str, list[Any]]:
-        """Each sample's class, its most frequent prediction, and the share that were correct."""
+        """Each sample's class, usual prediction, share of correct ones, and mean probabilities."""
         return {
             "sample": names_or_numbers(self.samples, len(self.truth)),
             "class": [self.classes[code] for code in self.truth.tolist()],
             "predicted": [self.classes[np.bincount(votes).argmax()] for votes in self.predicted.T],
             "correct": (self.predicted == self.truth).mean(axis=0).tolist(),
+            **probability_columns(self.classes, self.probabilities.mean(axis=0).T.tolist()),
         }
 
     def gene_columns(self) -> dict[str, list[Any]]:
-        """The final classifier's genes, best first, and the share of the folds that chose each."""
-        rows = self.pipeline.rows.tolist()
-        times = np.bincount(np.concatenate(self.fold_genes), minlength=self.gene_count)
+        """The final marker genes, best first, and the share of the folds that chose each."""
+        rows, genes = self.classifier.model.rows.tolist(), self.classifier.genes
+        times = np.bincount(np.concatenate(self.fold_genes), minlength=self.classifier.gene_count)
         return {
-            "gene": rows if self.genes is None else [str(self.genes[row]) for row in rows],
+            "gene": rows if genes is None else [genes[row] for row in rows],
             "rank": list(range(1, len(rows) + 1)),
             "stability": (times[rows] / len(self.fold_genes)).tolist(),
         }
 
     @property
-    def stability(self) -> Any:
+    def stability(self) -> "pd.Series[float]":
         """`gene_columns` as a Series."""
         import pandas as pd
 
         return pd.DataFrame(self.gene_columns()).set_index("gene")["stability"]
 
     def predict(self, X: Any, *, threads: int | None = None) -> Any:
-        """The classes of new samples (genes x samples): a Series if they have names.
+        """The `class` column of `classifier.predict`: a Series if the samples have names.
 
-        Genes are matched by name if both matrices have names, and absent ones count as gaps.
+        A sample that is unlike the training samples gets None, and a warning gives the reason.
         """
-        matrix = as_matrix(X)
-        classes, samples = self.predict_columns(matrix, threads), matrix.samples
-        if samples is None:
-            return np.array(classes["class"])
+        matrix = as_samples(X)
+        classes = self.classifier.predict_columns(matrix, threads)["class"]
+        kind = object if None in classes else None
+        if matrix.samples is None:
+            return np.array(classes, kind)
         import pandas as pd
 
-        return pd.Series(classes["class"], samples, name="class")
+        return pd.Series(classes, matrix.samples, kind, name="class")
 
     def predict_columns(self, X: Any, threads: int | None = None) -> dict[str, list[Any]]:
-        """`predict` as a table, with the share of the chosen genes that each sample had."""
-        matrix = with_genes(as_matrix(X), self.genes, self.gene_count, self.pipeline.rows.tolist())
-        seen = observed_shares(self.pipeline, matrix)
-        with running(threads) as run:
-            codes = self.pipeline.predict(matrix.values, run)
-        return {
-            "sample": names_or_numbers(matrix.samples, len(codes)),
-            "class": [self.classes[code] for code in codes.tolist()],
-            "genes_observed": seen.tolist(),
-        }
+        """The table of `classifier.predict`, as plain lists."""
+        return self.classifier.predict_columns(X, threads)
+
+    @property
+    def _design(self) -> dict[str, Any]:
+        model = self.classifier.model
+        return model.design._asdict() if isinstance(model, Pipeline) else {"genes": len(model.rows)}
 
     def to_dict(self) -> dict[str, Any]:
         """The facts as JSON would hold them."""
@@ -127,12 +176,16 @@ class Classification:
             "classes": self.classes,
             "accuracy": self.accuracy,
             "accuracies": self.accuracies.tolist(),
+            "accuracy_interval": list(self.accuracy_interval),
+            "auc": self.auc,
+            "brier": self.brier,
             "balanced_accuracy": self.balanced_accuracy,
             "baseline": self.baseline,
             "confusion": self.confusion.tolist(),
             "folds": int(self.fold_of.max()) + 1,
             "repeats": len(self.fold_of),
-            "parameters": self.parameters | self.pipeline.design._asdict(),
+            "parameters": self.parameters | self._design,
+            "patients": None if self.patients is None else int(self.patients.max()) + 1,
             "fold_designs": [design._asdict() for design in self.fold_designs],
             "seed": self.seed,
             "genes": genes["gene"],
@@ -141,31 +194,23 @@ class Classification:
             "labels": samples["class"],
             "predicted": samples["predicted"],
             "correct": samples["correct"],
+            "probabilities": self.probabilities.mean(axis=0).tolist(),
         }
 
     def __repr__(self) -> str:
         names, repeats = [str(name) for name in self.classes], len(self.fold_of)
-        width, design = max(map(len, names)) + 3, self.pipeline.design
+        width, design, (low, high) = max(map(len, names)) + 3, self._design, self.accuracy_interval
         lines = [
-            f"Cross-validated accuracy {self.accuracy:.1%} ({self.accuracies.min():.1%} to "
-            f"{self.accuracies.max():.1%} over {repeats} repeat(s)), balanced "
-            f"{self.balanced_accuracy:.1%}; guessing the largest class gives {self.baseline:.1%}.",
-            f"The classifier uses {design.genes} genes and {design.rank} metagenes.",
+            f"Cross-validated accuracy {self.accuracy:.1%} over {repeats} repeat(s) (95% interval "
+            f"{low:.1%} to {high:.1%}), balanced {self.balanced_accuracy:.1%}; guessing the "
+            f"largest class gives {self.baseline:.1%}.",
+            f"Area under the ROC curve {self.auc:.3f}, Brier score {self.brier:.3f}.",
+            f"The classifier uses {design['genes']} genes and {design['rank']} metagenes."
+            if "rank" in design
+            else f"The classifier weighs all genes, and lists {design['genes']} as markers.",
             "True classes in rows, predicted in columns, summed over the repeats:",
             " " * width + "".join(f"{number + 1:6}" for number in range(len(names))),
         ]
         for number, (name, row) in enumerate(zip(names, self.confusion, strict=True)):
             lines.append(f"{number + 1:<2} {name}".ljust(width) + "".join(f"{n:6}" for n in row))
         return "\n".join(lines)
-
-
-def observed_shares(pipeline: Pipeline, matrix: Matrix) -> Doubles:
-    """The share of the chosen genes that each sample has. Warns of samples that have none."""
-    seen = (~np.isnan(matrix.values[pipeline.rows])).mean(axis=0)
-    if blind := [matrix.sample(j) for j in np.flatnonzero(seen == 0).tolist()]:
-        warnings.warn(
-            f"sample {some_of(blind)} has none of the chosen genes, so its class is a guess",
-            FallbackWarning,
-            stacklevel=3,
-        )
-    return seen

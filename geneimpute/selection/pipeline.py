@@ -1,4 +1,4 @@
-"""The classifier's steps: choose genes, factorise them, and separate the classes by an SVM.
+"""The paper's classifier: choose genes, factorise them, and separate the classes by an SVM.
 
 Each step learns from the training columns alone. Gaps need no step of their own: the factorisation
 skips them, and a sample's metagenes come from the genes that it has.
@@ -7,6 +7,7 @@ skips them, and a sample's metagenes come from the genes that it has.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from ..factor.table import DEFAULT_SOLVER, SOLVERS
 from ..factor.target import Target
 from ..options import option
 from ..runtime import Runtime
+from .cohort import Cohort
 from .scores import ScoreOptions, chosen_genes, class_scores
 
 # The SVM needs only the space that the metagenes span, which settles long before they do.
@@ -36,6 +38,12 @@ class Design(NamedTuple):
 
 @dataclass(frozen=True)
 class ClassifierOptions(ScoreOptions):
+    model: str | None = option(
+        None,
+        "'ensemble' averages ridge classifiers; 'paper' is genes, NMF and an SVM. The default is "
+        "'ensemble', unless genes, rank or any other of these options is given.",
+        choices=("ensemble", "paper"),
+    )
     method: str = option(DEFAULT_SOLVER, "The factorisation.", choices=tuple(SOLVERS))
     scaling: str | None = option(
         None,
@@ -50,7 +58,7 @@ class ClassifierOptions(ScoreOptions):
     cost: float = option(1.0, "The SVM's penalty on margin errors, C.", above=0, maximum=1e4)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Features:
     """From the chosen genes of any samples to the SVM's input."""
 
@@ -105,56 +113,69 @@ def _metagenes(scaled: Doubles, rank: int, method: str, run: Runtime) -> Floats:
     return with_unit_columns(solution.w, solution.h)[0]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pipeline:
-    """`rows` are the chosen genes, best first. `svm` is scikit-learn's, and predicts codes."""
+    """`rows` are the chosen genes, best first.
+
+    The SVM has a hyperplane for each of the `pairs` of classes: a row of `coefficients` and an
+    intercept. The first class of the pair lies on its positive side.
+    """
 
     rows: Indexes
     scaling: str
     features: Features
-    svm: Any
+    class_count: int
+    pairs: Indexes
+    coefficients: Doubles
+    intercepts: Doubles
 
     @property
     def design(self) -> Design:
         return Design(len(self.rows), self.features.loadings.shape[1], self.scaling)
 
-    def predict(self, values: Floats, run: Runtime, columns: Indexes | None = None) -> Indexes:
-        with _trusting():
-            return self.svm.predict(self._features(values, run, columns))
+    def scores(self, values: Floats, run: Runtime, columns: Indexes | None = None) -> Doubles:
+        """Samples x classes. Two classes differ by the SVM's margin.
 
-    def decision(self, values: Floats, run: Runtime) -> Doubles:
-        with _trusting():
-            return self.svm.decision_function(self._features(values, run, None))
+        More get their votes, and less than a third of a vote from their margins, to break ties
+        as scikit-learn does. A class that the training samples lacked gets -1.
+        """
+        rows = values[self.rows] if columns is None else values[self.rows].take(columns, axis=1)
+        margins = self.features.of(rows, run) @ self.coefficients.T + self.intercepts
+        first, second = np.eye(self.class_count)[self.pairs.T]
+        sums = margins @ (first - second)
+        if self.class_count == 2:
+            return sums / 2
+        votes = (margins >= 0) @ first + (margins < 0) @ second
+        return votes + sums / (3 * (np.abs(sums) + 1)) - ~(first + second).any(axis=0)
 
-    def _features(self, values: Floats, run: Runtime, columns: Indexes | None) -> Doubles:
-        rows = values[self.rows]
-        return self.features.of(rows if columns is None else rows.take(columns, axis=1), run)
+    def coverage(self, values: Floats) -> Doubles:
+        """The share of the chosen genes that each sample has observed."""
+        return (~np.isnan(values[self.rows])).mean(axis=0)
 
 
 def pipelines(
-    values: Floats,
-    codes: Indexes,
-    training: Indexes,
-    designs: Sequence[Design],
-    options: ClassifierOptions,
-    run: Runtime,
+    cohort: Cohort, designs: Sequence[Design], options: ClassifierOptions, run: Runtime
 ) -> Iterator[Pipeline]:
-    """One for each design, fitted on the columns `training`. The genes are scored once."""
+    """One for each design. The genes are scored once."""
     svm = require("sklearn.svm", "sklearn").SVC
-    known = codes[training]
-    members = [training[known == code] for code in np.unique(known)]
+    values, members = cohort.values, cohort.members
     scores = class_scores(values, members, options, run)
     chosen = {
         count: chosen_genes(values, members, scores, count, options)[0]
         for count in {design.genes for design in designs}
     }
+    pairs = np.array([*combinations(np.unique(cohort.codes), 2)])
+    # scikit-learn turns the sign round when there are only two classes.
+    pairs = pairs[:, ::-1].copy() if len(pairs) == 1 else pairs
     for design in designs:
-        rows = values[chosen[design.genes]].take(training, axis=1)
-        features, inputs = Features.learn(rows, design, options, run)
+        rows = chosen[design.genes]
+        training = values[rows].take(cohort.columns, axis=1)
+        features, inputs = Features.learn(training, design, options, run)
         with _trusting():
-            machine = svm(kernel="linear", C=options.cost, break_ties=True, random_state=0)
-            machine.fit(inputs, known)
-        yield Pipeline(chosen[design.genes], design.scaling, features, machine)
+            machine: Any = svm(kernel="linear", C=options.cost, random_state=0)
+            machine.fit(inputs, cohort.codes, cohort.weights)
+        planes = np.array(machine.coef_), machine.intercept_
+        yield Pipeline(rows, design.scaling, features, len(cohort.classes), pairs, *planes)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from ..errors import InputError
 from ..matrix import as_matrix, check_scale
 from ..options import Option, checked_options
 from ..runtime import running
+from .annotations import annotated
 from .classes import Classes
 from .scores import ScoreOptions, chosen_genes, class_scores
 
@@ -98,15 +99,37 @@ def rank_genes(
 ) -> GeneRanking:
     """Rank the genes (rows) by how well they tell the samples' classes apart. Gaps are allowed.
 
-    labels: two or more classes. A Series or a mapping is matched by sample name.
-    score: rfsc, s2n or clustered_s2n; docs/classification.md defines them.
-    keep: the share of each class's values that ACSP keeps: 0.8 for rfsc, and otherwise all.
-    genes: how many to choose: all, or 50 for clustered_s2n.
+    Parameters
+    ----------
+    X : matrix
+        Genes x samples, or AnnData.
+    labels : sequence, Series, mapping or str
+        Two or more classes. A Series or a mapping is matched by sample name, and text names one
+        of the sample annotations of `X`.
+    score : {"rfsc", "s2n", "clustered_s2n"}
+        s2n is signal to noise, rfsc also rewards unequal spread, and clustered_s2n keeps one gene
+        of each correlated group.
+    keep : float, optional
+        The share of each class's values that ACSP keeps: 0.8 for rfsc, and otherwise all.
+    genes : int, optional
+        How many to choose: all, or 50 for clustered_s2n.
+    threads : int, optional
+        By default, all that are allowed.
+
+    Returns
+    -------
+    GeneRanking
+
+    Examples
+    --------
+    >>> import geneimpute as gi
+    >>> gi.rank_genes([[1, 2, 1, 2], [1, 2, 8, 9]], ["a", "a", "b", "b"]).top(1)
+    [1]
     """
     options = checked_options(ScoreOptions, {"score": score, "keep": keep}, "rank_genes")
     count = GENES.check(genes)
     matrix = as_matrix(X)
-    classes = Classes.of(labels, matrix)
+    classes = Classes.of(annotated(X, labels, "labels"), matrix)
     check_magnitude(matrix.values)
     if count is None:
         count = USUAL_CLUSTERS if options.score == "clustered_s2n" else len(matrix.values)

@@ -54,13 +54,18 @@ class ClassScores:
         if len(self.scores) == 2:
             genes = highest(self.scores[0], count)
             return genes, self.higher[1, genes].astype(np.intp)
-        turns = np.array([highest(row, count) for row in self.scores])
-        points = np.take_along_axis(self.scores, turns, axis=1)
-        # Within a turn the better score goes first, and a score of zero waits until the end.
-        place = np.broadcast_to(np.arange(turns.shape[1]), turns.shape)
-        queue = np.lexsort((-points.ravel(), place.ravel(), points.ravel() == 0))
-        picks = queue[np.sort(np.unique(turns.ravel()[queue], return_index=True)[1])[:count]]
-        return turns.ravel()[picks], picks // turns.shape[1]
+        return in_turns(self.scores, count)
+
+
+def in_turns(scores: Floats, count: int) -> tuple[Indexes, Indexes]:
+    """`count` genes, as the classes (the rows of `scores`) choose in turn, and who chose each."""
+    turns = np.array([highest(row, count) for row in scores])
+    points = np.take_along_axis(scores, turns, axis=1)
+    # Within a turn the better score goes first, and a score of zero waits until the end.
+    place = np.broadcast_to(np.arange(turns.shape[1]), turns.shape)
+    queue = np.lexsort((-points.ravel(), place.ravel(), points.ravel() == 0))
+    picks = queue[np.sort(np.unique(turns.ravel()[queue], return_index=True)[1])[:count]]
+    return turns.ravel()[picks], picks // turns.shape[1]
 
 
 def class_scores(

@@ -1,4 +1,4 @@
-"""Choose the classifier's genes, rank and scaling by cross-validation within its training set."""
+"""Choose the pipeline's genes, rank and scaling by cross-validation within its training set."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Indexes
+from ..arrays import Doubles
 from ..errors import OptionError
 from ..options import Option
 from ..runtime import Runtime
+from .calibration import Calibration
+from .cohort import Cohort
 from .pipeline import SCALINGS, ClassifierOptions, Design, Pipeline, pipelines
 
 INNER_FOLDS = 3
@@ -47,13 +49,13 @@ class Grid:
         ]
         return cls(designs, usual)
 
-    def best(self, correct: Indexes, samples: int) -> Design:
+    def best(self, correct: Doubles, samples: float) -> Design:
         """The most correct, and then the smallest.
 
         With few samples most leads are luck, so a default stays unless it is beaten by more than
         a standard error.
         """
-        rate = correct.max() / samples
+        rate = min(correct.max() / samples, 1)
         allowance = max(np.sqrt(samples * rate * (1 - rate)), 1) + 1e-9
         return self.designs[int(np.argmax(correct + allowance * np.array(self.usual)))]
 
@@ -67,31 +69,19 @@ def _several(name: str, given: Any, otherwise: tuple[int, ...]) -> list[int]:
     return [Option(name, int, minimum=1).check(value) for value in values]
 
 
-def stratified_folds(codes: Indexes, folds: int, rng: np.random.Generator) -> Indexes:
-    """Each sample's fold. The samples are shuffled and dealt out, one class after another."""
-    shuffled = rng.permutation(len(codes))
-    fold_of = np.empty(len(codes), np.intp)
-    fold_of[shuffled[np.argsort(codes[shuffled], kind="stable")]] = np.arange(len(codes)) % folds
-    return fold_of
-
-
 def tuned(
-    values: Floats,
-    codes: Indexes,
-    training: Indexes,
-    grid: Grid,
-    options: ClassifierOptions,
-    run: Runtime,
-) -> Pipeline:
-    """Neither the values nor the classes of other columns than `training` have any effect."""
-    correct = np.zeros(len(grid.designs), np.intp)
-    fold_of = stratified_folds(codes[training], INNER_FOLDS, run.random(3, 0))
-    for fold in range(INNER_FOLDS if len(grid.designs) > 1 else 0):
-        inner, held = training[fold_of != fold], training[fold_of == fold]
-        if held.size and np.ptp(codes[inner]) > 0:
-            fits = pipelines(values, codes, inner, grid.designs, options, run)
-            for place, fit in enumerate(fits):
-                correct[place] += np.count_nonzero(fit.predict(values, run, held) == codes[held])
-    return next(
-        pipelines(values, codes, training, [grid.best(correct, len(training))], options, run)
-    )
+    cohort: Cohort, grid: Grid, options: ClassifierOptions, run: Runtime
+) -> tuple[Pipeline, Calibration]:
+    """The same inner folds choose the design and calibrate its scores."""
+    scores = np.zeros((len(grid.designs), len(cohort.codes), len(cohort.classes)))
+    scored = np.zeros(len(cohort.codes), bool)
+    for known, held in cohort.splits(INNER_FOLDS, run):
+        for place, fit in enumerate(pipelines(cohort.only(known), grid.designs, options, run)):
+            scores[place, held] = fit.scores(cohort.values, run, cohort.columns[held])
+        scored[held] = True
+    scores, codes, weights = scores[:, scored], cohort.codes[scored], cohort.weights[scored]
+    design = grid.best((scores.argmax(axis=2) == codes) @ weights, weights.sum() or 1)
+    # Without offsets, the class stays the SVM's.
+    own = scores[grid.designs.index(design)]
+    calibration = Calibration.learn(own, codes, weights, offsets=False)
+    return next(pipelines(cohort, [design], options, run)), calibration

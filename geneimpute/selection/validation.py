@@ -1,24 +1,26 @@
 """The `classify` function: a classifier, and its accuracy on samples that it has not seen."""
 
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Indexes
-from ..errors import InputError, some_of
+from ..arrays import Doubles, Indexes
+from ..errors import InputError
 from ..jobs import outcomes
-from ..matrix import Matrix, as_matrix
-from ..options import Option, checked_options
+from ..matrix import as_matrix
+from ..options import Option
 from ..runtime import Progress, Runtime, running
-from .classes import Classes
+from .annotations import annotated
 from .classification import Classification
-from .pipeline import ClassifierOptions, Pipeline
-from .ranking import check_magnitude
-from .tuning import Grid, stratified_folds, tuned
+from .classifier import Recipe
+from .cohort import Cohort
+from .folds import draw_folds
+from .pipeline import Design, Pipeline
 
 FOLDS = Option("folds", int, 5, minimum=2)
 REPEATS = Option("repeats", int, 3, minimum=1, maximum=1000)
@@ -28,8 +30,10 @@ def classify(
     X: Any,
     labels: Any,
     *,
-    genes: Any = None,
-    rank: Any = None,
+    patients: Any = None,
+    class_weight: str | Mapping[Any, float] | None = None,
+    genes: int | Iterable[int] | None = None,
+    rank: int | Iterable[int] | None = None,
     folds: int = FOLDS.default,
     repeats: int = REPEATS.default,
     executor: Executor | None = None,
@@ -40,71 +44,99 @@ def classify(
 ) -> Classification:
     """Fit a classifier of the samples (columns), and measure it by nested cross-validation.
 
-    Every step, from the choice of genes to the tuning, is redone in each fold without the samples
-    that the fold is scored on. Gaps are allowed, and better left than imputed beforehand.
+    Every step, from the choice of genes to the calibration, is redone in each fold without the
+    samples that the fold is scored on. Gaps are allowed, and better left than imputed beforehand.
 
-    labels: two or more classes. A Series or a mapping is matched by sample name.
-    genes, rank: a number, or several to choose among. By default 100, 300, 1000 and 6, 12, 24.
-    folds, repeats: of the outer, stratified cross-validation.
-    executor: where the folds go, as for `consensus`.
-    options: score, keep, method, scaling, features and cost; see docs/classification.md.
+    Parameters
+    ----------
+    X : matrix
+        Genes x samples, or AnnData.
+    labels : sequence, Series, mapping or str
+        Two or more classes. A Series or a mapping is matched by sample name, and text names one
+        of the sample annotations of `X`.
+    patients : sequence, Series, mapping or str, optional
+        Given as `labels` is. A patient's samples stay together in every fold, outer and inner.
+    class_weight : "balanced" or mapping, optional
+        How much a sample of each class counts. "balanced" makes the classes count equally.
+    genes, rank : int or several, optional
+        For the paper's pipeline, which chooses among 100, 300, 1000 and 6, 12, 24 by default.
+    folds, repeats : int
+        Of the outer, stratified cross-validation.
+    executor : Executor, optional
+        Where the folds run.
+    threads : int, optional
+        By default, all that are allowed. The result is the same for any.
+    seed : int
+        Of the folds.
+    progress : callable, optional
+        Called with a stage's name, the steps done and the steps in all.
+    **options
+        `model` is "ensemble" (the default) or "paper". `score`, `keep`, `method`, `scaling`,
+        `features` and `cost` belong to the paper's pipeline, and choose it, as `genes` and `rank`
+        do.
+
+    Returns
+    -------
+    Classification
+        The validation, and the `classifier` fitted on all the samples.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import geneimpute as gi
+    >>> X = np.random.default_rng(0).normal(8, 1, (200, 30))
+    >>> X[:10, 15:] += 3
+    >>> found = gi.classify(X, ["a"] * 15 + ["b"] * 15, repeats=1)
+    >>> found.predict(X[:, [0, 29]]).tolist()
+    ['a', 'b']
     """
-    settings = checked_options(ClassifierOptions, options, "classify")
     matrix = as_matrix(X)
-    classes = Classes.of(labels, matrix)
-    check_samples(matrix)
-    grid = Grid.of(genes, rank, settings.scaling, matrix.values.shape)
-    codes = classes.codes
-    folds, repeats = min(FOLDS.check(folds), len(codes)), REPEATS.check(repeats)
+    labels, patients = annotated(X, labels, "labels"), annotated(X, patients, "patients")
+    cohort = Cohort.of(matrix, labels, patients, class_weight)
+    recipe = Recipe.of(genes, rank, options, matrix.values.shape, "classify")
+    folds, repeats = FOLDS.check(folds), REPEATS.check(repeats)
     with running(threads, seed, progress) as run:
-        fold_of = np.array(
-            [stratified_folds(codes, folds, run.random(4, repeat)) for repeat in range(repeats)]
-        )
-        held = [np.flatnonzero(row == fold) for row in fold_of for fold in range(folds)]
+        draw = partial(draw_folds, cohort.codes, cohort.patients, folds)
+        fold_of = np.array([draw(run.random(4, repeat)) for repeat in range(repeats)])
+        held = [
+            (repeat, np.flatnonzero(row == fold))
+            for repeat, row in enumerate(fold_of)
+            for fold in range(row.max() + 1)
+        ]
+        if any(len(set(np.delete(cohort.codes, columns))) < 2 for _, columns in held):
+            raise InputError("a fold leaves only one class to learn from: ask for more folds")
         each = run.quiet() if executor is None else replace(run, threads=1, progress=None)
-        job = partial(fit_without, matrix.values, codes, grid, settings, each)
-        predicted, fits = np.empty_like(fold_of), []
-        calls = [(columns,) for columns in [*held, held[0][:0]]]
-        with closing(outcomes(job, calls, executor)) as results:
-            for number, result in enumerate(results):
-                fits.append(result())
-                if number < len(held):
-                    guesses = fits[-1].predict(matrix.values, run, held[number])
-                    predicted[number // folds, held[number]] = guesses
-                run.tick("cross-validating", number + 1, len(calls))
+        job = partial(validate_fold, cohort, recipe, each)
+        probabilities = np.empty((*fold_of.shape, len(cohort.classes)))
+        fold_genes, fold_designs = [], []
+        with closing(outcomes(job, [(columns,) for _, columns in held], executor)) as results:
+            for done, (place, result) in enumerate(zip(held, results, strict=True), 1):
+                probabilities[place], rows, design = result()
+                fold_genes.append(rows)
+                fold_designs += [design] if design else []
+                run.tick("cross-validating", done, len(held) + 1)
+        classifier = recipe.fit(cohort, matrix.genes, run.quiet())
+        run.tick("cross-validating", len(held) + 1, len(held) + 1)
     return Classification(
-        classes=classes.names,
-        truth=codes,
-        predicted=predicted,
+        classifier=classifier,
+        truth=cohort.codes,
+        probabilities=probabilities,
         fold_of=fold_of,
-        fold_genes=[fit.rows for fit in fits[:-1]],
-        fold_designs=[fit.design for fit in fits[:-1]],
-        pipeline=fits[-1],
-        genes=matrix.genes,
-        gene_count=len(matrix.values),
+        fold_genes=fold_genes,
+        fold_designs=fold_designs,
+        patients=cohort.patients,
         samples=matrix.samples,
-        parameters=asdict(settings) | {"keep": settings.share},
+        parameters=recipe.parameters | cohort.weighting,
         seed=run.seed,
     )
 
 
-def check_samples(matrix: Matrix) -> None:
-    check_magnitude(matrix.values)
-    empty = np.flatnonzero(np.isnan(np.fmax.reduce(matrix.values, axis=0))).tolist()
-    if empty:
-        raise InputError(
-            f"sample {some_of([matrix.sample(j) for j in empty])} has no observed value: drop it"
-        )
-
-
-def fit_without(
-    values: Floats,
-    codes: Indexes,
-    grid: Grid,
-    options: ClassifierOptions,
-    run: Runtime,
-    held: Indexes,
-) -> Pipeline:
-    """One fold's job. It and its arguments pickle."""
+def validate_fold(
+    cohort: Cohort, recipe: Recipe, run: Runtime, held: Indexes
+) -> tuple[Doubles, Indexes, Design | None]:
+    """The held-out probabilities, the marker genes and any design. The arguments pickle."""
     with run.resumed() as here:
-        return tuned(values, codes, np.delete(np.arange(len(codes)), held), grid, options, here)
+        model, calibration = recipe.fit_model(cohort.only(np.delete(cohort.columns, held)), here)
+        scores = model.scores(cohort.values.take(held, axis=1), here)
+    design = model.design if isinstance(model, Pipeline) else None
+    return calibration.probabilities(scores), model.rows, design

@@ -1,5 +1,7 @@
 """The estimators that learn from classes: GeneSelector and TumorClassifier."""
 
+import warnings
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -9,18 +11,18 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..arrays import Doubles, Mask
-from ..errors import renaming_option
+from ..errors import FallbackWarning, InputError, renaming_option
 from ..matrix import Matrix
-from ..options import checked_options
+from ..options import Option
 from ..runtime import running
-from ..selection.classes import Classes
-from ..selection.classification import observed_shares
-from ..selection.pipeline import ClassifierOptions
+from ..selection.classifier import Recipe, unlike_samples
+from ..selection.cohort import Cohort
+from ..selection.pipeline import ClassifierOptions, Pipeline
 from ..selection.ranking import rank_genes
 from ..selection.scores import ScoreOptions
-from ..selection.tuning import Grid, tuned
-from ..selection.validation import check_samples
 from .base import Estimator, declaring
+
+UNLIKE = Option("unlike", str, choices=("refuse", "warn"))
 
 
 class _Supervised(Estimator):
@@ -40,9 +42,26 @@ class _Supervised(Estimator):
 class GeneSelector(SelectorMixin, _Supervised):  # type: ignore[misc]
     """Keep the `genes` columns that best tell the classes apart, or all if there are fewer.
 
-    criterion, keep: `score` and `keep` of `gi.rank_genes`.
+    Parameters
+    ----------
+    genes : int
+        How many to keep.
+    criterion, keep : optional
+        `score` and `keep` of `gi.rank_genes`.
+    threads : int, optional
+        By default, all that are allowed.
 
-    Attributes: scores_, classes_, and ranking_, the result of `gi.rank_genes`.
+    Attributes
+    ----------
+    scores_, classes_ : ndarray
+    ranking_ : GeneRanking
+        The result of `gi.rank_genes`.
+
+    Examples
+    --------
+    >>> X = [[1, 1], [2, 2], [1, 8], [2, 9]]
+    >>> GeneSelector(1).fit(X, ["a", "a", "b", "b"]).get_support().tolist()
+    [False, True]
     """
 
     @declaring([ScoreOptions])
@@ -66,55 +85,104 @@ class GeneSelector(SelectorMixin, _Supervised):  # type: ignore[misc]
 
 
 class TumorClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
-    """Choose genes, factorise them, and separate the classes by a linear SVM. Gaps are allowed.
+    """The classifier of `gi.classify`, with calibrated probabilities. Gaps are allowed.
 
-    The parameters are those of `gi.classify`, with `criterion` for its `score`. Where `genes`,
-    `rank` or `scaling` leaves a choice, `fit` makes it by cross-validation within its samples.
+    Parameters
+    ----------
+    genes, rank, model, criterion, keep, method, scaling, features, cost : optional
+        As in `gi.classify`, with `criterion` for its `score`.
+    class_weight : "balanced" or mapping, optional
+        How much a sample of each class counts.
+    unlike : {"refuse", "warn"}
+        Samples that are unlike the training samples are named in a warning, since an estimator
+        must give each a class. By default, it is an error if all those given are.
+        `classifier_.predict` leaves just such samples without a class.
+    threads : int, optional
+        By default, all that are allowed.
+    seed : int
+        Of the inner folds.
 
-    Attributes: classes_; genes_, the chosen columns, best first; rank_; scaling_; pipeline_.
+    Attributes
+    ----------
+    classes_ : ndarray
+    classifier_ : Classifier
+    genes_ : ndarray
+        The marker genes' columns, best first.
+    rank_, scaling_ : int and str
+        What the paper's pipeline chose; None for the ensemble.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(8, 1, (30, 200))
+    >>> X[15:, :10] += 3
+    >>> model = TumorClassifier().fit(X, ["a"] * 15 + ["b"] * 15)
+    >>> model.predict_proba(X[:1]).round().tolist()
+    [[1.0, 0.0]]
     """
 
     @declaring([ClassifierOptions])
     def __init__(
         self,
-        genes: Any = None,
-        rank: Any = None,
+        genes: int | Iterable[int] | None = None,
+        rank: int | Iterable[int] | None = None,
         *,
+        class_weight: str | Mapping[Any, float] | None = None,
+        unlike: str = "refuse",
         threads: int | None = None,
         seed: int = 0,
         **options: Any,
     ) -> None:
         self.genes = genes
         self.rank = rank
+        self.class_weight = class_weight
+        self.unlike = unlike
         self.threads = threads
         self.seed = seed
 
-    def fit(self, X: Any, y: Any) -> Self:
-        with renaming_option("score", "criterion"):
-            settings = checked_options(ClassifierOptions, self._options(), type(self).__name__)
+    def fit(self, X: Any, y: Any, patients: Any = None) -> Self:
+        """`patients`, one for each row, keeps a patient's samples together in the inner folds."""
+        UNLIKE.check(self.unlike)
         matrix, labels = self._labelled(X, y)
-        codes = Classes.of(labels, matrix).codes
-        check_samples(matrix)
-        grid = Grid.of(self.genes, self.rank, settings.scaling, matrix.values.shape)
+        patients = None if patients is None else np.asarray(patients)
+        cohort = Cohort.of(matrix, labels, patients, self.class_weight)
+        with renaming_option("score", "criterion"):
+            options, shape = self._options(), matrix.values.shape
+            recipe = Recipe.of(self.genes, self.rank, options, shape, type(self).__name__)
         with running(self.threads, self.seed) as run:
-            self.pipeline_ = tuned(matrix.values, codes, np.arange(len(codes)), grid, settings, run)
-        self.genes_ = self.pipeline_.rows
-        _, self.rank_, self.scaling_ = self.pipeline_.design
+            self.classifier_ = recipe.fit(cohort, matrix.genes, run)
+        model = self.classifier_.model
+        self.genes_ = model.rows
+        self.rank_ = model.design.rank if isinstance(model, Pipeline) else None
+        self.scaling_ = model.scaling if isinstance(model, Pipeline) else None
         return self
 
     def predict(self, X: Any) -> Any:
-        matrix = self._new_samples(X)
-        with running(self.threads) as run:
-            return self.classes_[self.pipeline_.predict(matrix.values, run)]
+        """The most probable class of each sample."""
+        codes = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[codes]
+
+    def predict_proba(self, X: Any) -> Doubles:
+        """Samples x classes."""
+        scores = self._scores(X)
+        return self.classifier_.calibration.probabilities(scores)
 
     def decision_function(self, X: Any) -> Doubles:
-        """The SVM's: one value for each sample if there are two classes, else one per class."""
-        matrix = self._new_samples(X)
-        with running(self.threads) as run:
-            return self.pipeline_.decision(matrix.values, run)
+        """One value for each sample if there are two classes, else one per class.
 
-    def _new_samples(self, X: Any) -> Matrix:
-        check_is_fitted(self, "pipeline_")
+        They are the log odds up to a factor; for the paper's pipeline, the SVM's own.
+        """
+        scores, calibration = self._scores(X), self.classifier_.calibration
+        scores += calibration.offsets / calibration.slope
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def _scores(self, X: Any) -> Doubles:
+        check_is_fitted(self, "classifier_")
         matrix = self._matrix(X, reset=False)
-        observed_shares(self.pipeline_, matrix)
-        return matrix
+        reasons = self.classifier_.reasons(matrix.values, matrix.values)
+        if any(reasons):
+            problem = unlike_samples(matrix, reasons)
+            if all(reasons) and UNLIKE.check(self.unlike) == "refuse":
+                raise InputError(f"{problem} To get a guess all the same, set unlike='warn'.")
+            warnings.warn(f"{problem} Its class is a guess.", FallbackWarning, stacklevel=3)
+        with running(self.threads) as run:
+            return self.classifier_.model.scores(matrix.values, run)
