@@ -83,6 +83,11 @@ def test_a_killed_survey_resumes_with_the_same_result_anywhere(tmp_path, monkeyp
     assert len(calls) == 12
 
 
+def test_noise_has_no_structure():
+    with pytest.warns(gi.FallbackWarning, match="no structure"):
+        gi.programs(np.random.default_rng(0).poisson(2, (300, 400)), 3, runs=10)
+
+
 def test_an_empty_cell_gets_a_warning_and_no_programme():
     x = COUNTS.copy()
     x[:, 4] = 0

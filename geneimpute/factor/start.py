@@ -16,7 +16,8 @@ Factors = tuple[Floats, Floats]
 OVERSAMPLING = 6
 POWER_STEPS = 2
 # The singular values of sparse counts fall slowly, so their vectors take longer to tell apart.
-SPARSE_POWER_STEPS = 3
+# With fewer steps, the seed decides which minimum the fit reaches.
+SPARSE_POWER_STEPS = 5
 
 
 def starting_factors(

@@ -35,6 +35,7 @@ OUTLIER_DISTANCE = Option("outlier_distance", float, 0.5, above=0)
 # The median over restarts averages away what further iterations would mend.
 RESTART_TOL = 1e-4
 EQUALLY_STABLE = 0.02
+WEAK_SILHOUETTE = 0.5  # below it, a factor is less than twice as far from the next cluster
 
 
 def programs(
@@ -228,6 +229,9 @@ def _finished(
 
 
 def _warn_of_losses(matrix: SparseMatrix, usages: Doubles, grouping: Grouping) -> None:
+    if grouping.stability < WEAK_SILHOUETTE:
+        message = f"no structure: the restarts disagree, with stability {grouping.stability:.2f}"
+        warnings.warn(message, FallbackWarning, stacklevel=3)
     if len(usages) < (rank := grouping.medians.shape[1]):
         message = f"restarts agree on only {len(usages)} distinct programme(s) of {rank}"
         warnings.warn(message, FallbackWarning, stacklevel=3)
