@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "dense.h"
-#include "neighbour.h"
+#include "mahalanobis_steps.h"
 #include "ranking.h"
 #include "simd.h"
 
@@ -16,9 +16,6 @@ typedef struct {
     int32_t *column_at;
     gi_neighbour *nearest;
 } workspace;
-
-/* An odd number of cache lines, so that a matrix's rows do not compete for the same cache sets. */
-static ptrdiff_t stride_of(ptrdiff_t columns) { return ((columns + 15) & -16) + 8; }
 
 static ptrdiff_t scratch_size(const gi_mahalanobis_options *o)
 {
@@ -165,21 +162,6 @@ static void find_nearest(const gi_mahalanobis_options *o, const double *target, 
     }
 }
 
-/* Replaces each squared distance by its weight: p = d / sum d, v = 1 + p ln p / ln k,
- * w = (1 - v / sum v) / (k - 1). */
-static void entropy_weights(gi_neighbour *nearest, ptrdiff_t k)
-{
-    double total = 0, variation = 0;
-    for (ptrdiff_t i = 0; i < k; i++) total += nearest[i].distance = sqrt(nearest[i].distance);
-    const double per_nat = k > 1 ? 1 / log(k) : 0;
-    for (ptrdiff_t i = 0; i < k; i++) {
-        const double p = nearest[i].distance > 0 ? nearest[i].distance / total : 1;
-        variation += nearest[i].distance = 1 + p * log(p) * per_nat;
-    }
-    for (ptrdiff_t i = 0; i < k; i++)
-        nearest[i].distance = k > 1 ? (1 - nearest[i].distance / variation) / (k - 1) : 1;
-}
-
 static int fill(const gi_mahalanobis_options *o, ptrdiff_t gene, const double *row, uint64_t *keys,
                 double *scratch, double *filled)
 {
@@ -193,8 +175,7 @@ static int fill(const gi_mahalanobis_options *o, ptrdiff_t gene, const double *r
     estimate_covariance(o, keys, &w);
     double variance = 0, size = 0;
     for (ptrdiff_t j = 0; j < m; j++) variance += w.covariance[j * w.ld + j], size += target[j] * target[j];
-    /* Identical rows leave only rounding error, and no direction to prefer. */
-    const int flat = variance <= 1e-24 * size;
+    const int flat = is_flat(variance, size);
     const int singular = !flat && factorise(m, 1 - o->shrinkage, o->shrinkage * variance / m, &w);
     if (flat || singular) factorise(m, 0, 1, &w);
     make_whitener(m, &w);

@@ -1,4 +1,8 @@
-/* One gene's step of Mahalanobis KNN, from its most correlated genes to its fills. */
+/* One gene's step of Mahalanobis KNN, from its most correlated genes to its fills.
+ *
+ * `mahalanobis` factors the samples x samples covariance. `mahalanobis_low_rank` factors the products
+ * of the rows behind it, and needs the candidates to be those rows, as one group.
+ */
 #ifndef GI_MAHALANOBIS_H
 #define GI_MAHALANOBIS_H
 
@@ -14,6 +18,16 @@ typedef struct {
     double shrinkage;
     int observed_only; /* measure distance over the target's observed columns alone */
     int correct;       /* add the regression on what remains of the difference */
+
+    /* Low rank only. The covariance is L'L + local_share x that of the candidates, before shrinkage. */
+    double local_share;
+    ptrdiff_t axes;              /* the rows of L, which all genes share; may be 0 */
+    const double *loadings;      /* L', columns x axes */
+    const double *axis_products; /* L L' */
+    const double *scores;        /* (current - centre) L', genes x axes */
+    const double *basis;         /* genes x axes: L = basis' (current - centre), before any gene's turn */
+    const double *centre;
+    double shared_variance;      /* the trace of L'L and of what the axes leave out */
 } gi_mahalanobis_options;
 
 typedef struct {
@@ -27,5 +41,7 @@ typedef struct {
 } gi_mahalanobis_kernels;
 
 GI_DECLARE_KERNELS(mahalanobis)
+typedef gi_mahalanobis_kernels gi_mahalanobis_low_rank_kernels;
+GI_DECLARE_KERNELS(mahalanobis_low_rank)
 
 #endif

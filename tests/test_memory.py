@@ -43,12 +43,12 @@ def test_the_size_asked_for_is_near_the_peak(method, shape, search_genes, monkey
 def test_ulimit_is_respected():
     script = """
 import resource, numpy as np, geneimpute as gi
-X = np.ones((20, 15000)); X[0, 0] = np.nan
+X = np.ones((15000, 20)); X[0, 0] = np.nan
 resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
-gi.impute(X, "mknn", threads=1)
+gi.impute(X, "mknn", k=15000, axes=1, threads=1)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert re.search(r"15,000 samples needs about 5.4 GB, and [12].\d GB is avail", done.stderr)
+    assert re.search(r"20 samples needs about 3.6 GB, and [12].\d GB is avail", done.stderr)
 
 
 @pytest.mark.parametrize(

@@ -16,10 +16,19 @@ from ..runtime import Runtime
 from .approximate import is_approximate, region_bytes, search_genes_option
 from .knn import require_search_memory
 from .method import Fill, Method, Problem
+from .mknn_axes import SharedAxes, axes_bytes
 from .sknn import SknnOptions, fill_sknn
 
 CANDIDATE_CELLS = 16_000
-WIDE = 400
+# Past this many samples, a few close genes and the axes of all give the better covariance, sooner.
+FEW_SAMPLES = 64
+# With GENES_BESIDE_AXES, a factor of 256 rows, which stays in the L2 cache.
+MOST_AXES = 192
+GENES_BESIDE_AXES = 64
+# So few genes can all enter the covariance, for no larger a factor.
+FEW_GENES = MOST_AXES + GENES_BESIDE_AXES
+# The side of a factor that takes milliseconds.
+LARGE_FACTOR = 400
 FORMS: dict[str, dict[str, Any]] = {
     "repaired": {
         "k": 20,
@@ -27,6 +36,7 @@ FORMS: dict[str, dict[str, Any]] = {
         "shrinkage": 0.25,
         "min_candidates": 500,
         "min_covariance_genes": 128,
+        "axes": 0,
         "observed_only": True,
         "correct": True,
         "wave": 384,
@@ -37,6 +47,7 @@ FORMS: dict[str, dict[str, Any]] = {
         "shrinkage": 1e-6,
         "min_candidates": 0,
         "min_covariance_genes": 0,
+        "axes": 0,
         "observed_only": False,
         "correct": False,
         "wave": 1,
@@ -64,6 +75,9 @@ class MknnOptions:
     min_covariance_genes: int | None = option(
         None, "Estimate the covariance from at least this many genes.", minimum=0
     )
+    axes: int | None = option(
+        None, "Principal axes of all genes that join each gene's covariance.", minimum=0
+    )
     observed_only: bool | None = option(None, "Measure distance over observed samples only.")
     correct: bool | None = option(
         None, "Correct the donors' mean by what remains of the difference."
@@ -77,17 +91,23 @@ class MknnOptions:
 def fill_mknn(problem: Problem, options: MknnOptions) -> Fill:
     values, found, run = problem.values, problem.survey, problem.run
     genes, samples = values.shape
-    settings = _settings(options, samples)
+    settings = _settings(options, genes, samples)
     k, size = settings["k"], options.search_genes
     approximate = is_approximate(size, genes, k)
-    sizes = _sizes(settings, size if approximate else genes, samples)
+    searched = size if approximate else genes
+    axes = settings["axes"] = min(settings["axes"], samples, searched - 1)
+    sizes = _sizes(settings, searched, samples)
+    scratch = scratch_bytes(
+        samples, sizes["candidates"], sizes["covariance_rows"], axes, sizes["k"], run.isa
+    )
     require_search_memory(
         "mknn",
         problem,
         k + SPARE_ENTRIES,
         approximate,
         later=(region_bytes(genes, samples) if approximate else values.nbytes + 60 * genes)
-        + run.threads * scratch_bytes(samples, sizes["candidates"], sizes["k"], run.isa),
+        + axes_bytes(searched, samples, axes)
+        + run.threads * scratch,
     )
 
     if settings["first_fill"] == "sknn":
@@ -117,9 +137,13 @@ def fill_mknn(problem: Problem, options: MknnOptions) -> Fill:
     )
 
 
-def _settings(options: MknnOptions, samples: int) -> dict[str, Any]:
+def _settings(options: MknnOptions, genes: int, samples: int) -> dict[str, Any]:
     settings = dict(FORMS[options.form])
-    if options.form == "repaired":
+    if options.form == "repaired" and samples > FEW_SAMPLES and genes > FEW_GENES:
+        settings["axes"] = min(samples // 2, genes // 2, MOST_AXES)
+    if settings["axes"] if options.axes is None else options.axes:
+        settings |= {"min_candidates": 0, "min_covariance_genes": GENES_BESIDE_AXES}
+    elif options.form == "repaired":
         # Over few samples correlation says little of distance, and candidates are cheap.
         settings["min_candidates"] = max(settings["min_candidates"], CANDIDATE_CELLS // samples)
     settings |= {name: value for name, value in asdict(options).items() if value is not None}
@@ -135,8 +159,11 @@ def _sizes(settings: dict[str, Any], genes: int, samples: int) -> dict[str, int]
     published = (
         genes if genes < 5 * samples else 5 * samples if genes <= 10 * samples else 10 * samples
     )
-    candidates = min(max(published, settings["min_candidates"], settings["k"]), genes - 1)
-    if candidates < 2 * samples:
+    least = settings["min_covariance_genes"] if settings["axes"] else published
+    candidates = min(max(least, settings["min_candidates"], settings["k"]), genes - 1)
+    if settings["axes"]:
+        groups, rows = 1, candidates
+    elif candidates < 2 * samples:
         groups, rows = 1, min(samples, candidates)
     else:
         groups = 2
@@ -153,22 +180,26 @@ def _refill(
     values: Doubles, current: Doubles, gaps: Indexes, settings: dict[str, Any], run: Runtime
 ) -> Mask:
     """Refill in `current` the genes with gaps, fewest first. Marks singular covariances."""
+    axes, sizes = settings["axes"], _sizes(settings, *values.shape)
+    shared = SharedAxes(values, current, axes, run) if axes else None
     filler = Filler(
         values,
         current,
         run.threads,
         run.isa,
-        **_sizes(settings, *values.shape),
+        **sizes,
         shrinkage=settings["shrinkage"],
         observed_only=settings["observed_only"],
         correct=settings["correct"],
+        shared=shared,
     )
     order = np.argsort(gaps, kind="stable")
     order = order[gaps[order] > 0]
     wave = min(settings["wave"], len(order))
     pending, flags = np.empty((wave, values.shape[1])), np.zeros(len(order), np.uint8)
-    # A gene's cost grows with the cube of the samples, and Ctrl-C must wait for a whole step.
-    step = run.threads * (12 if values.shape[1] < WIDE else 1)
+    # Ctrl-C must wait for a whole step.
+    side = min(values.shape[1], axes + sizes["covariance_rows"])
+    step = run.threads * (12 if side < LARGE_FACTOR else 1)
     for start, stop in run.slabs("filling", len(order), step):
         while start < stop:
             first = start // wave * wave
