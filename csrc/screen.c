@@ -5,11 +5,21 @@
 #include "simd.h"
 
 enum { PANEL = GI_PANEL, TILE_TARGETS = GI_REGISTERS / 4, TILE_VECTORS = 2, PRUNE_EVERY = 8 };
+/* The targets that stay in L2 while donors pass, and about how many times faster the integers are. */
+enum { CACHED_TARGETS = 4 * PANEL, COARSE_GAIN = 4 };
 
 GI_INLINE ptrdiff_t slot(ptrdiff_t position, ptrdiff_t panel_rows)
 {
     return (position & -PANEL) * panel_rows + (position & (PANEL - 1));
 }
+
+/* What a pair of panels leaves for the lists: row t, bit d is set where the offer passes. */
+typedef struct {
+    float sums[PANEL * PANEL], counts[PANEL * PANEL];
+    uint32_t to_target[PANEL], to_donor[PANEL];
+} __attribute__((aligned(64))) offers;
+
+#include "screen_coarse.h"
 
 static void place(const gi_screen_state *s, ptrdiff_t position, const double *row,
                   const double *centre, double scale)
@@ -30,17 +40,17 @@ static void place(const gi_screen_state *s, ptrdiff_t position, const double *ro
         }
         observed[first / GI_WORD_COLUMNS * PANEL] = bits;
     }
+    if (s->longest_row) place_coarse(s, position);
 }
 
 /* sum + (x - y)^2, or sum where either is a gap: max drops the NaN, so no mask is needed.
  * Gaps have the sign bit, which x86 arithmetic keeps, so there the integer max serves too, and
- * it does not compete with the subtraction for a port. */
+ * it does not compete with the subtraction for a port. With 16 registers the casts cost spills. */
 GI_INLINE vf add_square(vf sum, vf x, vf y)
 {
     const vf difference = x - y, next = difference * difference + sum;
-#if defined(__AVX2__)
-    typedef __typeof__(GI_X86(set1_epi32)(0)) integers;
-    return (vf)GI_X86(max_epi32)((integers)next, (integers)sum);
+#if defined(__AVX512F__)
+    return (vf)GI_X86(max_epi32)((gi_x86_integers)next, (gi_x86_integers)sum);
 #else
     return vf_max(next, sum);
 #endif
@@ -49,7 +59,6 @@ GI_INLINE vf add_square(vf sum, vf x, vf y)
 /* How many columns the target shares with each of a vector of donors. */
 GI_INLINE vf shared_columns(const int32_t *target, const int32_t *donors, ptrdiff_t words)
 {
-    typedef uint32_t vu __attribute__((vector_size(GI_VECTOR_BYTES)));
     vf_mask total = {0};
     ptrdiff_t w = 0;
     do {
@@ -64,12 +73,6 @@ GI_INLINE vf shared_columns(const int32_t *target, const int32_t *donors, ptrdif
     } while (w < words);
     return __builtin_convertvector(total, vf);
 }
-
-/* What a pair of panels leaves for the lists: row t, bit d is set where the offer passes. */
-typedef struct {
-    float sums[PANEL * PANEL], counts[PANEL * PANEL];
-    uint32_t to_target[PANEL], to_donor[PANEL];
-} __attribute__((aligned(64))) offers;
 
 /* One register tile. It stops early once every partial sum has passed its limit, which is exact
  * since the sums only grow. Returns the columns visited. */
@@ -108,11 +111,8 @@ GI_INLINE ptrdiff_t compare_tile(const gi_screen_state *s, ptrdiff_t target, ptr
         GI_UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
             const vf shared = vf_load(counts + t * PANEL + v * VF);
             vf_store(sums + t * PANEL + v * VF, sum[t][v]);
-            to_target |= (vf_below(sum[t][v], s->threshold[target + t] * shared) &
-                          vf_below(shared, vf_load(s->donor_limit + donor + v * VF))) << v * VF;
-            if (mutual)
-                to_donor |= (vf_below(sum[t][v], vf_load(s->threshold + donor + v * VF) * shared) &
-                             vf_below(shared, vf_splat(s->donor_limit[target + t]))) << v * VF;
+            to_target |= vf_below(sum[t][v], s->threshold[target + t] * shared) << v * VF;
+            if (mutual) to_donor |= vf_below(sum[t][v], vf_load(s->threshold + donor + v * VF) * shared) << v * VF;
         }
         out->to_target[row + t] |= to_target << lane;
         out->to_donor[row + t] |= to_donor << lane;
@@ -150,7 +150,9 @@ GI_INLINE void accept(const gi_screen_state *state, const offers *in, ptrdiff_t 
         end = gi_append_set_bits(end, t * PANEL, rows[t] | (uint64_t)rows[t + 1] << 32);
     for (const int32_t *pair = pairs; pair < end; pair++) {
         const unsigned t = (unsigned)*pair / PANEL, d = (unsigned)*pair % PANEL, own = reverse ? d : t;
-        insert(s, owners + own, others + (reverse ? t : d), in->sums[*pair] / in->counts[*pair]);
+        const ptrdiff_t other = others + (reverse ? t : d);
+        if (in->counts[*pair] >= s->donor_limit[other]) continue;
+        insert(s, owners + own, other, in->sums[*pair] / in->counts[*pair]);
         changed |= 1u << own;
     }
     end = gi_append_set_bits(touched, owners, changed);
@@ -158,36 +160,49 @@ GI_INLINE void accept(const gi_screen_state *state, const offers *in, ptrdiff_t 
         s->threshold[*owner] = s->lists[*owner * s->capacity + s->depth[*owner] - 1];
 }
 
-GI_INLINE int64_t compare_panels(const gi_screen_state *s, ptrdiff_t targets, ptrdiff_t donors,
-                                 const int mutual, const ptrdiff_t words)
+/* Returns the columns visited, summed over pairs. */
+GI_INLINE int64_t compare_fine(const gi_screen_state *s, ptrdiff_t targets, ptrdiff_t donors,
+                               const int mutual, const ptrdiff_t words, offers *out)
 {
-    offers found;
     int64_t visited = 0;
-    memset(found.to_target, 0, sizeof found.to_target);
-    memset(found.to_donor, 0, sizeof found.to_donor);
+    memset(out->to_target, 0, sizeof out->to_target);
+    memset(out->to_donor, 0, sizeof out->to_donor);
     for (int d = 0; d < PANEL; d += TILE_VECTORS * VF)
         for (int t = 0; t < PANEL; t += TILE_TARGETS)
-            visited += compare_tile(s, targets + t, donors + d, mutual, words, &found);
-    if (targets == donors)
-        for (int t = 0; t < PANEL; t++) found.to_target[t] &= ~(1u << t);
-    accept(s, &found, targets, donors, 0);
-    if (mutual) accept(s, &found, targets, donors, 1);
+            visited += compare_tile(s, targets + t, donors + d, mutual, words, out);
     return visited * TILE_TARGETS * TILE_VECTORS * VF;
+}
+
+GI_INLINE int64_t offer_panels(const gi_screen_state *s, ptrdiff_t targets_from, ptrdiff_t targets_to,
+                               ptrdiff_t donors_from, ptrdiff_t donors_to, const int mutual)
+{
+    const int64_t whole = PANEL * PANEL * s->columns;
+    /* Between distant genes float32 stops early, and beats the integers, which cannot. So it goes
+     * first, and keeps its turn for as long as it does. */
+    int64_t visited = 0, last_fine = 0;
+    offers found;
+    for (ptrdiff_t first = targets_from; first < targets_to; first += CACHED_TARGETS)
+        for (ptrdiff_t donors = donors_from; donors < donors_to; donors += PANEL)
+            for (ptrdiff_t targets = first; targets < GI_MIN(targets_to, first + CACHED_TARGETS); targets += PANEL) {
+                if (s->longest_row && COARSE_GAIN * last_fine > whole && suits_coarse(s, targets, 1) &&
+                    suits_coarse(s, donors, mutual))
+                    compare_coarse(s, targets, donors, mutual, &found), visited += whole;
+                else
+                    visited += last_fine = s->words == 1 ? compare_fine(s, targets, donors, mutual, 1, &found)
+                                                         : compare_fine(s, targets, donors, mutual, s->words, &found);
+                if (targets == donors)
+                    for (int t = 0; t < PANEL; t++) found.to_target[t] &= ~(1u << t);
+                accept(s, &found, targets, donors, 0);
+                if (mutual) accept(s, &found, targets, donors, 1);
+            }
+    return visited;
 }
 
 static int64_t offer(const gi_screen_state *s, ptrdiff_t targets_from, ptrdiff_t targets_to,
                      ptrdiff_t donors_from, ptrdiff_t donors_to, int mutual)
 {
-    int64_t visited = 0;
-    for (ptrdiff_t donors = donors_from; donors < donors_to; donors += PANEL)
-        for (ptrdiff_t targets = targets_from; targets < targets_to; targets += PANEL)
-            if (s->words == 1)
-                visited += mutual ? compare_panels(s, targets, donors, 1, 1)
-                                  : compare_panels(s, targets, donors, 0, 1);
-            else
-                visited += mutual ? compare_panels(s, targets, donors, 1, s->words)
-                                  : compare_panels(s, targets, donors, 0, s->words);
-    return visited;
+    return mutual ? offer_panels(s, targets_from, targets_to, donors_from, donors_to, 1)
+                  : offer_panels(s, targets_from, targets_to, donors_from, donors_to, 0);
 }
 
 static void scan(const gi_screen_state *s, ptrdiff_t target, ptrdiff_t donors_from,

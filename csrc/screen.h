@@ -1,4 +1,5 @@
-/* The float32 screen of the exact neighbour search: mean squared differences over shared columns.
+/* The screen of the exact neighbour search: mean squared differences over shared columns, in
+ * float32, or lower bounds on them from 16-bit integers.
  *
  * Genes sit at positions, in panels of GI_PANEL. Position p of column j is at
  * [(p / GI_PANEL * columns + j) * GI_PANEL + p % GI_PANEL]. Arrays by position are padded to
@@ -25,6 +26,16 @@ typedef struct {
     ptrdiff_t capacity; /* a multiple of GI_LIST_STEP */
     int32_t *depth;     /* how many entries each target needs */
     float *threshold;   /* the distance of the last of those; 0 for a gene that is no target */
+
+    /* The integer copy: see screen_coarse.h. It leaves out rows that are longer than `longest_row`,
+     * once centred and scaled, or that have more than `most_gaps`. There is none if the first is 0. */
+    float longest_row;
+    ptrdiff_t most_gaps; /* at most 255, and there are at most 65,536 columns */
+    int32_t *couples;    /* panels of (columns + 1) / 2: two columns to a word */
+    int32_t *squares;    /* panels: each square rounded up to 256, plus 1; 0 for a gap */
+    uint16_t *gaps;      /* most_gaps + 1 for each position: the number of gaps, then their columns */
+    int32_t *lengths;    /* the sum of the squares */
+    float *present;      /* the observed count; 0 for a row that is left out */
 } gi_screen_state;
 
 typedef struct {

@@ -7,26 +7,39 @@
 #include "ranking.h"
 #include "simd.h"
 
-enum { PANEL = GI_PANEL, LONGEST_INSERTION = 128 };
+enum { PANEL = GI_PANEL, LONGEST_INSERTION = 128, LINE = 8, FETCHED_COLUMNS = 4 * LINE };
 
 static int compare(const void *a, const void *b)
 {
     return gi_precedes(*(const gi_neighbour *)a, *(const gi_neighbour *)b) ? -1 : 1;
 }
 
+/* `gaps` counts down, as a true comparison is -1. */
+GI_INLINE void add_known(vd difference, vd *sum, vd_mask *gaps)
+{
+    const vd_mask gap = difference != difference;
+    const vd known = (vd)((vd_mask)difference & ~gap);
+    *sum += known * known, *gaps += gap;
+}
+
 GI_INLINE gi_neighbour measure(const gi_search *s, const double *x, int32_t gene)
 {
     const ptrdiff_t m = s->screen.columns;
     const double *y = s->donors + gene * m;
-    vd sum = {0}, gaps = {0};
-    for (ptrdiff_t j = 0; j < m; j += VD) {
-        const int lanes = GI_MIN(VD, m - j);
-        const vd difference = vd_load_first(x + j, lanes) - vd_load_first(y + j, lanes);
-        const vd known = vd_nan_to_zero(difference);
-        sum += known * known;
-        gaps += vd_select(difference == difference, (vd){0}, vd_splat(1));
+    vd even = {0}, odd = {0};
+    vd_mask gaps = {0};
+    ptrdiff_t j = 0;
+    for (; j + 2 * VD <= m; j += 2 * VD) {
+        add_known(vd_load(x + j) - vd_load(y + j), &even, &gaps);
+        add_known(vd_load(x + j + VD) - vd_load(y + j + VD), &odd, &gaps);
     }
-    return (gi_neighbour){vd_sum(sum) / (m - vd_sum(gaps)), gene};
+    for (; j < m; j += VD) {
+        const int lanes = GI_MIN(VD, m - j);
+        add_known(vd_load_first(x + j, lanes) - vd_load_first(y + j, lanes), &even, &gaps);
+    }
+    ptrdiff_t shared = m;
+    GI_UNROLL for (int lane = 0; lane < VD; lane++) shared += gaps[lane];
+    return (gi_neighbour){vd_sum(even + odd) / shared, gene};
 }
 
 /* A screened root distance r and the exact one, scaled, differ by at most absolute + relative r.
@@ -57,6 +70,10 @@ static ptrdiff_t from_list(const gi_search *s, ptrdiff_t target, ptrdiff_t measu
     const double *x = s->targets + s->gene_at[target] * m;
     const double *list = screen->lists + target * screen->capacity;
     ptrdiff_t count = measured;
+    /* The rows are scattered: asking for all their starts at once overlaps the waits. */
+    for (ptrdiff_t i = measured; i < depth && list[i] < INFINITY; i++)
+        for (ptrdiff_t j = 0; j < GI_MIN(m, FETCHED_COLUMNS); j += LINE)
+            __builtin_prefetch(s->donors + s->gene_at[gi_key_index(gi_bits_of(list[i]))] * m + j);
     for (; count < depth && list[count] < INFINITY; count++)
         found[count] = measure(s, x, s->gene_at[gi_key_index(gi_bits_of(list[count]))]);
     for (ptrdiff_t i = measured; i < count; i++) gi_insert(found, i, found[i]);

@@ -161,6 +161,56 @@ GI_INLINE vf_mask gi_nibble_counts(vf_mask bytes)
 #endif
 }
 
+/* vu holds VF words, whose arithmetic wraps.
+ * couple_products: each word is two signed 16-bit numbers; low x low + high x high.
+ * load_turned: out[c][i] = from[i * stride + c], for four columns of VF rows. */
+typedef uint32_t vu __attribute__((vector_size(GI_VECTOR_BYTES)));
+GI_INLINE vu vu_load(const void *from) { vu v; memcpy(&v, from, sizeof v); return v; }
+GI_INLINE void vu_store(void *to, vu v) { memcpy(to, &v, sizeof v); }
+
+#if defined(__x86_64__)
+typedef __typeof__(GI_X86(set1_epi32)(0)) gi_x86_integers;
+
+GI_INLINE vu vu_couple_products(vu a, vu b)
+{
+    return (vu)GI_X86(madd_epi16)((gi_x86_integers)a, (gi_x86_integers)b);
+}
+
+GI_INLINE void vu_load_turned(const uint32_t *from, ptrdiff_t stride, vu out[4])
+{
+    /* Quarter q of rows[r] is row 4 q + r, and the unpacking works within quarters. */
+    gi_x86_integers rows[4];
+#define GI_QUARTER(q) _mm_loadu_si128((const __m128i *)(from + (4 * q + r) * stride))
+    GI_UNROLL for (int r = 0; r < 4; r++) {
+#if defined(__AVX512F__)
+        rows[r] = _mm512_inserti64x4(_mm512_castsi256_si512(_mm256_set_m128i(GI_QUARTER(1), GI_QUARTER(0))),
+                                     _mm256_set_m128i(GI_QUARTER(3), GI_QUARTER(2)), 1);
+#elif defined(__AVX2__)
+        rows[r] = _mm256_set_m128i(GI_QUARTER(1), GI_QUARTER(0));
+#else
+        rows[r] = GI_QUARTER(0);
+#endif
+    }
+#undef GI_QUARTER
+    const gi_x86_integers a = GI_X86(unpacklo_epi32)(rows[0], rows[1]), b = GI_X86(unpacklo_epi32)(rows[2], rows[3]);
+    const gi_x86_integers c = GI_X86(unpackhi_epi32)(rows[0], rows[1]), d = GI_X86(unpackhi_epi32)(rows[2], rows[3]);
+    out[0] = (vu)GI_X86(unpacklo_epi64)(a, b), out[1] = (vu)GI_X86(unpackhi_epi64)(a, b);
+    out[2] = (vu)GI_X86(unpacklo_epi64)(c, d), out[3] = (vu)GI_X86(unpackhi_epi64)(c, d);
+}
+#else
+GI_INLINE vu vu_couple_products(vu a, vu b)
+{
+    return (vu)((vf_mask)(a << 16) >> 16) * (vu)((vf_mask)(b << 16) >> 16) +
+           (vu)((vf_mask)a >> 16) * (vu)((vf_mask)b >> 16);
+}
+
+GI_INLINE void vu_load_turned(const uint32_t *from, ptrdiff_t stride, vu out[4])
+{
+    GI_UNROLL for (int c = 0; c < 4; c++)
+        GI_UNROLL for (int i = 0; i < VF; i++) out[c][i] = from[i * stride + c];
+}
+#endif
+
 /* Appends base + the position of each set bit, and returns the new end. Writing four at a time,
  * up to four past the end, spares a mispredicted branch on most words. */
 GI_INLINE int32_t *gi_append_set_bits(int32_t *out, int32_t base, uint64_t bits)

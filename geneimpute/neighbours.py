@@ -1,7 +1,8 @@
 """Exact nearest genes, by root mean squared difference over the columns that both observe.
 
-A float32 screen keeps a short list for each target, and float64 settles it. A target whose list
-cannot prove the answer is scanned again alone, so the list's length affects only the speed.
+A screen in float32 and 16-bit integers keeps a short list for each target, and float64 settles it.
+A target whose list cannot prove the answer is scanned again alone, so neither the list's length nor
+the screen's precision affects anything but the speed.
 """
 
 from collections.abc import Iterator
@@ -16,13 +17,16 @@ from .survey import Survey, survey
 
 # Longer lists cost more to keep than a scan per target, and would grow toward genes x genes.
 LONGEST_LIST = 128
-# Entries beyond k, so that a tie at the k-th place seldom forces a scan.
-SPARE_ENTRIES = 3
+# Entries beyond k, so that a tie or a rounded distance at the k-th place seldom forces a scan.
+SPARE_ENTRIES = 4
 LARGEST_BLOCK = 512
 # Below so many differences, arranging rounds takes longer than the search.
 SMALL_SEARCH = 2e6
 # The largest screened value: far from both overflow and underflow when squared in float32.
 SCREEN_RANGE = 2.0**30
+# With fewer targets, samples or observed cells, the integer copy costs more than it saves.
+INTEGER_TARGETS, INTEGER_SAMPLES, INTEGER_OBSERVED = 512, 12, 0.6
+LENGTH_SAMPLE = 256
 
 
 def nearest_genes(
@@ -43,8 +47,9 @@ def nearest_genes(
 
 
 def search_bytes(genes: int, samples: int, depth: int, threads: int) -> int:
-    """The most that a search holds: float32 panels, the lists, and scratch for each thread."""
-    return genes * (5 * samples + 8 * min(depth + 8, LONGEST_LIST) + 32 * threads + 80)
+    """The most that a search holds: the panels, the lists, and scratch for each thread."""
+    panels = (5 if samples < INTEGER_SAMPLES else 12.3) * samples
+    return genes * (int(panels) + 8 * min(depth + 8, LONGEST_LIST) + 32 * threads + 80)
 
 
 def laid_out(
@@ -58,6 +63,11 @@ def laid_out(
 ) -> Search:
     """A search with the genes in the given order. See csrc/screen.h for `donor_limit`."""
     gene_at = np.concatenate([gene_at, np.full(-len(gene_at) % PANEL, -1)])
+    worth_integers = (
+        np.count_nonzero(depth) >= INTEGER_TARGETS
+        and donors.shape[1] >= INTEGER_SAMPLES
+        and found.gene_counts.mean() >= INTEGER_OBSERVED * donors.shape[1]
+    )
     # Appending a zero gives it to the padding, whose gene is -1.
     return Search(
         targets,
@@ -67,9 +77,18 @@ def laid_out(
         np.append(np.where(depth > LONGEST_LIST, 0, depth), 0).astype(np.int32)[gene_at],
         found.sample_means,
         SCREEN_RANGE / ((found.highest - found.lowest) or 1.0),
+        _longest_row(donors, found) if worth_integers else 0,
         run.threads,
         run.isa,
     )
+
+
+def _longest_row(values: Doubles, found: Survey) -> float:
+    """A length that few rows exceed. It sets the integers' step; longer rows stay in float32."""
+    sample = values[:: len(values) // LENGTH_SAMPLE + 1] - found.sample_means
+    longest = 1.5 * float(np.sqrt(np.fmax(sample * sample, 0).sum(axis=1).max()))
+    # A step far below the range of the values would underflow when squared in float32.
+    return longest if longest > (found.highest - found.lowest) / SCREEN_RANGE else 0
 
 
 def screened(
@@ -88,10 +107,11 @@ def screened(
     if genes * values.size < SMALL_SEARCH:
         block = _panel_end(genes)
     # Similar genes share a block, so lists fill early and distant blocks are pruned. Within a
-    # block the targets lead, so that pairs of mere donors are skipped.
+    # block the targets lead, so that pairs of mere donors are skipped. Then come equal counts
+    # of gaps, which make the integers' loops over them predictable.
     gene_at = np.argsort(found.gene_means)
-    block_of = np.arange(genes) // block
-    gene_at = gene_at[np.argsort(2 * block_of + ~listed[gene_at], kind="stable")]
+    group = np.arange(genes) // block * 2 + ~listed[gene_at]
+    gene_at = gene_at[np.argsort(group * (values.shape[1] + 1) + found.gene_counts[gene_at])]
     search = laid_out(values, values, found, gene_at, depth, donor_limit, run)
 
     starts = np.arange(0, genes, block)

@@ -39,6 +39,34 @@ def hard_matrices():
     return [pytest.param(X[~np.isnan(X).all(axis=1)], id=name) for name, X in cases.items()]
 
 
+def integer_screen_matrices():
+    """Large enough for the 16-bit copy, and made to strain its bounds."""
+    rng = np.random.default_rng(0)
+    outliers = synthetic(700, 13)
+    outliers[1::90] *= 300
+    wide = synthetic(530, 271, 0.02)
+    wide[::50, 10:] = _
+    cases = {
+        "rows too long to round": outliers,
+        "more gaps than a byte counts": wide,
+        "ties": np.round(synthetic(700, 12, 0.3)),
+        "gaps between distances below a step": np.round(synthetic(700, 16, 0.2) / 3)
+        + 1e-6 * rng.normal(size=(700, 16)),
+        "tight and loose genes": synthetic(800, 15) * 10.0 ** rng.integers(-3, 1, (800, 1)),
+        "levels": synthetic(800, 33) + 40 * rng.normal(size=(800, 1)),
+    }
+    return [pytest.param(X, id=name) for name, X in cases.items()]
+
+
+@pytest.mark.parametrize("X", integer_screen_matrices())
+def test_the_integer_screen_loses_no_neighbour(X):
+    expected = reference.knn(X, 5, "cell", weighted=True), reference.sknn(X, 5)
+    for name in gi.instruction_sets():
+        with gi.use_instruction_set(name):
+            for method, fills in zip(("knn", "sknn"), expected, strict=True):
+                assert_allclose(gi.impute(X, method, k=5, clip=False), fills, 1e-9, 1e-9)
+
+
 @pytest.mark.parametrize("X", hard_matrices())
 def test_knn_and_sknn_equal_their_references(X):
     expected = {
@@ -106,6 +134,12 @@ def test_without_complete_genes_the_complete_rule_says_that_it_fell_back():
         ((2500, 37), {"k": 10}),
         ((60, 45), {"k": 1}),
         ((200, 9), {"wave": 1, "correct": False, "observed_only": False}),
+        ((260, 67), {"wave": 40}),
+        ((30, 101), {}),
+        ((30, 101), {"axes": 12}),
+        ((120, 21), {"axes": 5, "k": 70, "correct": False}),
+        ((120, 21), {"axes": 40, "correct": False, "observed_only": False}),
+        ((120, 21), {"axes": 9, "shrinkage": 1, "min_candidates": 90}),
     ],
 )
 def test_mknn_equals_its_reference(shape, options):
@@ -117,7 +151,8 @@ def test_mknn_equals_its_reference(shape, options):
 
 
 @pytest.mark.parametrize("kind", ["closer than float32", "huge", "duplicates", "heavy tails"])
-def test_mknn_equals_its_reference_on_hard_values(kind):
+@pytest.mark.parametrize("axes", [0, 7])
+def test_mknn_equals_its_reference_on_hard_values(kind, axes):
     X = synthetic(240, 40, 0.02)
     X = {
         "closer than float32": 1e-6 * X
@@ -126,16 +161,44 @@ def test_mknn_equals_its_reference_on_hard_values(kind):
         "duplicates": np.vstack([X[:80], *[synthetic(240, 40, 0)[:80]] * 2]),
         "heavy tails": np.exp(X),
     }[kind]
-    expected = mknn(X, 5)
+    expected = mknn(X, 5, axes=axes)
     for name in gi.instruction_sets():
         with gi.use_instruction_set(name):
-            assert_allclose(gi.impute(X, "mknn", k=5, clip=False), expected, 1e-9, 1e-10)
+            filled = gi.impute(X, "mknn", k=5, axes=axes, clip=False)
+            assert_allclose(filled, expected, 1e-9, 1e-8 if axes else 1e-10)
 
 
-def test_published_mknn_equals_its_reference(isa):
-    X = synthetic(200, 9)
-    expected = mknn(X, 10, "mean", 1e-6, 0, 0, observed_only=False, correct=False, wave=1)
+@pytest.mark.parametrize("shape", [(200, 9), (40, 90)])
+def test_published_mknn_equals_its_reference(shape, isa):
+    X = synthetic(*shape)
+    expected = mknn(X, 10, "mean", 1e-6, 0, 0, observed_only=False, correct=False, wave=1, axes=0)
     assert_allclose(gi.impute(X, "mknn", form="published"), expected, atol=1e-8)
+
+
+def test_shared_axes_lose_no_accuracy_and_ignore_the_threads():
+    truth = synthetic(700, 90, 0)
+    X, hidden = hide(truth)
+    filled = gi.impute(X, "mknn", threads=1)
+    assert nrmse(filled, truth, hidden) < nrmse(gi.impute(X, "mknn", axes=0), truth, hidden)
+    assert filled.tobytes() == gi.impute(X, "mknn", threads=2).tobytes()
+
+
+@pytest.mark.parametrize("form", ["repaired", "published"])
+def test_mknn_holds_no_samples_by_samples_matrix(form):
+    X = synthetic(30, 3000)
+    tracemalloc.start()
+    gi.impute(X, "mknn", form=form, threads=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.shape[1] ** 2 * 2
+
+
+@pytest.mark.parametrize("genes", [2, 3, 300])
+def test_mknn_fills_copies_of_one_gene_over_many_samples(genes):
+    truth = np.full((genes, 70), 3.5)
+    X = truth.copy()
+    X[0, :9] = X[1, 20] = _
+    assert_allclose(gi.impute(X, "mknn", clip=False), truth)
 
 
 def test_mknn_beats_sknn_on_real_data(shared):

@@ -17,6 +17,7 @@ class Search:
         depth: NDArray[np.int32],
         centre: Doubles,
         scale: float,
+        longest_row: float,
         threads: int,
         isa: int,
     ) -> None: ...

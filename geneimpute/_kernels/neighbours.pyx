@@ -2,7 +2,7 @@
 
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 from libc.string cimport memcpy
 
 from .search cimport *
@@ -21,6 +21,7 @@ cdef class Search:
     """Genes laid out for searching. Arrays by position are whole panels; gene -1 is padding.
 
     `depth` is the length of each target's list, and 0 for a gene that needs no list.
+    `longest_row` is as in csrc/screen.h, but in the units of the values.
     """
 
     cdef gi_search state
@@ -31,13 +32,13 @@ cdef class Search:
     cdef int threads
     cdef uint64_t[:, ::1] memory
     cdef int32_t[:, ::1] gap_lists
-    cdef object owned
+    cdef object owned, integers
     cdef readonly int64_t visited  # columns that the screen compared, summed over pairs
 
     def __init__(
         self, const double[:, ::1] targets, const double[:, ::1] donors,
         const int32_t[::1] gene_at, float[::1] donor_limit, int32_t[::1] depth,
-        const double[::1] centre, double scale, int threads, int isa,
+        const double[::1] centre, double scale, double longest_row, int threads, int isa,
     ):
         cdef Py_ssize_t n = gene_at.shape[0], m = targets.shape[1], p, i
         cdef Py_ssize_t words = (m + GI_WORD_COLUMNS - 1) // GI_WORD_COLUMNS
@@ -55,7 +56,11 @@ cdef class Search:
         self.screen, self.settle = gi_screen(isa), gi_settle(isa)
         self.state.screen = gi_screen_state(
             columns=m, words=words, capacity=capacity, panels=&panels[0], observed=&observed[0],
-            donor_limit=&donor_limit[0], lists=&lists[0], depth=&depth[0], threshold=&threshold[0])
+            donor_limit=&donor_limit[0], lists=&lists[0], depth=&depth[0], threshold=&threshold[0],
+            longest_row=0, most_gaps=0, couples=NULL, squares=NULL, gaps=NULL, lengths=NULL,
+            present=NULL)
+        if longest_row and m <= 1 << 16:
+            self.add_integer_copy(longest_row * scale)
         self.state.targets, self.state.donors = &targets[0, 0], &donors[0, 0]
         self.state.gene_at, self.state.centre, self.state.scale = &gene_at[0], &centre[0], scale
         for p in prange(n, nogil=True, num_threads=threads):
@@ -63,6 +68,18 @@ cdef class Search:
             threshold[p] = INFINITY if depth[p] else 0
             for i in range(capacity if depth[p] else 0):
                 lists[p * capacity + i] = INFINITY
+
+    cdef add_integer_copy(self, float longest_row):
+        cdef Py_ssize_t n = self.positions, m = self.columns, most_gaps = min(m, 255)
+        cdef int32_t[::1] couples = aligned_empty((n * ((m + 1) // 2),), np.int32)
+        cdef int32_t[::1] squares = aligned_empty((n * m,), np.int32)
+        cdef uint16_t[::1] gaps = np.empty(n * (most_gaps + 1), np.uint16)
+        cdef int32_t[::1] lengths = aligned_empty((n,), np.int32)
+        cdef float[::1] present = aligned_empty((n,), np.float32)
+        cdef gi_screen_state *s = &self.state.screen
+        self.integers = couples, squares, gaps, lengths, present
+        s.longest_row, s.most_gaps, s.gaps = longest_row, most_gaps, &gaps[0]
+        s.couples, s.squares, s.lengths, s.present = &couples[0], &squares[0], &lengths[0], &present[0]
 
     cdef inline void place(self, Py_ssize_t position) noexcept nogil:
         cdef Py_ssize_t gene = self.state.gene_at[position]

@@ -1,6 +1,6 @@
 """Declarations of csrc/screen.h and csrc/settle.h, which document them."""
 
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 
 cdef extern from "settle.h" nogil:
     enum:
@@ -16,6 +16,13 @@ cdef extern from "settle.h" nogil:
         double *lists
         int32_t *depth
         float *threshold
+        float longest_row
+        Py_ssize_t most_gaps
+        int32_t *couples
+        int32_t *squares
+        uint16_t *gaps
+        int32_t *lengths
+        float *present
 
     ctypedef struct gi_screen_kernels:
         void place(

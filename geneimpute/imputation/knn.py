@@ -111,7 +111,7 @@ def _cell_depths(problem: Problem, k: int) -> Indexes:
     # Real gaps come in patches, so neighbours share them. Gap counts that vary more than chance
     # would make them are the sign of that.
     patchiness = problem.survey.gene_counts.var() / (rates @ (1 - rates) or 1.0)
-    depths += (depths - k) * np.log2(np.clip(patchiness, 1, 8)) + SPARE_ENTRIES
+    depths += (depths - k) * 1.5 * np.log2(np.clip(patchiness, 1, 8)) + SPARE_ENTRIES
     longest = max(LONGEST_LIST, k + SPARE_ENTRIES)
     return depths.clip(max=longest).astype(np.intp)[samples - problem.survey.gene_counts]
 
