@@ -1,6 +1,11 @@
-"""auto and gaussian beside other libraries' imputers: error, time, scales and intervals."""
+"""auto and gaussian beside other libraries' imputers: error, time, scales and intervals.
 
+The peers' results come from peer_results.json, and are measured only where it lacks them.
+"""
+
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +16,14 @@ from geneimpute.plot import style
 from .datasets import TEN_SETS, hide, load, load_frame, nrmse, synthetic
 from .imputers import PEERS, ours
 from .measure import Rows, run_parts
+from .peer_results import peer_result
 
 FIGURE = Path(__file__).parents[1] / "docs" / "figures" / "error_against_time.png"
-TOO_SLOW_FOR_WHOLE_SETS = ("missForest-style", "llsImpute")
+# None of auto's constants was chosen with these in view. Keep it so.
+HELD_OUT = ("west", "pomeroy", "shipp", "gravier")
+SLOW_PEERS = ("svdImpute", "pcaMethods bpca", "llsImpute", "missForest-style")
+WHOLE_SET_PEERS = tuple(peer for peer in PEERS if peer not in SLOW_PEERS)
+SLOW_PEERS_SETS = ("spellman", "infection", "ogawa", "yoshi", "colon")
 OUR_METHODS = ("auto", "gaussian", "knn", "mknn", "bpca")
 
 
@@ -28,35 +38,55 @@ def subset(name: str, genes: int, samples: int) -> Doubles:
     return values[np.isnan(values).mean(axis=1) <= 0.5]
 
 
+def _cell(result: dict[str, Any]) -> str | None:
+    if result["error"] is None:
+        return None
+    seconds = "" if result["seconds"] is None else f" / {result['seconds']:.3g}"
+    return f"{result['error']:.3f}{seconds}"
+
+
+def _lead(error: float, peers: Iterable[dict[str, Any]]) -> str | None:
+    errors = [peer["error"] for peer in peers if peer["error"] is not None]
+    return f"{1 - error / min(errors):.1%}" if errors else None
+
+
+def _results(name: str, methods: Iterable[str]) -> dict[str, dict[str, Any]]:
+    truth, results = load(name), {}
+    X, hidden = hide(truth)
+    for method in methods:
+        filled, seconds = ours(X, method)
+        results[method] = {"error": nrmse(filled, truth, hidden), "seconds": seconds}
+    return results | {peer: peer_result(peer, name, truth) for peer in WHOLE_SET_PEERS}
+
+
+def _row(name: str, results: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    peers = [results[peer] for peer in WHOLE_SET_PEERS]
+    return {
+        "set": name,
+        **{key: _cell(results[key]) for key in ("auto", "gaussian", *WHOLE_SET_PEERS)},
+        "below the best peer": _lead(results["auto"]["error"], peers),
+    }
+
+
 def whole_sets(sets: list[str]) -> Rows:
     """Each cell is NRMSE / seconds. A run on all ten sets also draws the README's figure."""
-    results: dict[str, list[tuple[float, float]]] = {}
+    table = []
     for name in sets:
-        truth = load(name)
-        X, hidden = hide(truth)
-        runs = {method: ours(X, method) for method in OUR_METHODS}
-        runs |= {peer: PEERS[peer](X) for peer in PEERS if peer not in TOO_SLOW_FOR_WHOLE_SETS}
-        row = {key: (nrmse(filled, truth, hidden), time) for key, (filled, time) in runs.items()}
-        for key, result in row.items():
-            results.setdefault(key, []).append(result)
-        error, seconds = row["auto"]
-        yield {
-            "set": name,
-            **{key: f"{error:.3f} / {time:.3g}" for key, (error, time) in row.items()},
-            "below the best peer": _lead(error, [row[key][0] for key in row if key in PEERS]),
-            "x impute.knn": row["impute.knn"][1] / seconds,
-            "x IterativeImputer": row["IterativeImputer"][1] / seconds,
-        }
-    if len(set(sets)) == len(TEN_SETS):
-        draw({key: np.exp(np.log(both).mean(axis=0)) for key, both in results.items()})
+        table.append(_results(name, OUR_METHODS))
+        yield _row(name, table[-1])
+    if set(sets) == set(TEN_SETS):
+        timed = [key for key in table[0] if all(row[key]["seconds"] for row in table)]
+        pairs = {key: [(row[key]["error"], row[key]["seconds"]) for row in table] for key in timed}
+        draw({key: np.exp(np.log(both).mean(axis=0)) for key, both in pairs.items()})
 
 
-def _lead(error: float, others: list[float]) -> str:
-    return f"{1 - error / np.nanmin(others):.1%}"
+def held_out(sets: list[str]) -> Rows:
+    for name in HELD_OUT:
+        yield _row(name, _results(name, ("auto", "gaussian")))
 
 
 def draw(means: dict[str, Doubles]) -> None:
-    ax = style.styled(None, "seconds on one thread", "error on hidden cells (NRMSE)", (7, 4))
+    ax = style.styled(None, "CPU seconds on one thread", "error on hidden cells (NRMSE)", (7, 4))
     for name, (error, seconds) in means.items():
         colour = style.GREY if name in PEERS else style.BLUE
         ax.scatter(seconds, error, color=colour, s=70 if name == "auto" else 35)
@@ -71,33 +101,26 @@ def draw(means: dict[str, Doubles]) -> None:
     ax.figure.savefig(FIGURE, dpi=100)
 
 
-def _against(peers: list[str], truth: Doubles, rate: float) -> dict[str, float | str | None]:
+def _against(peers: Iterable[str], name: str, truth: Doubles, rate: float) -> dict[str, Any]:
     X, hidden = hide(truth, rate)
     error = nrmse(gi.impute(X), truth, hidden)
-    errors = {}
-    for peer in peers:
-        try:
-            errors[peer] = nrmse(PEERS[peer](X)[0], truth, hidden)
-        except RuntimeError:
-            # llsImpute needs complete genes, and impute.knn refuses a sparse sample.
-            errors[peer] = np.nan
-    shown = {peer: None if np.isnan(found) else found for peer, found in errors.items()}
-    return {"auto": error, **shown, "below the best peer": _lead(error, list(errors.values()))}
+    results = {peer: peer_result(peer, name, truth, rate) for peer in peers}
+    errors = {peer: result["error"] for peer, result in results.items()}
+    return {"auto": error, **errors, "below the best peer": _lead(error, results.values())}
 
 
 def slow_peers(sets: list[str]) -> Rows:
     for name in sets:
-        truth = subset(name, 1500, 24)
-        yield {"set": name, **_against(list(TOO_SLOW_FOR_WHOLE_SETS), truth, 0.1)}
+        if name in SLOW_PEERS_SETS:
+            yield {"set": name, **_against(SLOW_PEERS, name, subset(name, 1500, 24), 0.1)}
 
 
 def rates(sets: list[str]) -> Rows:
-    """The peers that are best anywhere at 10%, on parts small enough for them."""
-    peers = ["KNNImputer", "pcaMethods bpca", "IterativeImputer"]
+    """The peers that are best most often at 10%, on parts small enough for them."""
     for name in sets:
         truth, row = subset(name, 2000, 30), {"set": name}
         for rate in (0.01, 0.05, 0.2, 0.3):
-            found = _against(peers, truth, rate)
+            found = _against(("bpca's rule", "IterativeImputer"), name, truth, rate)
             row[f"{rate:.0%}"] = f"{found['auto']:.3f} ({found['below the best peer']})"
         yield row
 
@@ -146,4 +169,5 @@ def growth(sets: list[str]) -> Rows:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, (whole_sets, slow_peers, rates, intervals, raw_scales, growth), TEN_SETS)
+    parts = whole_sets, held_out, slow_peers, rates, intervals, raw_scales, growth
+    run_parts(__doc__, parts, TEN_SETS)

@@ -17,7 +17,9 @@ from references.mknn import mknn
 from references.neighbours import sknn
 
 from .datasets import TEN_SETS, hide, load, nrmse, synthetic
+from .imputers import knn_imp, seconds_of
 from .measure import Rows, run_parts, timed
+from .peer_results import peer_result
 from .r_peers import has_r_package, run_r
 
 K = 10
@@ -26,7 +28,7 @@ EXACT_IMPUTE_KNN = "capture.output(result <- impute.knn(x, k = 10, maxp = nrow(x
 
 def ours(X: Doubles, method: str, threads: int = 1, **options: Any) -> tuple[Any, float]:
     call = partial(gi.impute, X, method, k=K, threads=threads, clip=False, **options)
-    return timed(call, threads, budget=0.4)
+    return seconds_of(call, threads, budget=0.4)
 
 
 def impute_knn(X: Doubles) -> tuple[Doubles, float]:
@@ -36,9 +38,7 @@ def impute_knn(X: Doubles) -> tuple[Doubles, float]:
 def slideimp_ratio(X: Doubles, threads: int, seconds: float) -> float | None:
     if not has_r_package("slideimp"):
         return None
-    call = f"knn_imp(samples, k = {K}, cores = {threads})"
-    setup, unpack = "samples <- t(x)", "t(unclass(filled))"
-    return run_r("slideimp", call, X, threads, setup=setup, unpack=unpack)[1] / seconds
+    return knn_imp(X, K, threads=threads)[1] / seconds
 
 
 def parity(sets: list[str]) -> Rows:
@@ -54,6 +54,44 @@ def parity(sets: list[str]) -> Rows:
             "from impute.knn": np.abs(per_gene - impute_knn(X)[0])[~report.fallback].max(),
             "fallback cells left out": report.fallback.sum(),
         }
+
+
+def knn_against_stored(sets: list[str]) -> Rows:
+    """One thread, each peer at its best k, which hardly changes its time; ours has k = 10."""
+    for name in (*sets, "west", "pomeroy", "shipp"):
+        truth = load(name)
+        seconds = ours(hide(truth)[0], "knn")[1]
+        row: dict[str, Any] = {"set": name, "genes x samples": f"{len(truth)} x {truth.shape[1]}"}
+        row["knn, ms"] = 1e3 * seconds
+        for peer in ("KNNImputer", "knn_imp"):
+            theirs = peer_result(peer, name, truth)["seconds"]
+            row[f"x {peer}"] = theirs and theirs / seconds
+        yield row
+
+
+def many_samples(sets: list[str]) -> Rows:
+    """mknn on 2,000 genes, with the shared axes and, where that is bearable, without."""
+    for samples in (100, 300, 1000, 3000):
+        truth = _modules(2000, samples)
+        X, hidden = hide(truth)
+        row: dict[str, Any] = {"samples": samples}
+        for label, axes in (("default", None), ("axes=0", 0)):
+            row[label] = None
+            if axes is None or samples <= 300:
+                filled, seconds = seconds_of(partial(gi.impute, X, "mknn", axes=axes, threads=1))
+                row[label] = f"{nrmse(filled, truth, hidden):.3f} / {seconds:.3g}"
+        yield row
+
+
+def _modules(genes: int, samples: int) -> Doubles:
+    """600 factors of falling weight, modules of about five genes, noise, and a level per gene."""
+    rng = np.random.default_rng(0)
+    loadings = rng.normal(size=(genes, 600)) * 0.5 * np.arange(1, 601) ** -0.6
+    values = loadings @ rng.normal(size=(600, samples))
+    weights, modules = rng.uniform(0, 0.8, (genes, 1)), rng.normal(size=(genes // 5, samples))
+    values += weights * modules[rng.integers(len(modules), size=genes)]
+    values += rng.uniform(0.1, 0.5, (genes, 1)) * rng.normal(size=values.shape)
+    return values + rng.normal(8, 2, (genes, 1))
 
 
 def knn_speed(sets: list[str]) -> Rows:
@@ -149,7 +187,7 @@ def peak_share(sets: list[str]) -> Rows:
         with running(1) as run:
             depth, everyone = np.full(len(X), K + 3), np.full(len(X), np.inf)
             (search, _), seconds = timed(partial(screened, X, survey(X, run), depth, everyone, run))
-        # A subtraction, a multiplication and an addition for each column of each pair.
+        # The plain sum has a subtraction, a multiplication and an addition for each term.
         rate = 3 * search.visited / seconds
         yield {
             "set": name,
@@ -176,5 +214,5 @@ def memory(sets: list[str]) -> Rows:
 
 
 if __name__ == "__main__":
-    parts = parity, knn_speed, sequential_speed, accuracy, scaling, approximate, peak_share, memory
-    run_parts(__doc__, parts, TEN_SETS)
+    speeds = knn_against_stored, knn_speed, sequential_speed, many_samples, scaling, peak_share
+    run_parts(__doc__, (parity, *speeds, accuracy, approximate, memory), TEN_SETS)
