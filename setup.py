@@ -2,6 +2,7 @@
 
 Every `csrc/*.c` is compiled once per instruction set into one static library, and every
 `geneimpute/_kernels/*.pyx` becomes an extension, built for the baseline and linked to it.
+`csrc/text_numbers.cpp`, which calls the C++ standard library, is compiled once, for `text` alone.
 """
 
 import os
@@ -24,6 +25,7 @@ STABLE_ABI = {"py_limited_api": True, "define_macros": [("Py_LIMITED_API", "0x03
 
 # Never -ffast-math: NaN means missing.
 KERNEL_FLAGS = ["-O3", "-g0", "-std=gnu11", "-fno-math-errno", "-ffp-contract=fast", "-Wall"]
+CPP_FLAGS = ["-O3", "-g0", "-std=c++17", "-fno-math-errno", "-ffp-contract=off", "-Wall"]
 ISA_FLAGS = {"baseline": []}
 if platform.machine().lower() in ("x86_64", "amd64"):
     ISA_FLAGS["avx2"] = ["-mavx2", "-mfma", "-mbmi", "-mpopcnt"]
@@ -68,6 +70,11 @@ class BuildKernels(build_ext):
             if extension.name != SHARED_UTILITY:
                 extension.extra_objects.append(library)
                 extension.depends += [library, *HEADERS]
+            if extension.name.endswith(".text"):
+                numbers = self.compile_for("csrc/text_numbers.cpp", "baseline")
+                extension.extra_objects.append(numbers)
+                extension.depends.append(numbers)
+                extension.language = "c++"
         super().build_extensions()
 
     def rebuild_if_changed(self, command: list[str]) -> None:
@@ -124,7 +131,7 @@ class BuildKernels(build_ext):
                 folder,
                 macros=[("GI_ISA", isa)],
                 extra_postargs=[
-                    *KERNEL_FLAGS,
+                    *(CPP_FLAGS if source.endswith(".cpp") else KERNEL_FLAGS),
                     *ISA_FLAGS[isa],
                     "-fvisibility=hidden",
                     *SANITIZER_FLAGS,

@@ -1,6 +1,6 @@
 """Reading, writing, start-up, batches and the interfaces' overhead, beside their peers.
 
-python -m benchmarks.files [text] [start] [formats] [batch] [interfaces] [transform]
+python -m benchmarks.files [text] [start] [formats] [long] [batch] [interfaces] [transform]
 """
 
 import compileall
@@ -8,8 +8,10 @@ import os
 import shutil
 import subprocess
 import sys
+import warnings
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,6 +21,7 @@ import pandas as pd
 
 import geneimpute as gi
 from geneimpute.imputation.table import METHODS
+from geneimpute.io import FileNote
 from geneimpute.sklearn import Imputer
 
 from .datasets import SHARED, hide, load, nrmse, synthetic
@@ -128,6 +131,60 @@ def formats(folder: Path) -> Rows:
             }
 
 
+def long(folder: Path) -> Rows:
+    """A report of 5 million lines, in DIA-NN's layout: 5,000 proteins x 10 ions x 100 runs."""
+    import pyarrow
+    import pyarrow.csv
+    import pyarrow.parquet
+
+    rng = np.random.default_rng(0)
+    protein, precursor, run = np.indices((5000, 10, 100)).reshape(3, -1)
+    keys = ["Protein.Group", "Run"]
+
+    def named(codes: np.ndarray, shape: str) -> Any:
+        return pyarrow.array([shape.format(at) for at in range(codes.max() + 1)]).take(codes)
+
+    lines = pyarrow.table(
+        {
+            "Run": named(run, "2024_liver_DIA_sample_{:03}"),
+            "Protein.Group": named(protein, "P{:05}"),
+            "Precursor.Id": named(10 * protein + precursor, "PEPTIDE{}K2"),
+            "Q.Value": (rng.random(len(run)) / 100).round(6),
+            "RT": rng.uniform(5, 90, len(run)).round(3),
+            "PG.MaxLFQ": rng.lognormal(14, 2, (5000, 100)).round(1)[protein, run],
+        }
+    )
+    plain = pyarrow.csv.WriteOptions(delimiter="\t", quoting_style="none")
+    pyarrow.csv.write_csv(lines, folder / "report.tsv", plain)
+    pyarrow.parquet.write_table(lines, folder / "report.parquet")
+    del lines
+    wanted = [*keys, "PG.MaxLFQ"]
+    # pandas gets its best: only the three columns, with the names as categories.
+    kinds = dict.fromkeys(keys, "category")
+    readers = {
+        "tsv": partial(pd.read_table, usecols=wanted, engine="pyarrow", dtype=kinds),
+        "parquet": partial(pd.read_parquet, columns=wanted, read_dictionary=keys),
+    }
+
+    def peer(ending: str) -> pd.DataFrame:
+        frame = readers[ending](folder / f"report.{ending}")
+        return frame.groupby(keys, observed=True, sort=False)["PG.MaxLFQ"].first().unstack()
+
+    warnings.simplefilter("ignore", FileNote)
+    for ending, threads in product(readers, (1, 2)):
+        pyarrow.set_cpu_count(threads)
+        read = partial(gi.read, folder / f"report.{ending}", threads=threads)
+        found, ours = timed(read, budget=1.5)
+        expected, theirs = timed(partial(peer, ending), budget=1.5)
+        assert np.array_equal(found, expected.loc[found.index, found.columns])
+        yield {
+            "format": ending,
+            "threads": threads,
+            "ours, s": ours,
+            "pandas / ours": theirs / ours,
+        }
+
+
 def batch(folder: Path, count: int = 200) -> Rows:
     """`batch` against the same reads, calls and writes in a loop, as whole processes."""
     for shape, method in (((200, 6), "knn"), ((2000, 20), "knn"), ((2000, 20), "auto")):
@@ -202,7 +259,7 @@ def transform(folder: Path, name: str = "spellman") -> Rows:
         }
 
 
-PARTS = {part.__name__: part for part in (text, start, formats, batch, interfaces, transform)}
+PARTS = {part.__name__: part for part in (text, start, formats, long, batch, interfaces, transform)}
 
 
 def main() -> None:

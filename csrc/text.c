@@ -1,7 +1,11 @@
 #include "text.h"
 
-#include "text_from_number.h"
-#include "text_to_number.h"
+#include <math.h>
+#include <string.h>
+
+#include "simd.h"
+
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
 
 static int is_blank(const char *from, const char *end)
 {
@@ -100,12 +104,42 @@ static int is_gap(const char *from, const char *end, const char *marks)
     return 0;
 }
 
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "the text kernels need a little-endian processor"
+#endif
+#define EACH_BYTE(byte) (0x0101010101010101u * (uint8_t)(byte))
+
+/* Most measured values fit in eight bytes after the sign. Taken as one word, they read three times
+ * faster than through the library, which gets all else. */
+GI_INLINE int read_if_short(const char *from, const char *end, char point, double *value)
+{
+    static const double tens[2][8] = {{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7},
+                                      {-1, -1e1, -1e2, -1e3, -1e4, -1e5, -1e6, -1e7}};
+    const int negative = *from == '-';
+    const ptrdiff_t size = end - from - negative;
+    if (size < 1 || size > 8) return 0;
+    uint64_t word;
+    memcpy(&word, from + negative, 8);
+    word = (word ^ EACH_BYTE('0')) << (64 - 8 * size); /* digit values, led by zeros */
+    const uint64_t others = ((word + EACH_BYTE(0x76)) | word) & EACH_BYTE(0x80);
+    const uint64_t at_point = others >> 7, has_point = others != 0;
+    word ^= at_point * (uint8_t)(point ^ '0');
+    if ((others & (others - 1)) | (word & at_point * 0xFF) | (size == (ptrdiff_t)has_point)) return 0;
+    word += (word & (at_point - has_point)) * 0xFF; /* the digits before the point move onto it */
+    word = (word * (1 + (10 << 8)) >> 8) & 0x00FF00FF00FF00FF;
+    word = (word * (1 + (100 << 16)) >> 16) & 0x0000FFFF0000FFFF;
+    const int64_t digits = word * (1 + (10000ull << 32)) >> 32;
+    /* Both are exact, so the quotient is correctly rounded. */
+    *value = digits / tens[negative][(63 - __builtin_ctzll(others | 1ull << 63)) >> 3];
+    return 1;
+}
+
 static double read_cell(const char *from, const char *end, const gi_dialect *dialect)
 {
     double value;
     trim(&from, &end);
     if (from == end) return NAN;
-    if (*from <= '9' && read_any_number(from, end, dialect, &value)) return value;
+    if (*from <= '9' && gi_read_number(from, end, dialect->point, &value)) return value;
     return is_gap(from, end, dialect->marks) ? NAN : INFINITY;
 }
 
@@ -118,7 +152,7 @@ static ptrdiff_t parse(const char *line, const char *end, const gi_dialect *dial
     for (; field < count && next_field(&w, &start, &stop); field++) {
         if (slots[field] < 0) continue;
         double *value = values + slots[field];
-        if (LIKELY(read_plain_number(line, start, stop, point, dialect->powers, value))) continue;
+        if (LIKELY(read_if_short(start, stop, point, value))) continue;
         *value = read_cell(start, stop, dialect);
         *faults += *value == INFINITY;
     }
@@ -144,48 +178,20 @@ static ptrdiff_t locate(const char *line, const char *end, char separator, const
     return field;
 }
 
-/* Values go through each step a batch at a time, so that the processor can overlap them. */
-GI_INLINE char *format_as(char *to, const char *values, ptrdiff_t n, const gi_style *given,
-                          int bytes, int width, int bias)
+static char *format(char *to, const void *values, ptrdiff_t n, int single, const gi_style *given)
 {
     const gi_style style = *given;
-    const uint64_t sign = 1ull << (8 * bytes - 1), infinity = (2ull * bias + 1) << width;
-    for (; n > 0; n -= TEXT_BATCH, values += TEXT_BATCH * bytes) {
-        const int count = GI_MIN(n, TEXT_BATCH);
-        uint64_t bits[TEXT_BATCH], sizes[TEXT_BATCH];
-        short_decimals brief;
-        decimal decimals[TEXT_BATCH];
-        spellings spelt;
-        int others = 0;
-        if (bytes == 8) find_short((const double *)values, count, &brief);
-        for (int i = 0; i < count; i++) {
-            bits[i] = 0, memcpy(bits + i, values + i * bytes, bytes);
-            const uint64_t size = sizes[others] = bits[i] & ~sign;
-            if (bytes == 4) brief.fits[i] = size == 0, brief.whole[i] = brief.fraction[i] = 0;
-            others += !brief.fits[i] & (size < infinity);
+    for (ptrdiff_t i = 0; i < n; i++) {
+        const double value = single ? ((const float *)values)[i] : ((const double *)values)[i];
+        if (!isfinite(value)) {
+            memcpy(to, style.gap, 16), to += style.gap_size;
+            continue;
         }
-        for (int i = 0; i < others; i++)
-            decimals[i] = shortest_of_bits(sizes[i], width, bias, style.powers);
-        spell(decimals, others, &spelt);
-        for (int i = 0, next = 0; i < count; i++) {
-            if ((bits[i] & ~sign) >= infinity) {
-                memcpy(to, style.gap, 16), to += style.gap_size;
-                continue;
-            }
-            memcpy(to, style.before, 16), to += style.before_size;
-            *to = '-', to += bits[i] >= sign;
-            to = brief.fits[i] ? put_short(to, brief.whole[i], brief.fraction[i])
-                               : put_spelling(to, spelling_at(&spelt, next++));
-            memcpy(to, style.after, 16), to += style.after_size;
-        }
+        memcpy(to, style.before, 16), to += style.before_size;
+        to = single ? gi_write_float(to, value) : gi_write_double(to, value);
+        memcpy(to, style.after, 16), to += style.after_size;
     }
     return to;
-}
-
-static char *format(char *to, const void *values, ptrdiff_t n, int single, const gi_style *style)
-{
-    return single ? format_as(to, values, n, style, 4, 23, 127)
-                  : format_as(to, values, n, style, 8, 52, 1023);
 }
 
 GI_DEFINE_KERNELS(text) = {lines, parse, locate, format};

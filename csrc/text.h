@@ -6,13 +6,9 @@
 #define GI_TEXT_H
 
 #include "dispatch.h"
+#include "text_numbers.h"
 
-enum { GI_TEXT_PADDING = 128, GI_LONGEST_NUMBER = 24, GI_LOWEST_POWER = -343, GI_HIGHEST_POWER = 324 };
-
-/* The leading 128 bits of a power of ten, rounded down. A table starts at GI_LOWEST_POWER. */
-typedef struct {
-    uint64_t high, low;
-} gi_power;
+enum { GI_TEXT_PADDING = 128 };
 
 typedef struct {
     int64_t start, stop;
@@ -24,14 +20,12 @@ typedef struct {
     char separator;    /* a space stands for any run of spaces */
     char point;        /* the decimal mark */
     const char *marks; /* words for a gap, in lower case; each ends in a NUL, as does the list */
-    const gi_power *powers;
 } gi_dialect;
 
 /* What a written cell is: before, number, after; or gap. Each holds at most 16 bytes. */
 typedef struct {
     char before[16], after[16], gap[16];
     int before_size, after_size, gap_size;
-    const gi_power *powers;
 } gi_style;
 
 /* In parse and locate, slots[f] is where field f goes, or -1; fields from `count` on have none. */

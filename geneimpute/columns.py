@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from os.path import commonprefix
 
 import numpy as np
@@ -47,9 +48,15 @@ class _Columns:
         self.words = headings.plain_words(names)
         self.listed = np.array(list(map(headings.words_name_annotation, self.words)))
         # 'MaxPepProb' is three words, and 'p-value' is one.
-        parted = headings.plain_words([_CAMEL.sub(" ", name) for name in names])
-        self.tokens = [_PAIRS.sub(r"\1\2", words).split() for words in parted]
-        self.vocabulary = {token for tokens in self.tokens for token in tokens}
+        parted = "\0".join(self.words)
+        if _CAMEL.search("\0".join(names)):
+            parted = "\0".join(headings.plain_words([_CAMEL.sub(" ", name) for name in names]))
+        self.parted = _PAIRS.sub(r"\1\2", parted) if "val" in parted or "m z" in parted else parted
+        self.vocabulary = set(self.parted.replace("\0", " ").split())
+
+    @cached_property
+    def tokens(self) -> list[list[str]]:
+        return [words.split() for words in self.parted.split("\0")]
 
     def having(self, vocabulary: frozenset[str]) -> Mask:
         if vocabulary.isdisjoint(self.vocabulary):
@@ -81,9 +88,9 @@ class _Columns:
     def _companions(self) -> Mask:
         """A column beside each sample's: p-values, or one heading that keeps coming back."""
         found = self.having(headings.P_VALUES)
-        found &= 2 <= found.sum() <= (~found).sum()
-        counts = Counter(self.words)
-        if len(counts) < len(self.words):
+        found &= 4 <= 2 * np.count_nonzero(found) <= len(found)
+        if len(set(self.words)) < len(self.words):
+            counts = Counter(self.words)
             single = sum(count == 1 for count in counts.values())
             for words, count in counts.items():
                 if count >= 2 and count == single:
@@ -113,6 +120,8 @@ class _Columns:
 
     def _judge_averages(self, verdict: Verdict, like: Resemblance) -> None:
         """'Total' may be a sum of the samples, or a cell fraction beside 'Nucleus'."""
+        if headings.AVERAGES.isdisjoint(self.vocabulary):
+            return
         suspects = self.having(headings.AVERAGES) & verdict.samples
         rest = verdict.samples & ~suspects
         if not suspects.any() or rest.sum() < max(2, suspects.sum() + 1):
@@ -186,6 +195,8 @@ class _Columns:
         """Columns that differ from the core although their headings give no reason."""
         distant = (like.distance > 0.4) | (like.decades > np.where(like.count < FEW, 3, 2))
         odd = verdict.samples & (distant | like.unrelated | like.other_kind)
+        if not odd.any():
+            return
         odd &= ~like.follows | (like.decades > 1.5) | (like.other_kind & (like.distance > 0.2))
         if not odd.any():
             return

@@ -26,7 +26,7 @@ _ANNOTATION = re.compile(
 _LABELS_IF_FIRST = frozenset(("", "x", "no", "sample", "cell", "target", "protein", "mirna"))
 _SAMPLE_ANNOTATION = re.compile(r"eweight|eorder|class|group|batch|condition|label|replicate")
 _SUMMARY = re.compile(r"(?:grand)?totals?|sum|average")
-_BREAK = re.compile(r"(?:[^\w\0]|_)+")
+_BREAK = re.compile(r"[^\w\0][^\w\0]*")
 
 
 def _vocabulary(text: str) -> frozenset[str]:
@@ -61,12 +61,14 @@ CONTROLS = _vocabulary("blank blk control ctrl neg negative igg mock ntc qc buff
 
 def plain_words(headings: Sequence[str]) -> list[str]:
     """In lower case, with a space for any punctuation, so that R's 'LFQ.intensity' matches too."""
-    joined = "\0".join(heading.replace("\0", " ") for heading in headings).lower()
-    return [words.strip() for words in _BREAK.sub(" ", joined).split("\0")][: len(headings)]
+    joined = "\0".join(headings).lower().replace("_", " ")
+    if joined.count("\0") >= len(headings):
+        return [_word(heading.replace("\0", " "), " ").strip() for heading in headings]
+    return _BREAK.sub(" ", joined).replace(" \0", "\0").replace("\0 ", "\0").strip().split("\0")
 
 
-def _word(heading: str) -> str:
-    return _BREAK.sub("", heading.lower())
+def _word(heading: str, joint: str = "") -> str:
+    return _BREAK.sub(joint, heading.lower().replace("_", " "))
 
 
 def names_labels(heading: str) -> bool:
@@ -77,11 +79,13 @@ def names_labels(heading: str) -> bool:
 
 def names_annotation(heading: str) -> bool:
     """Whether this is the usual heading of an annotation, as 'Length' and 'entrez_id' are."""
-    return words_name_annotation(_BREAK.sub(" ", heading.lower()).strip())
+    return words_name_annotation(_word(heading, " ").strip())
 
 
 def words_name_annotation(words: str) -> bool:
     """`names_annotation`, for a heading from `plain_words`."""
+    if words[-1:].isdigit():  # The usual case, settled quickly.
+        return words == "unnamed 0"
     word = words.replace(" ", "")
     if word in _LABELS_IF_FIRST:
         return False

@@ -44,21 +44,23 @@ class Resemblance:
 
     def _compare_distributions(self, weights: Doubles) -> None:
         columns, present = len(self.cells), self.count > 0
-        pooled = np.sort(self.cells[self.seen]) if present.any() else np.zeros(1)
+        pooled = self.cells[self.seen] if present.any() else np.zeros(1)
+        pooled = np.sort(pooled[:: len(pooled) // _CELLS + 1])
         cuts = pooled[(_DECILES * len(pooled)).astype(np.intp)]
-        below = np.where(self.seen, self.cells, np.inf)[:, None] <= cuts[:, None]
-        shares = below.sum(2) / self.divisor[:, None]
+        below = np.where(self.seen, self.cells, np.inf) <= cuts[:, None, None]
+        shares = (below.view(np.uint8).sum(2, np.uint16) / self.divisor).astype(np.float32)
         # Dvoretzky, Kiefer and Wolfowitz: all columns stay within this nine times in ten.
         chance = np.sqrt(np.log(20 * columns) / 2 / self.divisor)
         # Of two sets of one size, p-values and counts are the less likely to be the samples.
         weights = weights * present * (1 - 0.2 * self.unit - 0.1 * self.whole)
         step = -(-columns // _MOST_CENTRES)
-        near = np.abs(shares[:, None] - shares[::step]).max(2) < _ALIKE + chance[:, None] / 2
-        core = near[:, ((weights @ near) * (weights[::step] > 0)).argmax()] & present
+        near = np.abs(shares[:, None] - shares[:, ::step, None]).max(0) < _ALIKE + chance / 2
+        core = near[((near * weights).sum(1) * (weights[::step] > 0)).argmax()] & present
         likely = core & (weights > 0.5)
         self.core: Mask = likely if likely.any() else core
         self.size = max(int(self.core.sum()), 1)
-        self.distance = np.abs(shares - shares[self.core].sum(0) / self.size).max(1) - chance
+        usual = shares[:, self.core].sum(1, keepdims=True) / self.size
+        self.distance = np.abs(shares - usual).max(0) - chance
         magnitude = np.log10(np.abs(self.cells).sum(1) / self.divisor)
         self.decades = np.where(present, abs(magnitude - magnitude[self.core].sum() / self.size), 0)
 

@@ -9,10 +9,7 @@ import numpy as np
 
 cdef extern from "text.h" nogil:
     enum:
-        GI_TEXT_PADDING, GI_LONGEST_NUMBER, GI_LOWEST_POWER, GI_HIGHEST_POWER
-
-    ctypedef struct gi_power:
-        uint64_t high, low
+        GI_TEXT_PADDING, GI_LONGEST_NUMBER
 
     ctypedef struct gi_line:
         int64_t start, stop, number, odd_quotes
@@ -20,14 +17,12 @@ cdef extern from "text.h" nogil:
     ctypedef struct gi_dialect:
         char separator, point
         const char *marks
-        const gi_power *powers
 
     ctypedef struct gi_style:
         char before[16]
         char after[16]
         char gap[16]
         int before_size, after_size, gap_size
-        const gi_power *powers
 
     ctypedef struct gi_text_kernels:
         Py_ssize_t lines(
@@ -48,28 +43,6 @@ cdef enum:
     LINES_AT_ONCE = 1 << 14
 
 PADDING = GI_TEXT_PADDING
-cdef gi_power powers[GI_HIGHEST_POWER - GI_LOWEST_POWER + 1]
-
-
-cdef fill_powers():
-    cdef int power
-    exact = 1
-    for power in range(-GI_LOWEST_POWER + 1):
-        size = exact.bit_length()
-        one = <object>1
-        if power <= GI_HIGHEST_POWER:
-            set_power(power, (exact << 128) >> size)
-        if power > 0:
-            set_power(-power, (one << (127 + size)) // exact)
-        exact *= 10
-
-
-cdef set_power(int power, leading_bits):
-    powers[power - GI_LOWEST_POWER].high = leading_bits >> 64
-    powers[power - GI_LOWEST_POWER].low = leading_bits & 0xFFFFFFFFFFFFFFFF
-
-
-fill_powers()
 
 
 def lines(const unsigned char[::1] text, int isa):
@@ -109,7 +82,7 @@ def parse(
     """Fill `values`, each row's count of fields, and its count of cells that are no number."""
     cdef const gi_text_kernels *kernels = gi_text(isa)
     cdef const char *base = <const char *>&text[0]
-    cdef gi_dialect dialect = gi_dialect(separator, point, marks, &powers[0])
+    cdef gi_dialect dialect = gi_dialect(separator, point, marks)
     cdef Py_ssize_t row, n = rows.shape[0]
     if n == 0 or rows[n - 1, 1] - rows[0, 0] < PARALLEL_BYTES:
         threads = 1
@@ -214,7 +187,6 @@ def format_rows(
     style.before, style.before_size = before.ljust(16), len(before)
     style.after, style.after_size = after.ljust(16), len(after)
     style.gap, style.gap_size = gap.ljust(16), len(gap)
-    style.powers = &powers[0]
     room = values.size * (GI_LONGEST_NUMBER + len(before) + len(after))
     result = np.empty(room + ends[n * per_row] - ends[0] + GI_TEXT_PADDING, np.uint8)
     cdef unsigned char[::1] output = result

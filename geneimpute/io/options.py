@@ -75,6 +75,8 @@ def listed(text: str | None) -> list[str]:
 
 def matching(option: str, patterns: Sequence[str], names: Sequence[str]) -> set[int]:
     """The columns that the patterns pick. Only * is special, and case counts only if it must."""
+    if not patterns:
+        return set()
     places: dict[str, list[int]] = {}
     for place, name in enumerate(names):
         places.setdefault(name, []).append(place)

@@ -111,7 +111,8 @@ def load_table(path: PathLike, threads: int | None, options: dict[str, Any]) -> 
     remarks = [*notes.remarks, *_mark_gaps(table, settings)]
     if notes.genes and notes.format not in ("h5ad", "gctx", "mtx", "npy"):
         remarks.append(f"not taken for data: {some_of([note.name for note in notes.genes], 8)}")
-    table = replace(table, annotations=replace(notes, remarks=tuple(remarks)))
+    if remarks:
+        table = replace(table, annotations=replace(notes, remarks=tuple(remarks)))
     return table.flipped() if settings.transpose else table
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from ..errors import OptionError
 from ..headings import plain_words
@@ -71,18 +72,28 @@ def recognise(names: Sequence[str]) -> Recognised | None:
     # MaxQuant's 'Intensity A___2' is the doubly modified part of 'Intensity A', and no sample.
     words = plain_words([f"part {name}" if name[-4:-1] == "___" else name for name in names])
     present = set(words)
-    for module in modules_that_read("tools"):
-        for tool in module.TOOLS:
-            if not any(present.issuperset(mark.split("+")) for mark in tool.marks):
-                continue
-            if tool.runs and present.isdisjoint(tool.runs):
-                continue
-            if not tool.data:
-                return Recognised(tool, words, None)
-            for pattern in map(re.compile, tool.data):
-                if data := [at for at, each in enumerate(words) if pattern.fullmatch(each)]:
-                    return Recognised(tool, words, data)
+    if present.isdisjoint(_marking_headings()):
+        return None
+    for tool in _tools():
+        if not any(present.issuperset(mark.split("+")) for mark in tool.marks):
+            continue
+        if tool.runs and present.isdisjoint(tool.runs):
+            continue
+        if not tool.data:
+            return Recognised(tool, words, None)
+        for pattern in map(re.compile, tool.data):
+            if data := [at for at, each in enumerate(words) if pattern.fullmatch(each)]:
+                return Recognised(tool, words, data)
     return None
+
+
+def _tools() -> list[Tool]:
+    return [tool for module in modules_that_read("tools") for tool in module.TOOLS]
+
+
+@cache
+def _marking_headings() -> frozenset[str]:
+    return frozenset(mark.partition("+")[0] for tool in _tools() for mark in tool.marks)
 
 
 def flagged_rows(

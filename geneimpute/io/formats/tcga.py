@@ -21,6 +21,8 @@ _MEASURES = (
 def layout(grid: Grid, options: ReadOptions) -> Layout | None:
     if len(grid) < 3 or options.header is False or options.transpose:
         return None
+    if re.search(r"\d\W*$", grid.line(1)[-3:]) and not _CORNER.fullmatch(grid.first_cell(0)):
+        return None  # The usual case, settled quickly: the row ends in a number.
     width = int(grid.widths([1])[0])
     if width < 2 or not np.isinf(grid.parse([1], range(1, width), width).values).all():
         return None

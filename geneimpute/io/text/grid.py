@@ -82,7 +82,7 @@ class Grid:
             raise _not_utf8(self.place(row)) from None
 
     def first_cell(self, row: int) -> str:
-        line, separator = self.lines[row : row + 1], ord(self.separator)
+        line, separator = self.lines[row][None], ord(self.separator)
         try:
             return kernels.strings(self.text, line, separator, _FIRST, 1, True, self.run.isa)[0][0]
         except UnicodeDecodeError:
@@ -128,20 +128,23 @@ class Grid:
         return self._usual_widths[self.separator]
 
     def row(self, row: int) -> list[str]:
-        columns = self._strings([row], range(self.widths([row])[0]), True)
+        line, separator, isa = self.lines[row][None], ord(self.separator), self.run.isa
+        slots = np.arange(kernels.widths(self.text, line, separator, isa)[0], dtype=np.int32)
+        try:
+            columns = kernels.strings(self.text, line, separator, slots, len(slots), True, isa)
+        except UnicodeDecodeError:
+            raise _not_utf8(self.place(row)) from None
         cells = [cell for (cell,) in columns]
         return restored(cells) if self.separator == "," else cells
 
     def strings(self, rows: Rows, columns: Sequence[int], strip: bool = True) -> list[list[str]]:
         """The text of each column. Cells that a row lacks are empty."""
-        found = self._strings(rows, columns, strip)
-        return list(map(restored, found)) if self.separator == "," else found
-
-    def _strings(self, rows: Rows, columns: Sequence[int], strip: bool) -> list[list[str]]:
+        if not columns:
+            return []
         found: list[list[str]] = [[] for _ in columns]
         lines, slots = self._lines(rows), _slots(columns, max(columns, default=0) + 1)
         step = max(4 * _ROWS_AT_ONCE // len(slots), 1)
-        for start in range(0, len(lines) if found else 0, step):
+        for start in range(0, len(lines), step):
             some = lines[start : start + step]
             try:
                 parts = kernels.strings(
@@ -151,7 +154,7 @@ class Grid:
                 self._reject_encoding(some)
             for column, part in zip(found, parts, strict=True):
                 column += part
-        return found
+        return list(map(restored, found)) if self.separator == "," else found
 
     def parse(
         self, rows: Rows, columns: Sequence[int], width: int, out: Doubles | None = None
@@ -203,7 +206,9 @@ class Grid:
             )
 
     def _lines(self, rows: Rows) -> NDArray[np.int64]:
-        return np.ascontiguousarray(self.lines[rows])
+        if isinstance(rows, slice):
+            return np.ascontiguousarray(self.lines[rows])
+        return self.lines.take(rows, axis=0)
 
     def _numbers_by_mark(self, rows: Rows, width: int) -> list[NDArray[np.bool_]]:
         chosen, found = self.point, []
@@ -260,6 +265,8 @@ class Grid:
 
 
 def _slots(columns: Sequence[int], width: int) -> NDArray[np.int32]:
+    if isinstance(columns, range) and len(columns) == width:
+        return np.arange(width, dtype=np.int32)
     slots = np.full(width, -1, np.int32)
     slots[np.asarray(columns, np.intp)] = np.arange(len(columns))
     return slots
