@@ -15,10 +15,10 @@ import numpy as np
 from . import headings
 from .arrays import Floats, Indexes, Mask
 from .errors import some_of
-from .resemblance import FEW, Resemblance
+from .resemblance import FEW, Resemblance, same_noise
 
 _CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])")
-_PAIRS = re.compile(r"\b([pq]) (?=val)|\b(m) (?=z\b)")
+_PAIRS = re.compile(r"\b([pq]) (?=val)|\b(m) (?=z\b)|\b(conf) (?=lo|hi)")
 _NUMBERING = re.compile(r"\d+")
 # Among more columns than this, such as single cells, some always look a little odd.
 _MANY = 100
@@ -51,7 +51,8 @@ class _Columns:
         parted = "\0".join(self.words)
         if _CAMEL.search("\0".join(names)):
             parted = "\0".join(headings.plain_words([_CAMEL.sub(" ", name) for name in names]))
-        self.parted = _PAIRS.sub(r"\1\2", parted) if "val" in parted or "m z" in parted else parted
+        paired = any(word in parted for word in ("val", "m z", "conf "))
+        self.parted = _PAIRS.sub(r"\1\2\3", parted) if paired else parted
         self.vocabulary = set(self.parted.replace("\0", " ").split())
 
     @cached_property
@@ -71,9 +72,10 @@ class _Columns:
         companions = self._companions()
         named = self.listed | hinted | companions
         if len(self.names) == 1:
-            return Verdict(~self.listed)
+            return Verdict(np.ones(1, bool))
         like = Resemblance(self.values, np.where(named, 0.3, 1.0))
         verdict = Verdict(~companions)
+        self._judge_measures(verdict, like)
         if named.any():
             verdict.samples &= ~(self.listed & ~self._samples_despite_heading(like, ~named))
             apart = (like.distance > 0.3) & ~like.follows
@@ -81,7 +83,7 @@ class _Columns:
             verdict.samples &= ~(hinted & unlike)
         self._judge_averages(verdict, like)
         self._judge_empty(verdict, like, hinted)
-        self._judge_measures(verdict)
+        self._judge_repeats(verdict)
         self._judge_values(verdict, like)
         return verdict
 
@@ -103,16 +105,20 @@ class _Columns:
         before: Indexes = np.cumsum(others) - others
         return (before > 0) & (before + others < others.sum())
 
+    def _adjoining(self, core: Mask, kept: Mask) -> Mask:
+        """The `kept` columns that nothing else parts from one of the core."""
+        runs = np.cumsum((np.diff(self.places, prepend=-2) > 1) | ~kept)
+        return np.isin(runs, runs[core]) & kept
+
     def _samples_despite_heading(self, like: Resemblance, unnamed: Mask) -> Mask:
         """As 'Start' and 'End' are in a time course."""
-        among = self._among(unnamed)
+        among = self._among(unnamed & (like.core | like.follows))
         close = (like.distance < 0.1) & (like.decades < 0.5)
         alike = (close | (like.follows & (like.distance < 0.4))) & (like.count > 0)
         alike &= ~like.other_kind & ~like.unrelated
         # A few whole numbers look like any others.
         alike &= (like.count >= FEW) | (~like.other_whole & (among | ~like.whole))
-        runs = np.cumsum(np.diff(self.places, prepend=-2) > 1)
-        adjoins = np.isin(runs, runs[like.core])
+        adjoins = self._adjoining(like.core, np.ones(len(alike), bool))
         derived = np.array([words.replace(" ", "") in headings.DERIVED for words in self.words])
         # Lengths and ids can pass for counts, unless the samples show a pattern to follow.
         shown = like.follows | ~like.whole | (like.distance < 0)
@@ -137,7 +143,7 @@ class _Columns:
             varied = 2 * len(np.unique(some[telling, at])) > min(len(some), 20)
             if varied and (agree & telling).sum(axis=1).max() > 0.7 * telling.sum():
                 verdict.samples[at] = suspects[at] = False
-        suspects &= ~self.having(frozenset({"total", "max", "min"}))
+        suspects &= ~self.having(frozenset({"total", "max", "min"})) & ~like.unrelated
         suspects &= (like.follows & like.coherent) | ~self.having(frozenset({"sum"}))
         if suspects.any():
             verdict.cautions.append(
@@ -168,8 +174,38 @@ class _Columns:
         known = {shape for shape, other in zip(shapes, others, strict=True) if other}
         return np.array([shape in known for shape in shapes])
 
-    def _judge_measures(self, verdict: Verdict) -> None:
-        """Each sample may have been measured in several ways: 'A count', 'A TPM'."""
+    def _judge_measures(self, verdict: Verdict, like: Resemblance) -> None:
+        """Each sample may have several columns: 'A count', 'A TPM', 'A stderr'."""
+        known = headings.QUANTITIES | headings.STATISTICS
+        if known.isdisjoint(self.vocabulary):
+            return
+        known |= headings.AVERAGES
+        families: dict[tuple[str, ...], dict[tuple[str, ...], int]] = {}
+        for at in np.flatnonzero(verdict.samples).tolist():
+            measure = tuple(word for word in self.tokens[at] if word in known)
+            sample = tuple(word for word in self.tokens[at] if word not in known)
+            families.setdefault(measure, {})[sample] = at
+        amounts = [key for key in families if headings.STATISTICS.isdisjoint(key)]
+        samples = max((families[key] for key in amounts), key=len, default={})
+        rivals = []
+        for key, columns in families.items():
+            shared = [sample for sample in columns if sample in samples]
+            if len(shared) < 2:
+                continue
+            if key in amounts:
+                rivals.append(_pattern([self.names[at] for at in columns.values()]))
+                continue
+            # 'WT RT 1' beside 'WT 1' is a sample at room temperature, if it looks like one.
+            own, theirs = ([side[sample] for sample in shared] for side in (columns, samples))
+            unlike = (like.distance > 0.2) | like.other_kind | like.unrelated
+            if 2 * unlike[own].sum() >= len(own) or same_noise(self.values, own, theirs):
+                verdict.samples[list(columns.values())] = False
+        if len(rivals) > 1:
+            offered = ", or ".join(f"`columns='{pattern}'`" for pattern in rivals)
+            verdict.doubt = f"each sample has columns of {len(rivals)} kinds: pass {offered}"
+
+    def _judge_repeats(self, verdict: Verdict) -> None:
+        """The same samples twice, under one name or beside words that we do not know."""
         kept = np.flatnonzero(verdict.samples).tolist()
         names = [self.names[at] for at in kept]
         period = len(set(names))
@@ -178,18 +214,20 @@ class _Columns:
                 f"the names {some_of(names[:period], 3)} come {len(names) // period} times, and "
                 "all are read as samples: if they are several measures of each, keep one"
             )
-        if headings.QUANTITIES.isdisjoint(self.vocabulary):
-            return
-        families: dict[tuple[str, ...], dict[tuple[str, ...], str]] = {}
-        for at in kept:
-            measure = tuple(word for word in self.tokens[at] if word in headings.QUANTITIES)
-            sample = tuple(word for word in self.tokens[at] if word not in headings.QUANTITIES)
-            families.setdefault(measure, {})[sample] = self.names[at]
-        largest = max(families.values(), key=len, default={})
-        twins = [each for each in families.values() if len(each.keys() & largest.keys()) >= 2]
-        if len(twins) > 1:
-            offered = ", or ".join(f"`columns='{_pattern(list(each.values()))}'`" for each in twins)
-            verdict.doubt = f"each sample has columns of {len(twins)} kinds: pass {offered}"
+        for end in (0, -1) if len(kept) >= 6 and " " in self.parted else ():
+            families: dict[str, dict[str, int]] = {}
+            for at in kept:
+                words = self.tokens[at].copy()
+                families.setdefault(words.pop(end) if words else "", {})[" ".join(words)] = at
+            first, second = [*families.values(), dict[str, int]()][:2]
+            if len(first) >= 3 and first.keys() == second.keys():
+                pair = list(first.values()), [second[sample] for sample in first]
+                if same_noise(self.values, *pair):
+                    one, other = (_pattern([self.names[at] for at in each]) for each in pair)
+                    verdict.cautions.append(
+                        f"the columns '{one}' and '{other}' are all read as samples, but seem to "
+                        "be two measures of the same ones: if so, name one kind as the `columns`"
+                    )
 
     def _judge_values(self, verdict: Verdict, like: Resemblance) -> None:
         """Columns that differ from the core although their headings give no reason."""
@@ -214,12 +252,13 @@ class _Columns:
         excused |= like.follows | (like.low == like.high) | (like.count < FEW)
         foreign = odd & like.other_kind & (like.unrelated | (like.distance > 0.2)) & ~excused
         strong = distant & (like.unrelated | like.other_kind | (like.decades > 2))
+        foreign |= odd & strong & ~excused & ~self._adjoining(core, verdict.samples)
         unclear = odd & strong & ~foreign & ~excused
         slight = odd & ~foreign & (strong | (len(odd) <= _MANY))
         verdict.samples &= ~foreign
         if foreign.any():
             verdict.cautions.append(
-                f"the numbers in column {self.quoted(foreign)} are of another kind than the "
+                f"the numbers in column {self.quoted(foreign)} are unlike the "
                 "samples', so it is kept as an annotation: name the `columns` to decide otherwise"
             )
         if unclear.any():

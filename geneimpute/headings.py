@@ -41,12 +41,13 @@ STATISTICS = P_VALUES | _vocabulary(
     "mw kda weight mz rt retention charge length size coordinate position start end chromosome "
     "description name names annotation comment flag call sd se sem std stdev stddev stderr lfcse "
     "cv rsd variance var stat statistic fc lfc logfc fold foldchange rank number num nbeads beads "
-    "unique ppm error quality confidence pi percent pct anova"
+    "unique ppm error quality confidence pi percent pct anova conflo confhi bead spec "
+    "npeaks mzmed mzmin mzmax rtmed rtmin rtmax"
 )
 AVERAGES = _vocabulary("mean average avg median total sum max min")
 QUANTITIES = _vocabulary(
     "intensity abundance area height signal count counts reads fpkm rpkm tpm cpm beta lfq maxlfq "
-    "ibaq quantity normalized normalised norm raw scaled"
+    "ibaq quantity normalized normalised norm raw scaled methylated unmethylated"
 )
 # What a study records of each sample.
 TRAITS = _vocabulary(

@@ -94,3 +94,21 @@ class Resemblance:
         self.coherent = bool(usual > _COHERENT and self.size > 1)
         self.follows = (pairs >= FEW) & (r > max(usual - 0.15, _COHERENT - 0.1))
         self.unrelated = (pairs >= _FEW_PAIRS) & (r < usual / 2) & self.coherent
+
+
+def same_noise(values: Floats, first: list[int], second: list[int]) -> bool:
+    """Whether two sets of columns depart from their rows' means alike, as one measurement does.
+
+    Two tissues of the same people share much, but not their noise: r stays well under 0.9.
+    """
+    some = values[:: max(len(values) // _MOST_ROWS, 1)]
+    pair = np.array([some[:, first], some[:, second]], np.float64)
+    known = (np.abs(pair) > 0).all(0)
+    if known.sum() < 4 * _FEW_PAIRS:
+        return False
+    with np.errstate(all="ignore"):
+        pair = np.where(known, np.log(pair) if (pair[:, known] > 0).all() else pair, 0)
+        for axis in (2, 1):
+            counts = np.maximum(known.sum(axis - 1, keepdims=True), 1)
+            pair -= known * pair.sum(axis, keepdims=True) / counts
+        return bool((pair[0] * pair[1]).sum() > 0.9 * np.sqrt((pair**2).sum((1, 2)).prod()))

@@ -98,6 +98,14 @@ def test_several_measures_of_each_sample(tmp_path, frame):
     assert gi.read(path, columns="*_TPM").shape == (80, 4)
 
 
+def test_repeating_headings_of_unknown_words(tmp_path, frame):
+    path, errors = tmp_path / "x.tsv", (frame / 5).add_suffix(".BEAD_STDERR")
+    assert outcome(path, frame.join(errors)) == (list(frame), False)
+    warm = frame.set_axis(["wt_1", "wt_2", "wt_RT_1", "wt_RT_2"], axis=1)
+    assert outcome(path, warm) == (list(warm), False)
+    assert outcome(path, frame.add_prefix("Vol ").join((frame / 3).add_prefix("Apex ")))[1]
+
+
 def test_sums_and_means_are_no_samples(tmp_path, frame):
     more = frame.assign(Mean=frame.mean(axis=1), Total=frame.sum(axis=1))
     assert outcome(tmp_path / "x.tsv", more) == (list(frame), False)
