@@ -150,7 +150,7 @@ def speed(sets: list[str]) -> Rows:
             X = rng.normal(0, 0.2, (2000, 20)) @ rng.normal(size=(20, 1000))
             X += rng.normal(size=X.shape) + 0.5 * np.outer(np.arange(2000) < 50, labels)
         samples, codes = np.ascontiguousarray(X.T), np.unique(labels, return_inverse=True)[1]
-        filled, times = np.where(np.isnan(samples), np.nanmean(samples, axis=0), samples), []
+        filled, times = SimpleImputer().fit_transform(samples), []
         for _ in range(3):
             began = process_time()
             TumorClassifier(threads=1).fit(samples, codes)

@@ -56,7 +56,7 @@ def classification_report(
     facts: dict[str, Any] = found.to_dict() | {"predictions": predictions}
     headline = dimensions(found.classifier.gene_count, len(found.truth)) | {
         "cross-validated accuracy": percent(found.accuracy),
-        "its 95% interval": " to ".join(map(percent, found.accuracy_interval)),
+        "its 95% interval": "{:.0%} to {:.0%}".format(*found.accuracy_interval),
         "area under the ROC curve": f"{facts['auc']:.3f}",
         "balanced accuracy": percent(found.balanced_accuracy),
         "by guessing the largest class": percent(found.baseline),
