@@ -163,17 +163,18 @@ def long(folder: Path) -> Rows:
     kinds = dict.fromkeys(keys, "category")
     readers = {
         "tsv": partial(pd.read_table, usecols=wanted, engine="pyarrow", dtype=kinds),
+        "tsv, C engine": partial(pd.read_table, usecols=wanted, dtype=kinds),
         "parquet": partial(pd.read_parquet, columns=wanted, read_dictionary=keys),
     }
 
     def peer(ending: str) -> pd.DataFrame:
-        frame = readers[ending](folder / f"report.{ending}")
+        frame = readers[ending](folder / f"report.{ending.partition(',')[0]}")
         return frame.groupby(keys, observed=True, sort=False)["PG.MaxLFQ"].first().unstack()
 
     warnings.simplefilter("ignore", FileNote)
     for ending, threads in product(readers, (1, 2)):
         pyarrow.set_cpu_count(threads)
-        read = partial(gi.read, folder / f"report.{ending}", threads=threads)
+        read = partial(gi.read, folder / f"report.{ending.partition(',')[0]}", threads=threads)
         found, ours = timed(read, budget=1.5)
         expected, theirs = timed(partial(peer, ending), budget=1.5)
         assert np.array_equal(found, expected.loc[found.index, found.columns])

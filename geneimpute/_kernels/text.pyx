@@ -40,7 +40,7 @@ cdef extern from "text.h" nogil:
 
 cdef enum:
     PARALLEL_BYTES = 1 << 19  # below this, waking threads costs more than it saves
-    LINES_AT_ONCE = 1 << 14
+    FIRST_LINES = 1 << 14
 
 PADDING = GI_TEXT_PADDING
 
@@ -50,15 +50,18 @@ def lines(const unsigned char[::1] text, int isa):
     cdef int64_t size = text.shape[0] - GI_TEXT_PADDING
     cdef gi_line cursor = gi_line(0, 0, 1, 0)
     cdef int64_t[:, ::1] found
-    cdef Py_ssize_t count
-    parts = [np.empty((0, 4), np.int64)]
+    cdef Py_ssize_t count = 0, room = min(FIRST_LINES, size)
+    result = np.empty((0, 4), np.int64)
     while cursor.start < size:
-        found = part = np.empty((min(LINES_AT_ONCE, size), 4), np.int64)
+        full, result = result, np.empty((room, 4), np.int64)
+        result[:count] = full[:count]
+        found = result
         with nogil:
-            count = gi_text(isa).lines(
-                <const char *>&text[0], size, &cursor, <gi_line *>&found[0, 0], found.shape[0])
-        parts.append(part[:count])
-    return np.concatenate(parts)
+            count += gi_text(isa).lines(
+                <const char *>&text[0], size, &cursor, <gi_line *>&found[count, 0], room - count)
+        # Room for the rest at this rate, and to spare: pages that stay unused cost nothing.
+        room = count + 1 + <Py_ssize_t>(1.25 * count * size / cursor.start)
+    return result[:count]
 
 
 def widths(const unsigned char[::1] text, const int64_t[:, ::1] rows, char separator, int isa):

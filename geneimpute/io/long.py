@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
+from .._kernels import pivot as kernels
 from ..arrays import Doubles, Indexes
 from ..errors import InputError, OptionError, some_of
 from ..headings import QUANTITIES, names_labels, plain_words
@@ -35,21 +37,17 @@ class Lines(Protocol):
 class _Axis:
     """Each line's place along it, and each place's name and first line."""
 
-    codes: Indexes
+    codes: NDArray[np.int32]
     names: list[str]
     firsts: Indexes
 
 
 def _axis(lines: Lines, column: int, keys: Indexes) -> _Axis:
-    import pandas as pd
-
-    codes, distinct = pd.factorize(keys)
-    firsts = np.empty(len(distinct), np.intp)
-    firsts[codes[::-1]] = np.arange(len(codes) - 1, -1, -1)
+    codes, firsts = kernels.numbered(keys)
     names = lines.texts(firsts, column)
-    merged, unique = pd.factorize(np.array(names, object))
-    if len(unique) < len(names):  # One name, with and without quotes.
-        return _axis(lines, column, merged[codes])
+    places = {name: at for at, name in enumerate(names)}
+    if len(places) < len(names):  # One name, with and without quotes.
+        return _axis(lines, column, np.array([places[name] for name in names])[codes])
     return _Axis(codes, names, firsts)
 
 
@@ -74,7 +72,7 @@ def as_long(
     if label is None or label == run or not (amounts or len(values) == 1):
         return None
     keys = lines.keys(label, run)
-    genes, samples = (len(np.unique(each)) for each in keys)
+    genes, samples = (len(kernels.numbered(each)[1]) for each in keys)
     count = len(keys[0])
     if min(genes, samples) < 2 or 3 * max(genes, samples) > 2 * count:
         return None
@@ -100,15 +98,9 @@ def pivot(lines: Lines, names: list[str], found: Recognised, options: ReadOption
     genes, samples = _axis(lines, label, keys[0]), _axis(lines, run, keys[1])
     options.check_cells(len(genes.names), len(samples.names))
     values = np.full((len(genes.names), len(samples.names)), np.nan)
-    places, flat = genes.codes * len(samples.names) + samples.codes, values.reshape(-1)
     # A value is repeated on each of its peptides' lines, or is left out on some.
-    if tool.zero_is_gap:
-        flat[places[cells == 0]] = 0
-    known = np.abs(cells) > 0 if tool.zero_is_gap else ~np.isnan(cells)
-    places, cells = places[known], cells[known]
-    flat[places] = cells
-    if (clashes := flat[places] != cells).any():
-        gene, sample = divmod(int(places[clashes.argmax()]), len(samples.names))
+    if (clash := kernels.scatter(genes.codes, samples.codes, cells, values, tool.zero_is_gap)) >= 0:
+        gene, sample = genes.codes[clash], samples.codes[clash]
         raise InputError(
             f"this long report has several values of '{names[data[0]]}' for '{genes.names[gene]}' "
             f"in '{samples.names[sample]}': sum them up first, or name a finer `id_column`"

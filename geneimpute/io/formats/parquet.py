@@ -160,14 +160,28 @@ class _Lines:
 
     def keys(self, first: int, second: int) -> Sequence[Indexes]:
         coded = (each.dictionary_encode() for each in self._read([first, second], True))
-        return [each.combine_chunks().indices.fill_null(-1).to_numpy() for each in coded]
+        parts = ([chunk.indices for chunk in each.unify_dictionaries().chunks] for each in coded)
+        return [
+            np.concatenate(
+                [(c.fill_null(-1) if c.null_count else c).to_numpy() for c in part], dtype=np.intp
+            )
+            for part in parts
+        ]
 
     def numbers(self, column: int) -> Doubles:
         cells = _floats(self._read([column], False)[0], self.gaps, None, self.names[column])
         return cells.astype(np.float64, copy=False)
 
     def texts(self, rows: Indexes, column: int) -> list[str]:
-        return as_texts(self._read([column], True)[0].take(rows).to_pylist())
+        (cells,) = self._read([column], True)
+        # Chunk by chunk, since `take` on the whole would first join them all. `rows` are in order.
+        starts = np.cumsum([0, *map(len, cells.chunks)])
+        groups = np.split(rows, np.searchsorted(rows, starts[1:-1]))
+        texts = []
+        for chunk, start, group in zip(cells.chunks, starts, groups, strict=False):
+            taken = chunk.take(group - start)
+            texts += (taken.dictionary_decode() if hasattr(taken, "indices") else taken).to_pylist()
+        return as_texts(texts)
 
 
 def write(table: Table, file: IO[bytes], run: Runtime) -> None:

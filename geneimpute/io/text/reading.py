@@ -16,6 +16,8 @@ from .body import Body
 from .grid import Grid
 from .layout import Layout, plain_layout, take_sample_rows
 
+_LINES_AT_ONCE = 1 << 16
+
 
 def read_text(grid: Grid, options: ReadOptions) -> Table:
     if options.decimal is None:
@@ -82,17 +84,20 @@ class _Lines:
 
     def numbers(self, column: int) -> Doubles:
         grid, start, names = self.grid, self.layout.start, self.layout.names
-        cells = grid.parse(slice(start, None), [column], len(names))
-        if (wrong := cells.widths != len(names)).any():
-            row = int(wrong.argmax())
-            raise grid.wrong_width(start + row, int(cells.widths[row]), len(names))
-        if cells.faults.any():
-            row = start + int(cells.faults.argmax())
-            raise InputError(
-                f"{grid.place(row)}: {grid.row(row)[column][:60]!r} under '{names[column]}' is not "
-                "a number: list it under `missing` if it marks a gap"
-            )
-        return cells.values[:, 0]
+        values = np.empty((len(grid) - start, 1))
+        for first in range(start, len(grid), _LINES_AT_ONCE):
+            rows, out = slice(first, first + _LINES_AT_ONCE), values[first - start :]
+            cells = grid.parse(rows, [column], len(names), out[:_LINES_AT_ONCE])
+            if (wrong := cells.widths != len(names)).any():
+                row = int(wrong.argmax())
+                raise grid.wrong_width(first + row, int(cells.widths[row]), len(names))
+            if cells.faults.any():
+                row = first + int(cells.faults.argmax())
+                raise InputError(
+                    f"{grid.place(row)}: {grid.row(row)[column][:60]!r} under '{names[column]}' is "
+                    "not a number: list it under `missing` if it marks a gap"
+                )
+        return values[:, 0]
 
     def texts(self, rows: Indexes, column: int) -> list[str]:
         return self.grid.strings(self.layout.start + rows, [column])[0]
