@@ -59,7 +59,7 @@ def mknn(
     else:
         current = np.where(missing, np.nanmean(X, axis=1, keepdims=True), X)
     if axes is None:
-        axes = min(m // 2, n // 2, 192) if m > 64 and n > 256 else 0
+        axes = min(m // 2, n // 2, 256) if m > 64 and n > 320 else 0
     axes = min(axes, m, n - 1)
     if axes:
         U, Z = leading_axes(current, missing, axes)

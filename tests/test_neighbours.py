@@ -134,7 +134,7 @@ def test_without_complete_genes_the_complete_rule_says_that_it_fell_back():
         ((2500, 37), {"k": 10}),
         ((60, 45), {"k": 1}),
         ((200, 9), {"wave": 1, "correct": False, "observed_only": False}),
-        ((260, 67), {"wave": 40}),
+        ((330, 67), {"wave": 40}),
         ((30, 101), {}),
         ((30, 101), {"axes": 12}),
         ((120, 21), {"axes": 5, "k": 70, "correct": False}),
@@ -193,7 +193,7 @@ def test_mknn_holds_no_samples_by_samples_matrix(form):
     assert peak < X.shape[1] ** 2 * 2
 
 
-@pytest.mark.parametrize("genes", [2, 3, 300])
+@pytest.mark.parametrize("genes", [2, 3, 330])
 def test_mknn_fills_copies_of_one_gene_over_many_samples(genes):
     truth = np.full((genes, 70), 3.5)
     X = truth.copy()
