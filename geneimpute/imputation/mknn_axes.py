@@ -7,7 +7,7 @@ from .._kernels.linalg import cross, product
 from ..arrays import Doubles, Indexes
 from ..runtime import Runtime
 
-# The weight of a gene's own candidates against the axes. The error moves by under 1% from 0.1 to 0.3.
+# The weight of a gene's candidates against the axes. From 0.1 to 0.3 the error moves under 1%.
 LOCAL_SHARE = 0.2
 # Subspace iterations. Each but the last also refills the gaps, so that the axes do not learn the
 # errors of the first fill. Two rounds leave 0.5% more error than four.
