@@ -10,6 +10,8 @@ from time import sleep
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
 from sklearn.decomposition import NMF, non_negative_factorization
 from sklearn.exceptions import ConvergenceWarning
 
@@ -20,7 +22,7 @@ from geneimpute.selection.acsp import moments
 from references import factorisation as reference
 from references import selection
 
-from .datasets import TEN_SETS, hide, load, nrmse
+from .datasets import TEN_SETS, hide, load, load_frame, load_labels, nrmse
 from .labelled import FIVE_SETS, load_labelled, shifted
 from .measure import print_table, timed
 
@@ -189,6 +191,24 @@ def imputer(plan: Plan) -> Rows:
         }
 
 
+def leukaemias(plan: Plan) -> Rows:
+    """The default choice of rank on Brunet's set, and on the same with each gene permuted."""
+    frame = load_frame("leukaemia_brunet")
+    X, labels = frame.to_numpy(plan.dtype), load_labels("leukaemia_brunet")[frame.columns]
+    for seed in range(5):
+        choice = gi.choose_rank(X, seed=seed, threads=1)
+        table = pd.crosstab(choice.consensus[3].clusters, labels).to_numpy()
+        null = gi.choose_rank(np.random.default_rng(seed).permuted(X, axis=1), seed=seed, threads=1)
+        yield {
+            "seed": seed,
+            "rank": choice.rank,
+            "stablest": choice.stablest_rank,
+            "placed at rank 3": table[linear_sum_assignment(-table)].sum(),
+            "permuted: rank": null.rank,
+            "stable ranks": sum(found.stable for found in null.consensus.values()),
+        }
+
+
 PARTS = {
     "parity": parity,
     "mu": partial(per_iteration, "mu"),
@@ -199,6 +219,7 @@ PARTS = {
     "mrcnmf": partial(regularised, "mrcnmf"),
     "acsp": acsp,
     "imputer": imputer,
+    "leukaemias": leukaemias,
 }
 
 

@@ -25,6 +25,9 @@ WORTHWHILE_GAIN, NEGLIGIBLE_ERROR = 0.005, 0.001
 # ...and by this many standard errors over the samples, so that a few samples cannot decide. That is
 # a one-sided test at 5%, shared among the eight or so larger ranks.
 STANDARD_ERRORS = 2.5
+# Sparse counts are mostly noise that no rank predicts, so this share of all that the ranks gain is
+# worthwhile too.
+WORTHWHILE_SHARE = 0.02
 ENOUGH_HELD_OUT = 400_000  # values, beyond which further trials change little
 EQUALLY_STABLE = 0.05
 TRIAL_TOL = 1e-4  # the error on held-out cells settles long before the loss does
@@ -103,7 +106,7 @@ class RankChoice:
             lines.append(f"{rank:4}  {error:14.4f}{scores}")
         verdict = f"Held-out cells favour rank {self.rank}."
         if self.rank == 1:
-            verdict = "No structure: no rank predicts held-out cells clearly better than rank 1."
+            verdict = "No structure at these ranks: none clearly beats rank 1 on held-out cells."
         if self.stablest_rank:
             verdict += f" Clusters are most stable at rank {self.stablest_rank}."
         elif self.consensus and not any(found.stable for found in self.consensus.values()):
@@ -209,10 +212,11 @@ def _held_out(
 
 
 def _first_unbeaten(errors: Doubles, by_sample: Doubles) -> int:
+    needed = np.minimum(WORTHWHILE_GAIN * errors, WORTHWHILE_SHARE * (errors[0] - errors.min()))
     for place, error in enumerate(errors):
         gains = by_sample[place] - by_sample
         noise = np.sqrt(gains.shape[1]) * gains.std(axis=1) if gains.size else 0
-        worthwhile = error > errors * (1 + WORTHWHILE_GAIN) + NEGLIGIBLE_ERROR
+        worthwhile = error > errors + needed + NEGLIGIBLE_ERROR
         if not (worthwhile & (gains.sum(axis=1) > STANDARD_ERRORS * noise)).any():
             break
     return place

@@ -59,7 +59,7 @@ def nmf_report(
         [] if fit.converged else [f"The fit did not converge in {fit.iterations} iterations."]
     )
     if choice and choice.rank == 1:
-        warnings.append("No structure: no rank predicts held-out cells clearly better than rank 1.")
+        warnings.append("No structure at these ranks: none clearly beats rank 1 on held-out cells.")
     if consensus and not consensus.stable:
         warnings.append("The clusters are no more stable than those of permuted data.")
     paragraph = _paragraph(fit, genes, consensus, choice)
