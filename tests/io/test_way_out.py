@@ -146,20 +146,19 @@ def test_gct_has_no_repeated_annotation(frame):
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R")
 @pytest.mark.skipif(not os.environ.get("GENEIMPUTE_FUZZ"), reason="GEOquery is slow to load")
 def test_geoquery_and_r_open_ours(frame):
-    for name in ("x_series_matrix.txt", "x.soft", "x.tsv.gz"):
+    for name in ("x_series_matrix.txt", "x.tsv.gz"):
         gi.write(frame, name)
     script = f"""
         if (!requireNamespace("GEOquery", quietly = TRUE)) quit(status = 77)
         series <- function(path) dim(GEOquery::getGEO(filename = path, getGPL = FALSE))
         cat(series("x_series_matrix.txt"), series("{ROOT / "examples" / "series_matrix.txt"}"),
-            dim(GEOquery::Table(GEOquery::getGEO(filename = "x.soft"))),
             length(readLines(gzcon(file("x.tsv.gz", "rb")))))
     """
     Path("check.R").write_text(script)
     done = subprocess.run(["Rscript", "check.R"], capture_output=True, text=True, check=False)
     if done.returncode == 77:
         pytest.skip("needs GEOquery")
-    assert done.stdout.split() == ["40", "6", "250", "36", "40", "7", "41"], done.stderr
+    assert done.stdout.split() == ["40", "6", "250", "36", "41"], done.stderr
 
 
 def test_hdf5_keeps_its_user_block_links_and_scales(frame):

@@ -181,14 +181,8 @@ def write(table: Table, file: IO[bytes], run: Runtime) -> None:
         notes = table.annotations.genes
         columns = leading([Annotation("ID_REF", table.genes), *notes])
         names = [*(note.name for note in columns.notes), *as_texts(table.samples)]
-        described = "".join(f"#{' '.join(name.split())} = \n" for name in names)
-        above = (  # GEOquery needs a subset.
-            "^DATABASE = none\n!Database_name = none\n"
-            "^DATASET = matrix\n!dataset_title = matrix\n^SUBSET = matrix_1\n"
-            "!subset_dataset_id = matrix\n!subset_description = all\n"
-            f"!subset_sample_id = {','.join(as_texts(table.samples))}\n!subset_type = other\n"
-            f"^DATASET = matrix\n{described}!dataset_table_begin\n"
-        )
+        described = "".join(f"#{' '.join(name.split())} = column\n" for name in names)
+        above = f"^DATASET = matrix\n!dataset_title = matrix\n{described}!dataset_table_begin\n"
     text = above + head(table, columns, ())
     file.writelines(Page(table, text, columns, gap="null", tail="!dataset_table_end\n").parts(run))
 
