@@ -1,5 +1,6 @@
 #include "bicluster.h"
 
+#include "bicluster_lines.h"
 #include "block_score.h"
 #include "ranking.h"
 #include "residue.h"
@@ -10,10 +11,6 @@ enum { MANY = 100 };
 /* How closely the offsets are fitted: while searching, and for the verdict. */
 #define ROUGHLY 1e-3
 #define EXACTLY 1e-13
-/* No block counts as tighter than this share of delta, so that chance ties earn little. */
-#define TIGHTEST 1e-4
-
-GI_INLINE ptrdiff_t padded(ptrdiff_t n) { return (n + 7) / 8 * 8; }
 
 static void refit(gi_residue *block, double tolerance)
 {
@@ -25,11 +22,11 @@ static gi_residue opened(const gi_search_space *space, double *members, double *
     gi_residue block = {0};
     memset(scratch, 0, 4 * gi_block_length(space) * sizeof(double));
     for (int axis = 0; axis < 2; axis++) {
-        const ptrdiff_t n = padded(space->lines[axis]);
-        block.side[axis] = (gi_side){space->cells[axis],          space->lines[axis],
-                                     padded(space->lines[!axis]), members,
-                                     .offset = scratch,           .sum = scratch + n,
-                                     .count = scratch + 2 * n,    .squares = scratch + 3 * n};
+        const ptrdiff_t n = gi_padded(space->lines[axis]);
+        block.side[axis] = (gi_side){space->cells[axis],             space->lines[axis],
+                                     gi_padded(space->lines[!axis]), members,
+                                     .offset = scratch,              .sum = scratch + n,
+                                     .count = scratch + 2 * n,       .squares = scratch + 3 * n};
         members += n, scratch += 4 * n;
     }
     refit(&block, EXACTLY);
@@ -42,26 +39,17 @@ static void toggle(gi_residue *block, int axis, ptrdiff_t line)
     gi_residue_apply(block, axis, line, &move, TRAITS);
 }
 
-/* Quicker than `toggle`, but leaves the totals for the refit that must follow. */
+/* Leaves the totals, and for a column the rows' sums, to the refit that must follow. */
 static void drop(gi_residue *block, int axis, ptrdiff_t line)
 {
     const gi_move move = {block->totals, .sign = -1, .offset = block->side[axis].offset[line]};
-    gi_residue_apply(block, axis, line, &move, TRAITS);
+    if (axis == GI_ROWS) gi_residue_apply(block, axis, line, &move, TRAITS);
+    else block->side[axis].member[line] = 0;
 }
 
 GI_INLINE double mean_residue(const gi_totals *t)
 {
     return GI_MAX(gi_squared_residue(t), 0) / GI_MAX(t->count, 1);
-}
-
-GI_INLINE double freedom(const gi_totals *t)
-{
-    return GI_MAX(t->count - t->size[0] - t->size[1] + 1, 1);
-}
-
-static double variance_of(const gi_search_space *space, const gi_totals *t)
-{
-    return GI_MAX(gi_squared_residue(t) / freedom(t), TIGHTEST * space->delta);
 }
 
 static double cells_needed(const gi_search_space *space, const gi_residue *block, int axis)
@@ -173,88 +161,105 @@ static int delete_lines(const gi_search_space *space, gi_residue *block, double 
     }
 }
 
-/* Adds the lines that fit as well as the block does, all judged before any joins. */
-static ptrdiff_t add_lines(const gi_search_space *space, gi_residue *block, int axis,
-                           uint64_t *joining)
+/* A line joins if it fits as well as the block does. All are judged before any joins. */
+static int fits(const gi_search_space *space, const gi_residue *block, int axis, double count,
+                double squares)
 {
-    const double bar = GI_MAX(mean_residue(&block->totals), TIGHTEST * TIGHTEST * space->delta);
+    const double rounding = GI_TIGHTEST * GI_TIGHTEST * space->delta;
+    return count >= cells_needed(space, block, axis) &&
+           squares <= GI_MAX(mean_residue(&block->totals), rounding) * count;
+}
+
+static ptrdiff_t add_rows(const gi_search_space *space, gi_residue *block, uint64_t *joining)
+{
     ptrdiff_t count = 0;
-    for (ptrdiff_t i = 0; i < space->lines[axis]; i++) {
-        if (block->side[axis].member[i]) continue;
-        const gi_move move = gi_residue_propose(block, axis, i, TRAITS);
+    for (ptrdiff_t i = 0; i < space->lines[GI_ROWS]; i++) {
+        if (block->side[GI_ROWS].member[i]) continue;
+        const double offset = gi_fitting_offset(block, GI_ROWS, i, TRAITS);
+        const gi_side *rows = &block->side[GI_ROWS], *columns = &block->side[GI_COLUMNS];
+        vd cells = {0}, squares = {0}, weight;
+        for (ptrdiff_t j = 0; j < columns->lines; j += VD) {
+            const vd e =
+                gi_deviations(rows->cells + i * rows->stride, columns, j, offset, &weight, TRAITS);
+            cells += weight, squares += e * e;
+        }
         joining[count] = i;
-        count += move.count >= cells_needed(space, block, axis) &&
-                 move.totals.squares - block->totals.squares <= bar * move.count;
+        count += fits(space, block, GI_ROWS, vd_sum(cells), vd_sum(squares));
     }
-    for (ptrdiff_t i = 0; i < count; i++) toggle(block, axis, joining[i]);
+    for (ptrdiff_t i = 0; i < count; i++) toggle(block, GI_ROWS, joining[i]);
     if (count) refit(block, ROUGHLY);
     return count;
 }
 
-static gi_outcome trimmed(const gi_search_space *space, gi_residue *block, uint64_t *keys)
+static ptrdiff_t add_columns(const gi_search_space *space, gi_residue *block, double *room)
 {
-    if (!delete_lines(space, block, INFINITY, keys)) return (gi_outcome){NAN, -INFINITY};
+    const gi_side *rows = &block->side[GI_ROWS], *columns = &block->side[GI_COLUMNS];
+    const gi_line_sums sums = gi_sum_lines(space, GI_COLUMNS, rows->member, rows->offset, room, 0);
+    ptrdiff_t count = 0;
+    for (ptrdiff_t j = 0; j < columns->lines; j++) {
+        const double offset = sums.d[j] / GI_MAX(sums.count[j], 1);
+        const double squares = sums.dd[j] - offset * sums.d[j];
+        /* Where the sums cancel, a small result is only rounding. */
+        if (columns->member[j] ||
+            !fits(space, block, GI_COLUMNS, sums.count[j], squares + 1e-15 * sums.dd[j]))
+            continue;
+        columns->member[j] = 1, columns->offset[j] = offset, count++;
+    }
+    if (count) refit(block, ROUGHLY);
+    return count;
+}
+
+/* The block's sum of squares about its rows' means. */
+static double squares_within_rows(const gi_residue *block)
+{
+    const gi_side *rows = &block->side[GI_ROWS], *columns = &block->side[GI_COLUMNS];
+    double total = 0;
+    for (ptrdiff_t i = 0; i < rows->lines; i++) {
+        if (!rows->member[i]) continue;
+        vd sums = {0}, squares = {0}, weight;
+        for (ptrdiff_t j = 0; j < columns->lines; j += VD) {
+            const vd x =
+                gi_deviations(rows->cells + i * rows->stride, columns, j, 0, &weight, GI_GAPS);
+            sums += x, squares += x * x;
+        }
+        total += vd_sum(squares) - vd_sum(sums) * vd_sum(sums) / rows->count[i];
+    }
+    return total;
+}
+
+static double score_of(const gi_search_space *space, const gi_residue *block)
+{
     const gi_totals *t = &block->totals;
-    double score = gi_coherence(freedom(t), variance_of(space, t));
+    const gi_side *columns = &block->side[GI_COLUMNS];
+    gi_pattern pattern = {0};
+    for (ptrdiff_t j = 0; j < columns->lines; j++)
+        if (columns->member[j])
+            gi_pattern_add(&pattern, columns->offset[j], space->levels[j], columns->count[j]);
+    if (t->count < t->size[GI_ROWS] * t->size[GI_COLUMNS])
+        gi_pattern_check(&pattern, squares_within_rows(block) - gi_squared_residue(t));
+    const double freedom = GI_MAX(t->count - t->size[0] - t->size[1] + 1, 1);
+    const double noise = GI_MAX(gi_squared_residue(t) / freedom, GI_TIGHTEST * space->delta);
+    double score = gi_coherence(&pattern, t->size[GI_ROWS] / space->lines[GI_ROWS], freedom, noise);
     for (int axis = 0; axis < 2; axis++) score -= gi_naming_cost(t->size[axis], space->lines[axis]);
-    return (gi_outcome){mean_residue(t), score};
+    return score;
 }
 
 static gi_outcome prune(const gi_search_space *space, double alpha, int adds, double *members,
                         double *scratch)
 {
-    uint64_t *keys = (uint64_t *)(scratch + 4 * gi_block_length(space));
+    double *room = scratch + 4 * gi_block_length(space);
+    uint64_t *keys = (uint64_t *)room;
     gi_residue block = opened(space, members, scratch);
-    if (delete_lines(space, &block, alpha, keys))
+    int exists = delete_lines(space, &block, alpha, keys);
+    if (exists && adds) {
         while (adds) {
-            adds = add_lines(space, &block, GI_COLUMNS, keys) > 0;
-            adds |= add_lines(space, &block, GI_ROWS, keys) > 0;
+            adds = add_columns(space, &block, room) > 0;
+            adds |= add_rows(space, &block, keys) > 0;
         }
-    return trimmed(space, &block, keys);
-}
-
-/* Offers each line of a side its move. The cost is the fall in score at a fixed variance, in
- * units of squared residue. Returns the number of moves taken. */
-GI_INLINE ptrdiff_t sweep(const gi_search_space *space, gi_residue *block, const int axis,
-                          double variance, double temperature, const gi_schedule *schedule,
-                          uint64_t *stream)
-{
-    const double unit = 2 * variance / (1 - variance);
-    const double reward = schedule->generosity * variance - 0.5 * unit * log(variance);
-    const double naming = unit * log(space->lines[axis] / block->totals.size[axis]);
-    const double needed = cells_needed(space, block, axis);
-    ptrdiff_t taken = 0;
-    for (ptrdiff_t i = 0; i < space->lines[axis]; i++) {
-        const double heat =
-            temperature * variance * schedule->quantiles[gi_draw(stream) % GI_QUANTILES];
-        if (block->side[axis].member[i] && spare_lines(space, block, axis) <= 0) continue;
-        const gi_move move = gi_residue_propose(block, axis, i, TRAITS);
-        const double cost = gi_squared_residue(&move.totals) - gi_squared_residue(&block->totals) +
-                            move.sign * (naming - reward * (move.count - 1));
-        if (move.count < needed ? move.sign < 0 : cost < heat * (move.count - 1))
-            gi_residue_apply(block, axis, i, &move, TRAITS), taken++;
+        exists = delete_lines(space, &block, INFINITY, keys);
     }
-    return taken;
-}
-
-static gi_outcome anneal(const gi_search_space *space, const gi_schedule *schedule, uint64_t stream,
-                         double *members, double *scratch)
-{
-    gi_residue block = opened(space, members, scratch);
-    double variance = space->delta, temperature = schedule->temperature;
-    for (ptrdiff_t left = schedule->stages; left > 0; left--) {
-        /* A block that outgrows delta is priced as a tighter one, until it fits. */
-        const double excess = GI_MAX(mean_residue(&block.totals) / space->delta, TIGHTEST);
-        variance = GI_MIN(variance_of(space, &block.totals), variance / GI_MIN(excess, 2));
-        variance = GI_MAX(variance, TIGHTEST * space->delta);
-        if (left == 1) temperature = 0;
-        ptrdiff_t taken = sweep(space, &block, GI_ROWS, variance, temperature, schedule, &stream);
-        taken += sweep(space, &block, GI_COLUMNS, variance, temperature, schedule, &stream);
-        if (!taken && excess <= 1 && variance >= variance_of(space, &block.totals)) break;
-        refit(&block, ROUGHLY);
-        temperature *= schedule->cooling;
-    }
-    return trimmed(space, &block, (uint64_t *)(scratch + 4 * gi_block_length(space)));
+    if (!exists) return (gi_outcome){NAN, -INFINITY};
+    return (gi_outcome){mean_residue(&block.totals), score_of(space, &block)};
 }
 
 static void walk(const gi_search_space *space, const ptrdiff_t *lines, ptrdiff_t count,
@@ -268,4 +273,4 @@ static void walk(const gi_search_space *space, const ptrdiff_t *lines, ptrdiff_t
     }
 }
 
-GI_DEFINE_KERNELS(bicluster) = {prune, anneal, walk};
+GI_DEFINE_KERNELS(bicluster) = {prune, walk};

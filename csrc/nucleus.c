@@ -108,8 +108,8 @@ static double choose_columns(const gi_nucleus_space *space, ptrdiff_t q, const p
                              double record, uint8_t *marks, double *scratch)
 {
     const ptrdiff_t m = space->columns;
-    double *squares = scratch, *freedoms = squares + m;
-    uint64_t *keys = (uint64_t *)(freedoms + m);
+    double *squares = scratch, *freedoms = squares + m, *effects = freedoms + m;
+    uint64_t *keys = (uint64_t *)(effects + m);
     ptrdiff_t count = 0, kept = 0;
     for (ptrdiff_t j = 0; j < m; j++) {
         double cells = 0, sum = 0, sum_of_squares = 0;
@@ -120,16 +120,20 @@ static double choose_columns(const gi_nucleus_space *space, ptrdiff_t q, const p
         }
         if (j == q || cells < 3) continue;
         squares[j] = GI_MAX(sum_of_squares - sum * sum / cells, 0) / 2, freedoms[j] = cells - 1;
+        effects[j] = sum / cells;
         keys[count++] = gi_key_of_size(squares[j] / freedoms[j], j);
     }
     GI_SIBLING(ranking).sort(keys, count);
     double best = -INFINITY, total = 0, freedom = 0;
+    gi_pattern pattern = {0};
+    gi_pattern_add(&pattern, 0, space->levels[q], ROWS);
     for (ptrdiff_t size = 2; size <= count + 1; size++) {
-        total += squares[gi_key_index(keys[size - 2])],
-            freedom += freedoms[gi_key_index(keys[size - 2])];
+        const ptrdiff_t j = gi_key_index(keys[size - 2]);
+        total += squares[j], freedom += freedoms[j];
+        gi_pattern_add(&pattern, effects[j], space->levels[j], freedoms[j] + 1);
         const double variance = GI_MAX(total / freedom, TIGHTER * TIGHTER * space->delta);
         if (variance > space->delta && kept) break;
-        const double score = gi_coherence(freedom, variance) - gi_naming_cost(size, m);
+        const double score = gi_coherence(&pattern, 0, freedom, variance) - gi_naming_cost(size, m);
         if (size >= space->least_columns && score > best) best = score, kept = size - 1;
     }
     if (best <= record) return best;

@@ -13,15 +13,16 @@
 enum { GI_NUCLEUS_PANEL = 64, GI_NUCLEUS_ROWS = 8, GI_ANCHOR_GROUP = 8 };
 
 /* The cell (i, j) is panels[(i / PANEL * columns + j) * PANEL + i % PANEL], and NaN past the last
- * row. `delta` is as in bicluster.h. */
+ * row. `delta` and `levels` are as in bicluster.h. A typical row's variance is 1 or less. */
 typedef struct {
     const float *panels;
+    const double *levels;
     ptrdiff_t rows, columns, least_columns;
     double delta;
 } gi_nucleus_space;
 
 /* The numbers of scratch that `nuclei` needs, for each column. */
-enum { GI_NUCLEUS_SCRATCH = 3 };
+enum { GI_NUCLEUS_SCRATCH = 4 };
 
 typedef struct {
     /* For GI_ANCHOR_GROUP anchors, each a (row, column) of an observed cell, writes GI_NUCLEUS_ROWS

@@ -21,8 +21,9 @@ def method(request):
     return request.param
 
 
-def space(values, delta=0.3):
-    return Space(values, delta, 0.5, (3, 3), 1, isa_code())
+def space(values, delta=0.3, levels=None):
+    levels = np.zeros(values.shape[1]) if levels is None else levels
+    return Space(values + levels, levels, 1, delta, 0.5, (3, 3), 2, isa_code())
 
 
 def cells(values, block):
@@ -30,6 +31,7 @@ def cells(values, block):
 
 
 def assert_true_to_the_data(values, found):
+    assert [block.score for block in found] == sorted((b.score for b in found), reverse=True)
     for block in found:
         own = cells(values, block)
         assert block.residue <= found.delta
@@ -39,6 +41,9 @@ def assert_true_to_the_data(values, found):
         assert (block.volume, block.gaps) == (own.size, np.isnan(own).sum())
         deviations = own - np.nanmean(own, axis=1, keepdims=True)
         assert block.variance == pytest.approx(np.nanmean(deviations**2))
+        if not block.gaps and np.ptp(own, axis=1).all():
+            assert block.correlation == pytest.approx(reference.mean_correlation(own), abs=1e-9)
+        assert found.method == "deletion" or block.correlation > 0.5
 
 
 @pytest.mark.parametrize("offset", [0, 1e8])
@@ -88,7 +93,7 @@ def test_nuclei_equal_the_reference(isa):
     values, (truth,) = planted((400, 30), [(40, 9)])
     anchors = np.ascontiguousarray(np.r_[np.argwhere(truth)[::50], np.argwhere(~truth)[::1500]])
     rows, columns = np.empty((16, NUCLEUS_ROWS), np.intp), np.empty((16, 30), bool)
-    Nucleator(values, 0.3, 3, 2, isa_code()).nuclei(anchors, rows, columns, scores := np.empty(16))
+    Nucleator(space(values)).nuclei(anchors, rows, columns, scores := np.empty(16))
     for i, (p, q) in enumerate(anchors):
         expected = reference.nucleus(values, p, q, 0.3)
         assert set(rows[i]) == set(expected[0])
@@ -96,16 +101,27 @@ def test_nuclei_equal_the_reference(isa):
         assert scores[i] == pytest.approx(expected[2], abs=1e-3)
 
 
-def test_a_chain_makes_the_moves_of_the_reference(isa):
-    rng = np.random.default_rng(1)
-    values = rng.normal(size=(150, 19)) * rng.uniform(0.1, 1.2, (150, 1)) * rng.uniform(0.5, 1, 19)
-    start = [np.arange(150) < 30, np.arange(19) < 8]
+@pytest.mark.parametrize(("delta", "height", "tilt"), [(0.3, 40, 0), (0.2, 40, 0.1), (0.4, 90, 1)])
+def test_a_chain_makes_the_moves_of_the_reference(isa, delta, height, tilt):
+    values, (truth,) = planted((150, 19), [(height, 9)], noise=0.5, seed=3)
+    levels = values.mean(axis=0) + tilt * np.arange(19)
+    values -= values.mean(axis=0)
+    start = [truth.any(axis=1) & (np.arange(150) < 50), truth.any(axis=0) ^ (np.arange(19) < 2)]
     block = tuple(map(np.flatnonzero, start))
-    ((*found, _, _),) = space(values, 0.05).anneal([block], 5, 2, 20, 0.3, 0.8, 0)
-    expected = reference.anneal(values, start, 0.05, Stream(5).branch(2))
+    schedule = 20, 0.3, 0.8, 0, 0.55, False
+    ((*found, _, score),) = space(values, delta, levels).anneal([block], 5, 2, *schedule)
+    expected = reference.anneal(values, start, delta, Stream(5).branch(2), levels=levels)
     assert len(found[0]) > 10
     for lines, members in zip(found, expected, strict=True):
         assert_array_equal(lines, np.flatnonzero(members))
+    assert score == pytest.approx(reference.score(values, expected, levels, delta))
+
+
+def test_the_default_delta_is_a_third_of_the_median_variance(isa):
+    values = np.random.default_rng(0).normal(size=(900, 13)) * np.linspace(1, 3, 900)[:, None]
+    values[::7, 2] = values[::5, 12] = _
+    found = gi.biclusters(values + 10 * np.arange(13), count=1, method="deletion")
+    assert found.delta == pytest.approx(np.median(np.nanvar(values, axis=1, ddof=1)) / 3, rel=0.02)
 
 
 @pytest.mark.parametrize("delta", [None, 0.05])
@@ -116,6 +132,63 @@ def test_planted_blocks_are_recovered(delta, noise, missing):
     assert min(jaccard(truth, found) for truth in blocks) >= 0.9
     assert found[2].score > 0 > found[3].score
     assert_true_to_the_data(values + np.arange(40), found)
+
+
+def test_faint_blocks_are_recovered_where_the_published_deletion_misses_them():
+    ours, published = [], []
+    for seed in range(4):
+        values, blocks = planted((500, 40), [(60, 12), (60, 12)], noise=0.5, seed=seed)
+        found = gi.biclusters(values, count=2)
+        ours += [jaccard(truth, found) for truth in blocks]
+        theirs = [np.outer(*each) for each in reference.cheng_church(values, 0.25, 2)]
+        published += [(a & b).sum() / (a | b).sum() for a in blocks for b in theirs]
+    assert np.mean(ours) > 0.7
+    assert max(published) < 0.3
+
+
+def test_the_published_deletion_finds_a_block_that_fills_much_of_the_matrix():
+    values, (truth,) = planted((120, 20), [(80, 14)])
+    ((rows, columns),) = reference.cheng_church(values, 0.011, 1)
+    assert (np.outer(rows, columns) == truth).mean() > 0.95
+
+
+@pytest.mark.parametrize("flatness", [0, 0.05])
+def test_flat_genes_are_no_bicluster(flatness):
+    values, (truth,) = planted((400, 30), [(40, 10)], noise=0.2)
+    flat = flatness * np.random.default_rng(1).normal(size=(300, 30))
+    values = np.r_[values + np.linspace(0, 0.5, 30), flat]
+    found = gi.biclusters(values, 0.1, 3)
+    assert jaccard(np.r_[truth, np.zeros(flat.shape, bool)], found[:1]) > 0.9
+    assert_true_to_the_data(values, found)
+
+
+def test_a_block_of_most_genes_is_not_taken_for_the_levels_of_its_samples():
+    values, (truth,) = planted((100, 20), [(70, 8)], noise=0.2)
+    assert jaccard(truth, gi.biclusters(values, count=1)) > 0.9
+
+
+def test_flat_genes_observed_in_different_samples_make_no_pattern():
+    # One cell ties the two halves together, so the fit sets their samples 3 apart.
+    values = 0.1 * np.random.default_rng(0).normal(size=(400, 20))
+    values[1:50, 10:] = values[50:100, :10] = _
+    values[0, 10:] = [3, *[_] * 9]
+    flat = Space(values, np.zeros(20), 1, 0.3, 0.4, (3, 3), 1, isa_code())
+    *_block, score = flat.prune((np.arange(100), np.arange(20)), np.inf, adds=False)
+    assert -np.inf < score < 0
+
+
+def test_unrelated_genes_do_not_beat_chance():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(500, 30)) * rng.uniform(0.2, 2, (500, 1)) + np.arange(30)
+    assert gi.biclusters(values, count=3)[0].score < 0
+
+
+def test_delta_and_min_correlation_set_the_size():
+    values = synthetic(600, 30, missing=0)
+    tight, loose = (gi.biclusters(values, delta, 1)[0] for delta in (0.3, 1))
+    (strict,) = gi.biclusters(values, 1, 1, min_correlation=0.95)
+    assert loose.volume > 1.3 * max(tight.volume, strict.volume)
+    assert reference.mean_correlation(cells(values, strict)) > 0.95
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -207,6 +280,7 @@ def test_threads_change_nothing(method):
         (np.full((5, 5), _), {}, r"values in 0 gene"),
         (synthetic(20, 8) * 1e200, {}, "rescale"),
         (synthetic(20, 8), {"cooling": 1.5}, "cooling must be a number, above 0 and below 1"),
+        (synthetic(20, 8), {"min_correlation": 1}, "min_correlation must be"),
         (synthetic(20, 8), {"count": 0}, "count must be"),
         (synthetic(20, 8), {"method": "plaid"}, "one of annealing, deletion"),
         (synthetic(20, 8), {"method": "deletion", "stages": 3}, "stages is not an option"),
@@ -217,9 +291,11 @@ def test_bad_input_names_its_cause(values, options, message):
         gi.biclusters(values, **options)
 
 
-def test_annealing_finds_a_larger_block_on_public_data(shared):
-    values = load("spellman")[:2000]
-    annealed, pruned = (gi.biclusters(values, None, 3, name) for name in ("annealing", "deletion"))
-    assert annealed[0].volume > 1.5 * pruned[0].volume
-    assert_true_to_the_data(values, annealed)
-    assert_true_to_the_data(values, pruned)
+@pytest.mark.parametrize("name", ["gasch", "spellman"])
+def test_the_first_blocks_of_public_data_are_correlated(shared, name):
+    values = load(name)[::4]
+    found = gi.biclusters(values, count=5)
+    assert min(reference.mean_correlation(cells(values, block)) for block in found) > 0.5
+    assert found[4].score > 0
+    assert_true_to_the_data(values, found)
+    assert_true_to_the_data(values, gi.biclusters(values, None, 3, "deletion"))

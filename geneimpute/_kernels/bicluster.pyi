@@ -7,17 +7,23 @@ from ..arrays import Doubles, Indexes, Mask
 ANCHOR_GROUP: int
 NUCLEUS_ROWS: int
 
+def gene_variances(values: Doubles, levels: Doubles, threads: int, isa: int) -> Doubles: ...
+
 @disjoint_base
 class Space:
     def __init__(
         self,
         values: Doubles,
+        levels: Doubles,
+        scale: float,
         delta: float,
         occupancy: float,
         least: tuple[int, int],
         threads: int,
         isa: int,
     ) -> None: ...
+    @property
+    def values(self) -> Doubles: ...
     def cover(self, rows: Indexes, columns: Indexes) -> None: ...
     def prune(
         self, block: tuple[Indexes, Indexes], alpha: float, adds: bool
@@ -31,17 +37,12 @@ class Space:
         temperature: float,
         cooling: float,
         generosity: float,
+        correlation: float,
+        roughly: bool,
     ) -> list[tuple[Indexes, Indexes, float, float]]: ...
     def walk(self, block: tuple[Indexes, Indexes], lines: Indexes) -> Doubles: ...
 
 @disjoint_base
 class Nucleator:
-    def __init__(
-        self,
-        values: Doubles,
-        delta: float,
-        least_columns: int,
-        threads: int,
-        isa: int,
-    ) -> None: ...
+    def __init__(self, source: Space) -> None: ...
     def nuclei(self, anchors: Indexes, rows: Indexes, columns: Mask, scores: Doubles) -> None: ...

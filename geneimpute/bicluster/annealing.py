@@ -2,29 +2,41 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import islice
 
 import numpy as np
 
 from .._kernels.bicluster import ANCHOR_GROUP, NUCLEUS_ROWS, Nucleator
-from ..arrays import Indexes
+from ..arrays import Indexes, Mask
 from ..options import option
 from .search import Block, Search, SearchOptions
 
 Start = tuple[Indexes, Indexes]
-# While a block grows, the further reward for each cell, in units of the block's variance.
-GENEROSITY = 0.5
-LEAST_GROWTH = 1.4
+# While a block grows, the further reward for each cell, in units of its noise: the most that
+# planted blocks take without stray genes, and then half of that.
+GENEROSITY = 0.2, 0.1
 # Up to this many samples, a block is tried without each of them.
 NARROW = 10
+# For each block, a short chain runs from one nucleus for this many anchors. A faint block grows
+# from only a few of the best hundreds, so while none beats chance, this many rounds are tried.
+ANCHORS_PER_SCOUT, ROUNDS = 64, 8
+# Scouts run this many at a time, whatever the threads; this many are kept for the next block.
+BATCH = 16
+# Chains aim this share of the way from min_correlation to 1, since they hover about their aim.
+AIM = 0.1
+# With gaps, ways to compute a correlation differ a little. All should exceed min_correlation.
+MARGIN = 0.06
 
 
 @dataclass(frozen=True)
 class AnnealingOptions(SearchOptions):
+    min_correlation: float = option(
+        0.5, "The mean correlation among a bicluster's genes exceeds this.", minimum=0, below=1
+    )
     anchors: int = option(
         4096, "Cells tried as the nucleus of a bicluster; more find smaller ones.", minimum=1
     )
-    starts: int = option(4, "Chains for each bicluster.", minimum=1, maximum=1000)
+    starts: int = option(4, "Full chains for each bicluster.", minimum=1, maximum=1000)
     stages: int = option(
         20, "Temperatures; each offers every line a move.", minimum=1, maximum=10**4
     )
@@ -36,92 +48,177 @@ class AnnealingOptions(SearchOptions):
 
 def by_annealing(search: Search, options: AnnealingOptions) -> Iterator[Block]:
     """The next block of what is not yet covered, until there is none."""
-    untried = nuclei(search, options.anchors)
-    promising: list[Start] = []
-    for first_stream in count(0, options.starts + 1):
-        promising = [start for start in promising if _is_fresh(search, start)]
-        promising += islice(untried, options.starts - len(promising))
+    covered = np.zeros(search.values.shape, bool)
+    queue = dict(enumerate(nuclei(search, options.anchors)))
+    chains = _Chains(search, options)
+    scouts = max(options.anchors // ANCHORS_PER_SCOUT, options.starts)
+    promising: list[Block] = []
+    most = ROUNDS * scouts
+    while True:
         pruned = search.by_deletion()
-        starts = promising + [(pruned.rows, pruned.columns)] * pruned.exists
-        blocks = _chains(search, starts, options, first_stream)
-        promising = [
-            start for start, block in zip(promising, blocks, strict=False) if block.score > 0
-        ]
-        best = max([*blocks, pruned], key=lambda block: block.score)
-        if best.score > 0:
-            best = _grown(search, _unstuck(search, best, options), options)
-        # Among blocks that chance explains, the score favours tiny ones.
-        if best.score <= 0 and pruned.exists:
-            best = pruned
-        if not best.exists:
+        known = [_start(block) for block in [*promising, pruned] if block.exists]
+        scouted = _scouted(chains, known, queue, covered, scouts, most)
+        promising = [block for block in scouted[:BATCH] if block.score > 0]
+        most = most if promising else scouts
+        if not (taken := _next_block(chains, scouted, pruned)):
             return
-        yield best
+        candidate, block = taken
+        yield block
+        covered[np.ix_(candidate.rows, candidate.columns)] = True
+        search.fresh.cover(candidate.rows, candidate.columns)
 
 
-def _chains(
-    search: Search,
-    starts: list[Start],
-    options: AnnealingOptions,
-    first_stream: int | None = None,
-    generosity: float = 0,
+class _Chains:
+    """Runs chains in parallel, each on a random stream of its own."""
+
+    def __init__(self, search: Search, options: AnnealingOptions) -> None:
+        self.search, self.options, self.streams = search, options, 0
+
+    def scout(self, starts: list[Start]) -> list[Block]:
+        """Half as long, and with only an estimate of the score."""
+        stages = (self.options.stages + 1) // 2
+        return self._run(starts, stages, self.options.temperature, roughly=True)
+
+    def anneal(self, starts: list[Start]) -> list[Block]:
+        return self._run(starts, self.options.stages, self.options.temperature)
+
+    def descend(self, starts: list[Start], generosity: float = 0) -> list[Block]:
+        return self._run(starts, self.options.stages, 0, generosity)
+
+    def _run(
+        self,
+        starts: list[Start],
+        stages: int,
+        temperature: float,
+        generosity: float = 0,
+        roughly: bool = False,
+    ) -> list[Block]:
+        """Leaves out the chains that found no block."""
+        run, options = self.search.run.quiet(), self.options
+        schedule = stages, temperature, options.cooling, generosity, _above(options, AIM), roughly
+        blocks = [
+            Block(*outcome)
+            for first, stop in run.slabs("", len(starts), 4 * run.threads)
+            for outcome in self.search.fresh.anneal(
+                starts[first:stop], run.seed, self.streams + first, *schedule
+            )
+        ]
+        self.streams += len(starts)
+        return [block for block in blocks if block.exists]
+
+
+def _scouted(
+    chains: _Chains,
+    known: list[Start],
+    queue: dict[int, Start],
+    covered: Mask,
+    least: int,
+    most: int,
 ) -> list[Block]:
-    """Without streams, the chains only descend."""
-    run = search.run.quiet()
-    schedule = options.stages, options.temperature * (first_stream is not None), options.cooling
-    return [
-        Block(*found)
-        for first, stop in run.slabs("", len(starts), 4 * run.threads)
-        for found in search.fresh.anneal(
-            starts[first:stop], run.seed, (first_stream or 0) + first, *schedule, generosity
-        )
-    ]
+    """Rough blocks from the known starts and from `least` to `most` nuclei, the best first.
+
+    The best nuclei can crowd into one block, so half are taken from outside those just scouted.
+    """
+    explored, waiting = covered.copy(), dict(queue)
+
+    def in_turn(avoided: Mask) -> Iterator[Start]:
+        for number, start in list(waiting.items()):
+            if number in waiting and _is_fresh(avoided, start):
+                # To the back: once the block that it leads to is covered, it may lead to another.
+                queue[number] = queue.pop(number)
+                yield waiting.pop(number)
+
+    foremost, outside = in_turn(covered), in_turn(explored)
+    starts = [start for start in known if _is_fresh(covered, start)]
+    blocks: list[Block] = []
+    for tried in range(BATCH, most + BATCH, BATCH):
+        starts += [*islice(foremost, BATCH // 2), *islice(outside, BATCH // 2)]
+        for block in chains.scout(starts):
+            blocks.append(block)
+            if block.score > 0:
+                explored[np.ix_(block.rows, block.columns)] = True
+        if not starts or (tried >= least and any(block.score > 0 for block in blocks)):
+            break
+        starts = []
+    return sorted(blocks, key=_merit, reverse=True)
 
 
-def _unstuck(search: Search, block: Block, options: AnnealingOptions) -> Block:
+def _above(options: AnnealingOptions, share: float) -> float:
+    least = options.min_correlation
+    return least + share * min(least, 1 - least)
+
+
+def _next_block(chains: _Chains, scouted: list[Block], pruned: Block) -> tuple[Block, Block] | None:
+    """The best block of the uncovered cells, and the part of it that is true of all cells."""
+    search, options = chains.search, chains.options
+    least = _above(options, MARGIN)
+    for first in range(0, max(len(scouted), 1), options.starts):
+        starts = [_start(block) for block in scouted[first : first + options.starts]]
+        # Heat can melt a faint block, so each start also descends.
+        best = max([*chains.anneal(starts), *chains.descend(starts), pruned], key=_merit)
+        if best.exists:
+            best = _grown(chains, _unstuck(chains, best))
+            # Covered cells can belie what the others suggest.
+            block = search.trimmed(best, least)
+            if block.exists and block.score >= min(best.score / 2, 2 * best.score):
+                return best, block
+    for best in [*scouted, pruned]:
+        if best.exists and (block := search.trimmed(best, least)).exists:
+            return best, block
+    return None
+
+
+def _merit(block: Block) -> tuple[float, float]:
+    """Among blocks that chance explains, the score favours tiny ones, so their size counts too."""
+    return max(block.score, 0), block.score + GENEROSITY[0] / 2 * block.volume
+
+
+def _unstuck(chains: _Chains, block: Block) -> Block:
     """A stray sample keeps out most of a narrow block's genes, and fits those that it lets in."""
     width = len(block.columns)
-    if not options.min_samples < width <= NARROW:
+    if not chains.options.min_samples < width <= NARROW:
         return block
     starts = [(block.rows, np.delete(block.columns, place)) for place in range(width)]
-    return max([block, *_chains(search, starts, options)], key=lambda each: each.score)
+    return max([block, *chains.descend(starts)], key=_merit)
 
 
-def _grown(search: Search, block: Block, options: AnnealingOptions) -> Block:
-    """A much larger block, if there is one that keeps half of the score.
+def _grown(chains: _Chains, block: Block) -> Block:
+    """The block with the lines that nearly fit, unless that halves a positive score.
 
-    Where lines fit by degrees, the best score stops short of delta. A block that stands apart
-    from the rest has little to gain, and stays pure.
+    The best score leaves out true members, since it is their best that set the block's noise.
     """
-    (grown,) = _chains(search, [(block.rows, block.columns)], options, generosity=GENEROSITY)
-    worthwhile = grown.volume >= LEAST_GROWTH * block.volume and 2 * grown.score >= block.score
-    return grown if worthwhile else block
+    for generosity in GENEROSITY:
+        for grown in chains.descend([_start(block)], generosity):
+            if block.score <= 0 or 2 * grown.score >= block.score:
+                return max(block, grown, key=lambda each: each.volume)
+    return block
 
 
-def nuclei(search: Search, anchors: int) -> Iterator[Start]:
-    """Small blocks around random cells (csrc/nucleus.h), the best first, skipping the covered."""
+def nuclei(search: Search, anchors: int) -> list[Start]:
+    """Small blocks around random cells (csrc/nucleus.h), the best first."""
     run, samples = search.run, search.values.shape[1]
-    observed = np.flatnonzero(search.observed)
+    observed = np.flatnonzero(~np.isnan(search.values))
     cells = run.random(0).choice(observed, min(anchors, observed.size), replace=False)
     tried = cells.size
     cells = np.pad(cells, (0, -tried % ANCHOR_GROUP), mode="edge")
     places = np.stack(np.divmod(cells, samples), axis=1)
     rows = np.empty((cells.size, NUCLEUS_ROWS), np.intp)
     columns, scores = np.empty((cells.size, samples), bool), np.empty(cells.size)
-    nucleator = Nucleator(
-        search.values, search.scaled_delta, search.options.min_samples, run.threads, run.isa
-    )
+    nucleator = Nucleator(search.fresh)
     for start, stop in run.slabs("seeking nuclei", cells.size, ANCHOR_GROUP * run.threads):
         part = slice(start, stop)
         nucleator.nuclei(places[part], rows[part], columns[part], scores[part])
-    del nucleator, observed
-    for best in np.argsort(-scores[:tried], kind="stable"):
-        if scores[best] == -np.inf:
-            return
-        nucleus = rows[best][rows[best] >= 0], np.flatnonzero(columns[best])
-        if _is_fresh(search, nucleus):
-            yield nucleus
+    return [
+        (rows[best][rows[best] >= 0], np.flatnonzero(columns[best]))
+        for best in np.argsort(-scores[:tried], kind="stable")
+        if scores[best] > -np.inf
+    ]
 
 
-def _is_fresh(search: Search, start: Start) -> bool:
-    covered = search.covered[start[0][:, None], start[1]]
-    return bool(2 * np.count_nonzero(covered) < covered.size)
+def _start(block: Block) -> Start:
+    return block.rows, block.columns
+
+
+def _is_fresh(covered: Mask, start: Start) -> bool:
+    cells = covered[start[0]][:, start[1]]
+    return bool(2 * np.count_nonzero(cells) < cells.size)

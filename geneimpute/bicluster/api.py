@@ -15,6 +15,7 @@ from ..options import Option, checked_options
 from ..runtime import Progress, running
 from ..survey import survey
 from .annealing import AnnealingOptions, by_annealing
+from .correlation import agreement
 from .deletion import by_deletion
 from .result import Bicluster, Biclusters
 from .search import Block, Search, SearchOptions
@@ -39,13 +40,48 @@ def biclusters(
     progress: Progress | None = None,
     **options: Any,
 ) -> Biclusters:
-    """Find up to `count` large blocks of genes and samples that move together.
+    """Find blocks of genes that rise and fall together in some samples, the best first.
 
-    Gaps (NaN) are left out of every sum. The result is the same at any thread count.
+    Gaps are left out of every sum. The result is the same at any thread count.
 
-    delta: the highest mean squared residue of a block, in the squared units of X. By default, a
+    Parameters
+    ----------
+    X : array, data frame or AnnData
+        Genes by samples, on a log scale, with NaN for a gap.
+    delta : float, optional
+        The highest mean squared residue of a block, in the squared units of X. By default, a
         third of the median gene's variance.
-    method: annealing, or Cheng and Church's deletion. docs/biclusters.md lists their `options`.
+    count : int
+        How many blocks to find. If there are fewer, a warning says so.
+    method : {"annealing", "deletion"}
+        Annealing seeks correlated genes. Deletion is Cheng and Church's (2000) search for a low
+        residue, which flat genes have too.
+    threads : int, optional
+        By default, every core that the process may use.
+    seed : int
+        Of annealing's random choices.
+    progress : callable, optional
+        Called with the name of a stage, the steps done and the steps in all.
+    **options
+        `min_genes` and `min_samples` (3) are the smallest block, and `alpha` (1.2) sets how many
+        lines deletion removes at once. Annealing also has `min_correlation` (0.5), which the mean
+        correlation among a block's genes exceeds; `anchors` (4096), the cells tried as a nucleus;
+        `starts` (4), the full chains for each block; and their `stages` (20), `temperature` (0.3)
+        and `cooling` (0.8).
+
+    Returns
+    -------
+    Biclusters
+        A sequence of at least one `Bicluster`, in order of falling score.
+
+    Examples
+    --------
+    >>> import numpy as np, geneimpute as gi
+    >>> X = np.random.default_rng(0).normal(size=(200, 20))
+    >>> X[:30, :8] = 0.1 * X[:30, :8] + np.linspace(-1, 1, 8)
+    >>> (block,) = gi.biclusters(X, count=1)
+    >>> len(block.genes), block.samples, block.correlation > 0.9
+    (30, [0, 1, 2, 3, 4, 5, 6, 7], True)
     """
     method, delta, count = METHOD.check(method), DELTA.check(delta), COUNT.check(count)
     settings = search_settings(method, options)
@@ -62,25 +98,29 @@ def biclusters(
                 f"bicluster needs {least} (min_genes, min_samples)"
             )
         check_fillable(facts)
-        search = Search(values, delta, settings, run)
-        for candidate in METHODS[method][1](search, settings):
-            if (block := search.accept(candidate)).exists:
-                found.append(_described(block, matrix, search.unit))
+        search = Search(values, facts, delta, settings, run)
+        for block in METHODS[method][1](search, settings):
+            if block.exists:
+                found.append(_described(block, matrix, search))
                 run.tick("finding biclusters", len(found), count)
             if len(found) == count:
                 break
 
+    found.sort(key=lambda block: -block.score)
+    correlated = ""
+    if isinstance(settings, AnnealingOptions) and settings.min_correlation:
+        correlated = f" and a mean correlation over {settings.min_correlation:g} (min_correlation)"
     if not found:
         raise OptionError(
             "delta",
-            f"of {search.delta:.3g} was met by no block of {least} with enough observed cells: "
-            f"raise it (the median gene's variance is {search.typical_variance:.3g})",
+            f"of {search.delta:.3g} was met by no block of {least} with enough observed cells"
+            f"{correlated}: raise it (the median gene's variance is {search.typical_variance:.3g})",
         )
     cautions = []
     if len(found) < count:
         cautions.append(
             f"found {len(found)} of the {count} biclusters asked for: the other cells gave no "
-            f"block of {least} within a delta of {search.delta:.3g}"
+            f"block of {least} within a delta of {search.delta:.3g}{correlated}"
         )
         warnings.warn(cautions[0], stacklevel=2)
     shape = values.shape[0], values.shape[1]
@@ -94,22 +134,18 @@ def search_settings(method: str, given: Mapping[str, Any]) -> SearchOptions:
     return checked_options(METHODS[method][0], given, f"method '{method}'")
 
 
-def _described(block: Block, matrix: Matrix, unit: float) -> Bicluster:
-    cells = matrix.values[np.ix_(block.rows, block.columns)].astype(np.float64, copy=False)
-    gaps = np.isnan(cells)
-    counts = cells.shape[1] - np.count_nonzero(gaps, axis=1)
-    cells[gaps] = 0
-    cells -= (cells.sum(axis=1) / counts)[:, None]
-    cells[gaps] = 0
+def _described(block: Block, matrix: Matrix, search: Search) -> Bicluster:
+    genes = agreement(search.cells(block))
     return Bicluster(
         block.rows,
         block.columns,
         _names(matrix.genes, block.rows),
         _names(matrix.samples, block.columns),
-        residue=block.residue * unit,
-        gaps=int(cells.size - counts.sum()),
-        variance=float(np.vdot(cells, cells) / counts.sum()),
+        residue=block.residue * search.unit,
+        gaps=genes.gaps,
+        variance=genes.variance,
         score=block.score,
+        correlation=genes.correlation,
     )
 
 

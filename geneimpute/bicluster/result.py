@@ -12,13 +12,24 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Bicluster:
-    """`rows` and `columns` are positions; `genes` and `samples` their names, if there are any.
+    """Genes that move together in some samples: an item of what `biclusters` returns.
 
-    residue: the mean squared residue of the observed cells.
-    gaps: the cells that are missing.
-    variance: the mean squared deviation from each gene's mean. Near `residue`, the genes are
-        flat; far above it, they rise and fall together.
-    score: the log of the odds against chance. At or below 0, noise would give such a block.
+    Attributes
+    ----------
+    rows, columns : array of int
+        Positions in the matrix.
+    genes, samples : list
+        Their names, or the positions if the matrix has none.
+    residue : float
+        The mean squared residue of the observed cells.
+    gaps : int
+        The cells that are missing.
+    variance : float
+        The mean squared deviation from each gene's mean in the block.
+    score : float
+        The log of the odds against unrelated genes. At or below 0, chance explains the block.
+    correlation : float
+        The mean correlation between its genes, over its samples; 0 if none of them varies.
     """
 
     rows: Indexes
@@ -29,6 +40,7 @@ class Bicluster:
     gaps: int
     variance: float
     score: float
+    correlation: float
 
     @property
     def volume(self) -> int:
@@ -43,18 +55,20 @@ class Bicluster:
             "residue": self.residue,
             "variance": self.variance,
             "score": self.score,
+            "correlation": self.correlation,
         }
 
     def __repr__(self) -> str:
         return (
             f"Bicluster({len(self.rows)} genes x {len(self.columns)} samples, "
-            f"residue={self.residue:.4g}, score={self.score:.0f})"
+            f"residue={self.residue:.4g}, score={self.score:.0f}, "
+            f"correlation={self.correlation:.2f})"
         )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Biclusters(Sequence[Bicluster]):
-    """A sequence of at least one Bicluster, in the order found. `shape` is that of the matrix."""
+    """A sequence of at least one Bicluster, the best first. `shape` is that of the matrix."""
 
     blocks: tuple[Bicluster, ...]
     method: str

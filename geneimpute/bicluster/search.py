@@ -2,21 +2,27 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.bicluster import Space
+from .._kernels.bicluster import Space, gene_variances
 from ..arrays import Doubles, Indexes
 from ..options import option
 from ..runtime import Runtime
-from ..survey import survey
+from ..survey import Survey
+from .correlation import agreement
 
 # A typical gene's variance over the delta that is chosen from it.
 BACKGROUND_OVER_DELTA = 3
 # Differences below this share of a typical value are rounding.
 ROUNDING = 1e-12
-CENTRING_GENES = 255
+# The samples' levels are means over this many genes, without this share at either end. A median
+# would take the whole pattern out of a block that holds most of the genes.
+CENTRING_GENES, TRIMMED = 255, 0.1
+# A block that is not correlated enough loses this share of its genes at a time.
+SHED = 0.02
 
 
 @dataclass(frozen=True)
@@ -46,25 +52,34 @@ class Block(NamedTuple):
 
 
 class Search:
-    """`values` has the same residues as the matrix, divided by `unit`, and a background of 1.
+    """`fresh` is where to look next: there the cells of accepted blocks are gaps.
 
-    `fresh` is where to look next: there the cells of accepted blocks, `covered`, are gaps.
+    Its residues are those of `values` divided by `unit`. A typical gene's variance is 1 or less.
     """
 
     def __init__(
-        self, values: Doubles, delta: float | None, options: SearchOptions, run: Runtime
+        self,
+        values: Doubles,
+        facts: Survey,
+        delta: float | None,
+        options: SearchOptions,
+        run: Runtime,
     ) -> None:
-        self.options, self.run = options, run
-        self.values, self.typical_variance, rounding = _deviations(values, run)
+        self.values, self.options, self.run = np.ascontiguousarray(values), options, run
+        genes = np.flatnonzero(facts.gene_counts)
+        some = self.values[genes[:: 1 + len(genes) // CENTRING_GENES]]
+        self.levels, size = _sample_levels(some)
+        rounding = (ROUNDING * (size or max(-facts.lowest, facts.highest) or 1.0)) ** 2
+        variances = gene_variances(self.values, self.levels, run.threads, run.isa)
+        varying = variances[variances > rounding]
+        self.typical_variance = float(np.median(varying)) if varying.size else 0.0
         chosen = max(self.typical_variance / BACKGROUND_OVER_DELTA, rounding)
         self.delta = chosen if delta is None else delta
         self.unit = max(self.typical_variance, BACKGROUND_OVER_DELTA * self.delta, rounding)
-        self.values *= 1 / math.sqrt(self.unit)
         # The margin keeps the residue within delta when it is scaled back.
         self.scaled_delta = max(self.delta / self.unit * (1 - 1e-12), 1e-30)
-        self.observed = ~np.isnan(values)
-        self.covered = np.zeros(values.shape, bool)
-        self._whole: Space | None = None
+        in_use = len(genes) * int(np.count_nonzero(facts.sample_counts))
+        self._occupancy = 0.5 * int(facts.gene_counts.sum()) / in_use
         self.fresh = self._space()
 
     def by_deletion(self) -> Block:
@@ -73,48 +88,62 @@ class Search:
         everything = np.arange(genes), np.arange(samples)
         return Block(*self.fresh.prune(everything, self.options.alpha, adds=True))
 
-    def accept(self, block: Block) -> Block:
-        """Cover a block. Returns the part that is within delta when covered cells count too."""
-        cells = np.ix_(block.rows, block.columns)
-        overlaps = self.covered[cells].any()
-        self.covered[cells] = True
-        self.fresh.cover(block.rows, block.columns)
-        if not overlaps:
-            return block
-        self._whole = self._whole or self._space()
-        return Block(*self._whole.prune((block.rows, block.columns), math.inf, adds=False))
+    def cells(self, block: Block) -> Doubles:
+        """A copy of the block's part of the matrix."""
+        return self.values.take(block.rows, axis=0).take(block.columns, axis=1)
+
+    def trimmed(self, block: Block, min_correlation: float = 0) -> Block:
+        """The part that is within delta, and correlated enough, when covered cells count too.
+
+        They cannot raise its score: it would take credit for an earlier block.
+        """
+        rows, columns, _, fresh_score = block
+        while (block := Block(*self._whole.prune((rows, columns), math.inf, adds=False))).exists:
+            # A matrix that is one exact block is returned as that, even if it is constant.
+            if not (min_correlation and self.typical_variance):
+                break
+            if (genes := agreement(self.cells(block))).correlation > min_correlation:
+                break
+            worst = np.argsort(genes.by_gene, kind="stable")[: math.ceil(SHED * len(block.rows))]
+            rows, columns = np.delete(block.rows, worst), block.columns
+        return block._replace(score=min(block.score, fresh_score))
+
+    @cached_property
+    def _whole(self) -> Space:
+        return self._space()
 
     def _space(self) -> Space:
-        observed = self.observed
-        in_use = np.count_nonzero(observed.any(axis=0)) * np.count_nonzero(observed.any(axis=1))
-        occupancy = 0.5 * int(np.count_nonzero(observed)) / int(in_use)
-        least = self.options.min_genes, self.options.min_samples
-        run = self.run
-        return Space(self.values, self.scaled_delta, occupancy, least, run.threads, run.isa)
+        return Space(
+            self.values,
+            self.levels,
+            1 / math.sqrt(self.unit),
+            self.scaled_delta,
+            self._occupancy,
+            (self.options.min_genes, self.options.min_samples),
+            self.run.threads,
+            self.run.isa,
+        )
 
 
-def _deviations(values: Doubles, run: Runtime) -> tuple[Doubles, float, float]:
-    """The matrix less its samples' and genes' levels, the median gene's variance, and rounding's.
+def _sample_levels(genes: Doubles) -> tuple[Doubles, float]:
+    """Each sample's level about the genes' medians, and the size of a typical gene's values.
 
-    Medians keep an outlier from spreading to other cells, and from rounding them away.
+    Medians and trimming keep an outlier from spreading to other cells. np.nanmedian is far slower.
     """
-    found = survey(values, run)
-    genes = np.flatnonzero(found.gene_counts)
-    some = genes[:: 1 + len(genes) // CENTRING_GENES]
-    levels = _medians((values[some] - _medians(values[some])[:, None]).T)
-    deviations = values - levels
-    deviations -= _medians(deviations)[:, None]
-
-    centred = deviations - survey(deviations, run).gene_means[:, None]
-    squares = survey(np.square(centred, out=centred), run).gene_means * found.gene_counts
-    variances = (squares / np.maximum(found.gene_counts - 1, 1))[found.gene_counts > 1]
-    size = float(np.median(np.nanmax(np.abs(values[some]), axis=1)))
-    rounding = (ROUNDING * (size or max(-found.lowest, found.highest) or 1.0)) ** 2
-    varying = variances[variances > rounding]
-    return deviations, float(np.median(varying)) if varying.size else 0.0, rounding
+    ordered, counts = _sorted_rows(genes.copy())
+    places = np.arange(len(genes))
+    size = np.median(np.maximum(-ordered[:, 0], ordered[places, counts - 1]))
+    medians = ordered[places, (counts - 1) // 2]
+    ordered, counts = _sorted_rows(np.subtract(genes.T, medians, order="C"))
+    cut = np.minimum(np.ceil(TRIMMED * counts), (counts - 1) // 2).clip(0)
+    kept = (places >= cut[:, None]) & (places < (counts - cut)[:, None])
+    return ordered.sum(axis=1, where=kept) / np.maximum(counts - 2 * cut, 1), float(size)
 
 
-def _medians(rows: Doubles) -> Doubles:
-    """Each row's lower median, or 0 if it is empty. np.nanmedian is far slower."""
-    counts = rows.shape[1] - np.count_nonzero(np.isnan(rows), axis=1)
-    return np.nan_to_num(np.sort(rows, axis=1)[np.arange(len(rows)), (counts - 1) // 2])
+def _sorted_rows(rows: Doubles) -> tuple[Doubles, Indexes]:
+    """Sorts in place, with gaps last, and counts the values in each row."""
+    rows.sort(axis=1)
+    counts = np.full(len(rows), rows.shape[1])
+    gapped = np.isnan(rows[:, -1])
+    counts[gapped] -= np.count_nonzero(np.isnan(rows[gapped]), axis=1)
+    return rows, counts

@@ -50,7 +50,7 @@ def command(
     threads: int | None,
     seed: int,
 ) -> None:
-    """Find genes of INPUT that move together in some of its samples. Gaps are allowed.
+    """Find genes of INPUT that move together in some of its samples, the best first.
 
     \b
     Example:

@@ -33,9 +33,9 @@ def bicluster_report(X: Any, found: "Biclusters", *, source: str = "") -> Docume
             Listing(
                 "Biclusters",
                 [{"bicluster": n, **block.figures()} for n, block in enumerate(found, 1)],
-                "Residue is the mean squared residue. Where variance is far above it, the genes "
-                "rise and fall together; where it is close, they are flat. A score at or below 0 "
-                "means that noise would give such a block.",
+                "The best come first. Correlation is the mean between the genes: near 0, they are "
+                "flat or unrelated. Residue is the mean squared residue. A score at or below 0 "
+                "means that chance would give such a block.",
             )
         ]
     }
