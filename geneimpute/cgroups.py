@@ -14,7 +14,10 @@ def cgroup_folders(
         controllers, _, group = line.partition(":")[2].partition(":")
         if not controllers or controller in controllers.split(","):
             relative = Path(group.lstrip("/"))
-            yield from (root / controllers / folder for folder in (relative, *relative.parents))
+            # The kernel may say "cpuacct,cpu" of what is mounted as "cpu,cpuacct", or as "cpu".
+            names = controllers, ",".join(sorted(controllers.split(","))), controller
+            for mount in [root / name for name in names if (root / name).is_dir()][:1]:
+                yield from (mount / folder for folder in (relative, *relative.parents))
 
 
 def words(path: Path) -> list[str]:

@@ -40,9 +40,11 @@ def _left_by_cgroups(*place: Path) -> float:
     for folder in cgroup_folders("memory", *place):
         limit = words(folder / "memory.max") or words(folder / "memory.limit_in_bytes")
         if limit and limit[0].isdecimal():
-            # Cached files count toward the limit too, but are dropped on demand.
+            # Cached files count toward the limit too, but are dropped on demand. Shared memory,
+            # such as files in /dev/shm, is listed with them and is not.
             held = _table(folder / "memory.stat")
-            left = min(left, int(limit[0]) - held.get("anon", held.get("total_rss", 0)))
+            kinds = ("anon", "shmem") if "anon" in held else ("total_rss", "total_shmem")
+            left = min(left, int(limit[0]) - sum(held.get(kind, 0) for kind in kinds))
     return left
 
 

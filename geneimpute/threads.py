@@ -64,10 +64,19 @@ def _blas_libraries(scipy_is_loaded: bool) -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-def _set_threads(library: Any, count: int) -> None:
-    # threadpoolctl 3.8 lets the first thread that sets OpenBLAS own it, and ignores the others.
-    # Calls come from any thread, and must not take that ownership from the host program.
-    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
+def _set_threads(settings: list[tuple[Any, int]]) -> None:
+    """Give each library its count.
+
+    threadpoolctl 3.8 lets the first thread that sets OpenBLAS own it, and ignores the others.
+    Calls come from any thread, so it is left with no owner: the host's next setting then holds.
+    """
+    disown: Any = None
+    for library, count in settings:
+        if not disown and (disown := getattr(library, "clear_controlling_thread", None)):
+            disown(force=True)
+        library.set_num_threads(count)
+    if disown:
+        disown()
 
 
 def _is_set_per_thread(library: Any) -> bool:
@@ -86,16 +95,25 @@ class _BlasHold:
     def take(self, caller: int) -> None:
         with self.lock:
             self.callers.append(caller)
+            settings = []
             for library in _blas_libraries("scipy.linalg" in sys.modules):
                 if (count := library.num_threads) != 1:
                     owner = caller if _is_set_per_thread(library) else None
                     self.original.setdefault((owner, library.filepath), (library, count))
-                    _set_threads(library, 1)
+                    settings.append((library, 1))
+            _set_threads(settings)
 
     def release(self, caller: int) -> None:
         with self.lock:
             self.callers.remove(caller)
             self._restore_if_idle(caller)
+
+    def before_fork(self) -> None:
+        """A child must not inherit threadpoolctl's lock from a thread that is setting BLAS."""
+        self.lock.acquire()
+
+    def after_fork(self) -> None:
+        self.lock.release()
 
     def forget_other_threads(self) -> None:
         """Only the thread that forked lives on in a child, so the others' calls will never end."""
@@ -105,9 +123,9 @@ class _BlasHold:
 
     def _restore_if_idle(self, caller: int) -> None:
         if caller not in self.callers:
-            for owner, path in list(self.original):
-                if owner == caller or (owner is None and not self.callers):
-                    _set_threads(*self.original.pop((owner, path)))
+            owners = (caller,) if self.callers else (caller, None)
+            due = [key for key in self.original if key[0] in owners]
+            _set_threads([self.original.pop(key) for key in due])
 
 
 _blas_hold = _BlasHold()
@@ -126,4 +144,9 @@ def single_threaded_blas() -> Iterator[None]:
 
 if hasattr(os, "register_at_fork"):
     # libgomp hangs in a child whose parent still owned a pool of threads.
-    os.register_at_fork(before=cpu.release_threads, after_in_child=_blas_hold.forget_other_threads)
+    os.register_at_fork(before=cpu.release_threads)
+    os.register_at_fork(
+        before=_blas_hold.before_fork,
+        after_in_parent=_blas_hold.after_fork,
+        after_in_child=_blas_hold.forget_other_threads,
+    )

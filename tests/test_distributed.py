@@ -57,6 +57,13 @@ def test_a_local_cluster_listens_on_loopback_only(cluster):
     sockets = [each for process in processes for each in process.net_connections()]
     assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
 
+    def own_addresses(dask_worker):
+        return dask_worker.listen_address, dask_worker.http_server.address
+
+    for jobs, status_page in cluster.client.run(own_addresses).values():
+        assert jobs.startswith("tcp://127.0.0.1:")
+        assert status_page == "127.0.0.1"
+
 
 def test_compare_gives_the_single_machine_table_even_if_a_worker_is_killed(cluster):
     expected = gi.compare(X, repeats=5).drop(columns=TIMES)

@@ -55,6 +55,8 @@ gi.impute(X, "mknn", k=15000, axes=1, threads=1)
     ("membership", "folder", "limit", "stat"),
     [
         ("0::/job/step", "job", "memory.max", "anon 300\nfile 600"),
+        ("0::/job/step", "job", "memory.max", "anon 100\nfile 600\nshmem 200"),
+        ("5:memory:/job", "memory/job", "memory.limit_in_bytes", "total_rss 1\ntotal_shmem 299"),
         ("5:memory:/job/step", "memory/job", "memory.limit_in_bytes", "cache 6\ntotal_rss 300"),
     ],
 )

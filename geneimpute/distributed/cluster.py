@@ -81,8 +81,9 @@ def _local_cluster(workers: int) -> Iterator[Any]:
             n_workers=workers,
             threads_per_worker=1,
             host="127.0.0.1",
-            # Without an address, the scheduler's HTTP server would listen on every interface.
+            # Without an address, the status pages would listen on every interface.
             dashboard_address="127.0.0.1:0",
+            worker_dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.ERROR,
         ) as cluster:
