@@ -3,11 +3,17 @@
 Every `csrc/*.c` is compiled once per instruction set into one static library, and every
 `geneimpute/_kernels/*.pyx` becomes an extension, built for the baseline and linked to it.
 `csrc/text_numbers.cpp`, which calls the C++ standard library, is compiled once, for `text` alone.
+
+GENEIMPUTE_OPENMP=0 builds without threads. GENEIMPUTE_FLAGS goes last on every command of the
+compiler and the linker, so it can override the flags here.
 """
 
 import os
 import platform
+import re
+import shlex
 import shutil
+import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -26,41 +32,45 @@ STABLE_ABI = {"py_limited_api": True, "define_macros": [("Py_LIMITED_API", "0x03
 # Never -ffast-math: NaN means missing.
 KERNEL_FLAGS = ["-O3", "-g0", "-std=gnu11", "-fno-math-errno", "-ffp-contract=fast", "-Wall"]
 CPP_FLAGS = ["-O3", "-g0", "-std=c++17", "-fno-math-errno", "-ffp-contract=off", "-Wall"]
-ISA_FLAGS = {"baseline": []}
-if platform.machine().lower() in ("x86_64", "amd64"):
-    ISA_FLAGS["avx2"] = ["-mavx2", "-mfma", "-mbmi", "-mpopcnt"]
-    ISA_FLAGS["avx512"] = [
-        *ISA_FLAGS["avx2"],
-        *("-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"),
-    ]
+AVX2_FLAGS = ["-mavx2", "-mfma", "-mbmi", "-mpopcnt"]
+ISA_FLAGS = {
+    "baseline": [],
+    "avx2": AVX2_FLAGS,
+    "avx512": [*AVX2_FLAGS, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"],
+}
+# MinGW's GCC spills AVX registers to a stack that it cannot align.
+WINDOWS_FLAGS = ["-Wa,-muse-unaligned-vector-move"]
+LAST_FLAGS = shlex.split(os.environ.get("GENEIMPUTE_FLAGS", ""))
 
-if sys.platform == "win32":
-    # MinGW's GCC spills AVX registers to a stack that it cannot align.
-    KERNEL_FLAGS.append("-Wa,-muse-unaligned-vector-move")
 if sys.platform == "darwin":
     # A universal Python would ask for two architectures, but ISA_FLAGS suit only one.
     os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
-
-SANITIZER_FLAGS = []
-if SANITIZERS := os.environ.get("GENEIMPUTE_SANITIZE"):
-    SANITIZER_FLAGS = [f"-fsanitize={SANITIZERS}", "-fno-sanitize-recover=all"]
-    # Python builds with -fwrapv, which would hide signed overflow.
-    SANITIZER_FLAGS += ["-O1", "-g1", "-fno-omit-frame-pointer", "-fno-wrapv"]
 
 OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
 
 
 class BuildKernels(build_ext):
+    for_windows = False
+
+    def run(self) -> None:
+        super().run()
+        if self.for_windows:
+            self.copy_runtime()
+
     def build_extensions(self) -> None:
         if self.compiler.compiler_type == "msvc":
             raise PlatformError(
                 "geneimpute's kernels use GCC's vector extensions, which MSVC lacks: "
                 "build with MinGW-w64, as docs/installing.md describes"
             )
+        # The compiler is asked, since it may build for another machine than this one.
+        macros = self.ask_compiler("-dM", "-E", "-x", "c", "-").split()
+        self.for_windows = "_WIN32" in macros
+        self.instruction_sets = list(ISA_FLAGS) if "__x86_64__" in macros else ["baseline"]
         self.parallel = self.parallel or min(os.cpu_count() or 1, 8)
         compile_flags, link_flags = self.openmp_flags()
-        compile_flags += SANITIZER_FLAGS
-        link_flags += SANITIZER_FLAGS
+        compile_flags += LAST_FLAGS
+        link_flags += LAST_FLAGS
         self.rebuild_if_changed([*self.compiler.compiler_so, *KERNEL_FLAGS, *compile_flags])
         library = self.build_micro_kernels()
         for extension in self.extensions:
@@ -75,7 +85,38 @@ class BuildKernels(build_ext):
                 extension.extra_objects.append(numbers)
                 extension.depends.append(numbers)
                 extension.language = "c++"
+                if self.for_windows:
+                    extension.extra_link_args.append("-static-libstdc++")
         super().build_extensions()
+
+    def ask_compiler(self, *arguments: str) -> str:
+        command = [*self.compiler.compiler_so, *arguments]
+        try:
+            return subprocess.check_output(command, input="", text=True).strip()
+        except FileNotFoundError:
+            raise PlatformError(
+                f"building geneimpute needs a compiler for C and C++, and {command[0]} was not "
+                "found: see docs/installing.md"
+            ) from None
+
+    def get_libraries(self, extension: Extension) -> list[str]:
+        # The stable ABI is python3.dll, but setuptools gives MinGW the DLL of one version.
+        return ["python3"] if self.for_windows else super().get_libraries(extension)
+
+    def copy_runtime(self) -> None:
+        """Put MinGW's DLLs, such as OpenMP's, beside the modules: Python does not search PATH."""
+        objdump = self.ask_compiler("-print-prog-name=objdump")
+        compiler = Path(shutil.which(self.compiler.compiler_so[0]))
+        binaries = [Path(self.get_ext_fullpath(extension.name)) for extension in self.extensions]
+        folder, copied = binaries[0].parent, set()
+        while binaries:
+            imports = subprocess.check_output([objdump, "-p", binaries.pop()]).decode("latin-1")
+            for name in set(re.findall(r"DLL Name: (lib(?!python)\S+)", imports)) - copied:
+                source = compiler.with_name(name)
+                if not source.exists():
+                    source = Path(self.ask_compiler(f"-print-file-name={name}"))
+                binaries.append(shutil.copyfile(source, folder / name))
+                copied.add(name)
 
     def rebuild_if_changed(self, command: list[str]) -> None:
         """Drop objects from another compiler or other flags: file times cannot tell them apart."""
@@ -110,9 +151,8 @@ class BuildKernels(build_ext):
         return [], []
 
     def build_micro_kernels(self) -> str:
-        jobs = [
-            (str(source), isa) for source in sorted(Path("csrc").glob("*.c")) for isa in ISA_FLAGS
-        ]
+        sources = sorted(Path("csrc").glob("*.c"))
+        jobs = [(str(source), isa) for source in sources for isa in self.instruction_sets]
         with ThreadPoolExecutor(self.parallel) as pool:
             objects = list(pool.map(lambda job: self.compile_for(*job), jobs))
         library = self.compiler.library_filename("gi", output_dir=self.build_temp)
@@ -134,7 +174,8 @@ class BuildKernels(build_ext):
                     *(CPP_FLAGS if source.endswith(".cpp") else KERNEL_FLAGS),
                     *ISA_FLAGS[isa],
                     "-fvisibility=hidden",
-                    *SANITIZER_FLAGS,
+                    *(WINDOWS_FLAGS if self.for_windows else []),
+                    *LAST_FLAGS,
                 ],
             )
         return target
