@@ -40,6 +40,7 @@ ISA_FLAGS = {
 }
 # MinGW's GCC spills AVX registers to a stack that it cannot align.
 WINDOWS_FLAGS = ["-Wa,-muse-unaligned-vector-move"]
+WINDOWS_MATH = "exp exp2 expm1 log log2 log10 log1p pow erf erfc lgamma sin cos tan tanh atan"
 LAST_FLAGS = shlex.split(os.environ.get("GENEIMPUTE_FLAGS", ""))
 
 if sys.platform == "darwin":
@@ -73,6 +74,8 @@ class BuildKernels(build_ext):
         link_flags += LAST_FLAGS
         self.rebuild_if_changed([*self.compiler.compiler_so, *KERNEL_FLAGS, *compile_flags])
         library = self.build_micro_kernels()
+        if self.for_windows:
+            link_flags.append(self.windows_math_library())
         for extension in self.extensions:
             extension.include_dirs.append("csrc")
             extension.extra_compile_args += ["-O2", "-g0", "-fno-math-errno", *compile_flags]
@@ -102,6 +105,19 @@ class BuildKernels(build_ext):
     def get_libraries(self, extension: Extension) -> list[str]:
         # The stable ABI is python3.dll, but setuptools gives MinGW the DLL of one version.
         return ["python3"] if self.for_windows else super().get_libraries(extension)
+
+    def windows_math_library(self) -> str:
+        """An import library for Windows' own exp, log and their kin.
+
+        MinGW's use the x87, whose precision differs between the first thread and the others, so
+        results would vary with the thread count.
+        """
+        names = [name + suffix for name in WINDOWS_MATH.split() for suffix in ("", "f")]
+        listing, library = Path(self.build_temp, "math.def"), Path(self.build_temp, "math.a")
+        listing.write_text("\n".join(["LIBRARY ucrtbase.dll", "EXPORTS", *names, ""]))
+        dlltool = self.ask_compiler("-print-prog-name=dlltool")
+        subprocess.check_call([dlltool, "-d", listing, "-l", library])
+        return str(library)
 
     def copy_runtime(self) -> None:
         """Put MinGW's DLLs, such as OpenMP's, beside the modules: Python does not search PATH."""
