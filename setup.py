@@ -27,7 +27,7 @@ from setuptools.errors import CompileError, LinkError, PlatformError
 KERNELS = Path("geneimpute/_kernels")
 HEADERS = sorted(str(path) for path in Path("csrc").glob("*.h"))
 SHARED_UTILITY = "geneimpute._kernels._memoryviews"
-STABLE_ABI = {"py_limited_api": True, "define_macros": [("Py_LIMITED_API", "0x030B0000")]}
+STABLE_ABI = ("Py_LIMITED_API", "0x030B0000")
 
 # Never -ffast-math: NaN means missing.
 KERNEL_FLAGS = ["-O3", "-g0", "-std=gnu11", "-fno-math-errno", "-ffp-contract=fast", "-Wall"]
@@ -64,8 +64,7 @@ class BuildKernels(build_ext):
                 "geneimpute's kernels use GCC's vector extensions, which MSVC lacks: "
                 "build with MinGW-w64, as docs/installing.md describes"
             )
-        # The compiler is asked, since it may build for another machine than this one.
-        macros = self.ask_compiler("-dM", "-E", "-x", "c", "-").split()
+        macros = self.predefined_macros()
         self.for_windows = "_WIN32" in macros
         self.instruction_sets = list(ISA_FLAGS) if "__x86_64__" in macros else ["baseline"]
         self.parallel = self.parallel or min(os.cpu_count() or 1, 8)
@@ -77,6 +76,8 @@ class BuildKernels(build_ext):
         if self.for_windows:
             link_flags.append(self.windows_math_library())
         for extension in self.extensions:
+            # Set here, since Cython 3.1 drops the macros of the shared utility's extension.
+            extension.define_macros.append(STABLE_ABI)
             extension.include_dirs.append("csrc")
             extension.extra_compile_args += ["-O2", "-g0", "-fno-math-errno", *compile_flags]
             extension.extra_link_args += link_flags
@@ -92,15 +93,16 @@ class BuildKernels(build_ext):
                     extension.extra_link_args.append("-static-libstdc++")
         super().build_extensions()
 
-    def ask_compiler(self, *arguments: str) -> str:
-        command = [*self.compiler.compiler_so, *arguments]
-        try:
-            return subprocess.check_output(command, input="", text=True).strip()
-        except FileNotFoundError:
-            raise PlatformError(
-                f"building geneimpute needs a compiler for C and C++, and {command[0]} was not "
-                "found: see docs/installing.md"
-            ) from None
+    def predefined_macros(self) -> list[str]:
+        """They name the machine that the compiler builds for, which need not be this one."""
+        with tempfile.TemporaryDirectory() as folder:
+            probe = Path(folder, "probe.c")
+            probe.touch()
+            (listing,) = self.compiler.compile([str(probe)], folder, extra_postargs=["-E", "-dM"])
+            return Path(listing).read_text().split()
+
+    def ask_compiler(self, question: str) -> str:
+        return subprocess.check_output([*self.compiler.compiler_so, question], text=True).strip()
 
     def get_libraries(self, extension: Extension) -> list[str]:
         # The stable ABI is python3.dll, but setuptools gives MinGW the DLL of one version.
@@ -203,10 +205,10 @@ class BuildKernels(build_ext):
 
 
 extensions = [
-    Extension(f"geneimpute._kernels.{path.stem}", [str(path)], **STABLE_ABI)
+    Extension(f"geneimpute._kernels.{path.stem}", [str(path)], py_limited_api=True)
     for path in sorted(KERNELS.glob("*.pyx"))
 ]
-extensions.append(Extension(SHARED_UTILITY, ["build/_memoryviews.c"], **STABLE_ABI))
+extensions.append(Extension(SHARED_UTILITY, ["build/_memoryviews.c"], py_limited_api=True))
 
 setup(
     ext_modules=cythonize(
