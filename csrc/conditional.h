@@ -8,8 +8,10 @@
 /* A value x in column j is missed with probability
  * dropout + (1 - dropout) Phi((limit[j] - x) / softness). */
 typedef struct {
-    const double *limit; /* NULL where gaps fall at random */
+    const double *limit; /* NULL where no gap is censored */
     double softness, dropout;
+    double strength; /* the chance that the matrix has such a limit at all */
+    int by_gene;     /* the limit is each gene's lowest observed value instead */
 } gi_detection;
 
 typedef struct {
@@ -21,14 +23,15 @@ typedef struct {
     gi_detection detection;
 } gi_normal;
 
-/* Arrays "by gap" follow the gaps in row-major order. Any output may be NULL. */
+/* Arrays "by gap" follow the gaps in row-major order. Any output may be NULL, but with a limit
+ * not `censored` or `before_tilt`. */
 typedef struct {
     const double *rows;
-    const double *unhidden;    /* a gap that is observed here was hidden, and is not censored */
+    float *censored;           /* by gap, its chance of being censored; or, coming in, minus that of a dropout */
     const ptrdiff_t *first_gap; /* by gene */
     double *fills;             /* by gap */
     double *variances;         /* by gap, scaled to the gene's own spread */
-    double *before_tilt;       /* by gap: the mean and variance that its censoring met */
+    double *before_tilt;       /* by gap: its mean and variance without censoring, and those that its own met */
     double *noise;             /* by gap: standard normals in, correlated deviations out */
     float *deviations;         /* genes x columns: the completed rows less the mean */
     double *spreads;           /* by gene: its variance as a multiple of the model's */
@@ -45,7 +48,8 @@ typedef struct {
     void (*condition)(const gi_normal *normal, const gi_genes *genes, ptrdiff_t from, ptrdiff_t to,
                       const gi_moments *sums, double *scratch);
     /* Replaces the mean and variance of one value by those given that it was missed. */
-    void (*tilt)(const gi_detection *detection, ptrdiff_t column, double *mean, double *variance);
+    void (*tilt)(const gi_detection *detection, double limit, float *censored, double *mean,
+                 double *variance);
 } gi_conditional_kernels;
 
 GI_DECLARE_KERNELS(conditional)

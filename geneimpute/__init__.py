@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .errors import FallbackWarning as FallbackWarning
     from .errors import FileWarning as FileWarning
     from .errors import InputError as InputError
+    from .errors import MissingCodeWarning as MissingCodeWarning
     from .evaluation.api import compare as compare
     from .factor.api import nmf as nmf
     from .factor.consensus import Consensus as Consensus
@@ -55,6 +56,7 @@ _MODULES = {
     "FallbackWarning": "errors",
     "FileWarning": "errors",
     "InputError": "errors",
+    "MissingCodeWarning": "errors",
     "Report": "imputation.report",
     "Table": "io.table",
     "biclusters": "bicluster.api",

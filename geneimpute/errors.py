@@ -34,6 +34,10 @@ class FileWarning(UserWarning):
     """A file was read or written, but something about it deserves a look."""
 
 
+class MissingCodeWarning(UserWarning):
+    """A number such as -999 was taken for the mark of a gap."""
+
+
 class ConvergenceWarning(UserWarning):
     """An iteration limit was reached. The message names `max_iter`."""
 

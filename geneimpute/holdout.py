@@ -82,6 +82,31 @@ def hide_in_pattern(
     return _sparing_last_values(np.flatnonzero(hidden), found, rng)
 
 
+def hide_batches(
+    values: Doubles, found: Survey, count: int, rng: np.random.Generator, batches: list[list[int]]
+) -> Indexes:
+    """Genes lose a whole batch: those nearest in level to genes that lack it. `batches` are columns."""
+    if count == 0 or not batches:
+        return hide_in_pattern(values, found, count, rng) if count else np.empty(0, np.intp)
+    hidden, order = np.zeros(values.shape, bool), np.argsort(found.gene_means)
+    seen = [np.count_nonzero(~np.isnan(values[:, batch]), axis=1)[order] for batch in batches]
+    lacking = [
+        np.count_nonzero(each == 0) * len(batch) for each, batch in zip(seen, batches, strict=True)
+    ]
+    left = found.gene_counts[order].copy()
+    for batch, cells, share in zip(
+        batches, seen, np.divide(lacking, max(sum(lacking), 1)), strict=True
+    ):
+        window = np.ones(len(order) // 10 + 1)
+        nearby = np.convolve(cells == 0, window / window.size, "same")
+        able = np.flatnonzero((cells > 0) & (cells < left))
+        able = able[np.argsort(rng.exponential(size=able.size) / (nearby[able] + 1e-3))]
+        chosen = able[cells[able].cumsum() - cells[able] / 2 < share * count]
+        hidden[np.ix_(order[chosen], batch)] = True
+        left[chosen] -= cells[chosen]
+    return _sparing_last_values(np.flatnonzero(hidden & ~np.isnan(values)), found, rng)
+
+
 def hide_low_values(
     values: Doubles, found: Survey, count: int, rng: np.random.Generator
 ) -> Indexes:
@@ -105,7 +130,8 @@ HIDERS: dict[str, Hider] = {
     "pattern": hide_in_pattern,
     "intensity": hide_low_values,
 }
-HIDE = Option("hide", str, choices=tuple(HIDERS))
+# "matched" needs a model of the gaps; evaluation/matched.py has it.
+HIDE = Option("hide", str, choices=(*HIDERS, "matched"))
 
 
 def _distinct(cells: Indexes) -> Indexes:

@@ -2,19 +2,21 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
 from . import containers
+from ._kernels.cells import oddities
 from .arrays import Floats
 from .errors import InputError, OptionError
 
 # Beyond these, squares and their sums leave the range of float64.
 LARGEST_VALUE = 1e100
 SMALLEST_SCALE = 1e-100
+R_INTEGER_NA = -(2**31)
 
 
 def _unchanged(values: Floats) -> Floats:
@@ -66,8 +68,12 @@ def as_matrix(data: Any, layer: str | None = None) -> Matrix:
     if matrix.values.size == 0:
         rows, columns = matrix.values.shape
         raise InputError(f"the matrix is empty: {rows} genes x {columns} samples")
-    infinite = np.isinf(matrix.values)
-    if infinite.any():
+    any_infinite, signalling = oddities(matrix.values)
+    if signalling:
+        # R's NA is a signalling NaN, which fmin and its kin treat unlike any other.
+        matrix = replace(matrix, values=np.where(np.isnan(matrix.values), np.nan, matrix.values))
+    if any_infinite:
+        infinite = np.isinf(matrix.values)
         row, column = divmod(int(infinite.argmax()), infinite.shape[1])
         raise InputError(
             f"{matrix.cell(row, column)} is {matrix.values[row, column]}: replace infinite "
@@ -90,7 +96,12 @@ def _from_frame(frame: Any) -> Matrix:
 
     dtypes = set(frame.dtypes)
     if all(dtype.kind in "fiub" for dtype in dtypes):
-        cells = frame.to_numpy(float_type(*dtypes), na_value=np.nan)
+        with np.errstate(invalid="ignore"):
+            cells = frame.to_numpy(float_type(*dtypes), na_value=np.nan)
+        if np.dtype(np.int32) in dtypes:
+            cells = np.where(
+                (cells == R_INTEGER_NA) & (frame.dtypes == np.int32).to_numpy(), np.nan, cells
+            )
     else:
         cells = frame.to_numpy(object, na_value=np.nan)
     return Matrix(
@@ -142,8 +153,11 @@ def float_type(*dtypes: Any) -> type[np.floating[Any]]:
 def as_floats(cells: Any, genes: Sequence[Any] | None, samples: Sequence[Any] | None) -> Floats:
     if cells.dtype.kind in "cmMV":
         raise InputError(f"the matrix holds {cells.dtype} values, not real numbers")
+    if cells.dtype == np.int32:
+        return np.where(cells == R_INTEGER_NA, np.nan, cells).astype(np.float64, "C", copy=False)
     try:
-        return np.require(cells, float_type(cells.dtype), ["C", "A", "E"])
+        with np.errstate(invalid="ignore"):
+            return np.require(cells, float_type(cells.dtype), ["C", "A", "E"])
     except (TypeError, ValueError, OverflowError):
         _reject_text(Matrix(cells, genes, samples))
 

@@ -46,6 +46,8 @@ class Option:
             return None
         if self.choices and isinstance(value, str):
             value = value.lower()
+        if self.kind is int and isinstance(value, float | np.floating) and value % 1 == 0:
+            value = int(value)  # R has no other numbers
         if not self._accepts(value):
             raise OptionError(self.name, f"must be {self.valid_values()}, not {value!r}")
         if self.kind is int and self.maximum is None and value > LARGEST_COUNT:

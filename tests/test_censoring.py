@@ -38,7 +38,9 @@ def test_an_absent_group_is_filled_at_the_limit_and_a_dropout_near_its_peers(
         filled = gi.impute(2**X if raw else X, groups=groups)[-1]
         return np.log2(filled) if raw else filled
 
-    assert_allclose(last_row([24, 24.2, 23.9, _, _, _])[3:], 18, atol=0.7)
+    # At 3% dropouts, one gene in 1,500 lacks some three samples by chance: only groups can tell.
+    absent = grouped or dropout < 0.03
+    assert_allclose(last_row([24, 24.2, 23.9, _, _, _])[3:], 18 if absent else 24, atol=0.7)
     assert_allclose(last_row([28, 28.1, _, 27.9, 26, 26.1, 25.9, 26])[2], 28, atol=0.5)
 
 

@@ -93,7 +93,7 @@ def test_equal_true_values_are_ranked_by_rmse():
 def test_groups_reach_the_method_and_progress_ends(oracle):
     ticks = []
     gi.compare(X, "oracle", 0.1, groups=list("ab" * 6), progress=lambda *tick: ticks.append(tick))
-    assert list(oracle.problems[0].groups) == [0, 1] * 6
+    assert list(oracle.problems[0].design.groups) == [0, 1] * 6
     assert [tick[1:] for tick in ticks] == [(0, 3), (1, 3), (2, 3), (3, 3)]
 
 

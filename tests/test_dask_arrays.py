@@ -33,7 +33,8 @@ def test_the_report_is_that_of_a_plain_array(turned):
     assert_allclose(filled, expected, rtol=1e-12)
     assert_array_equal(report.per_cell["standard_error"], wanted.per_cell["standard_error"])
     assert_array_equal(report.fallback, wanted.fallback)
-    assert wanted.details.pop("absent_cells") is not None
+    for cause in "random", "structural", "censored", "absent":
+        del wanted.details[f"{cause}_cells"]  # only filling every chunk would count them
     assert report.to_dict() == wanted.to_dict()
 
 

@@ -8,7 +8,7 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "geneimpute"
 # From the bottom up. The modules at the top of the package lie at "".
 LAYERS = [
-    *("", "normal", "factor", "imputation", "bicluster", "selection"),
+    *("", "missingness", "normal", "factor", "imputation", "bicluster", "selection"),
     *("evaluation", "transfer", "io", "plot", "reports", "distributed", "batch", "sklearn", "cli"),
 ]
 

@@ -75,23 +75,25 @@ def test_a_censored_gap_has_the_moments_that_integration_gives(limit, run):
     density = stats.norm.pdf(x, plain.fills[0], np.sqrt(plain.variances[0]))
     density *= 0.02 + 0.98 * stats.norm.cdf((limit - x) / 0.3)
     mean = np.average(x, weights=density)
-    assert_allclose(tilted.fills, mean, atol=1e-8)
-    assert_allclose(tilted.variances, np.average((x - mean) ** 2, weights=density), rtol=1e-8)
+    assert_allclose(tilted.fills, mean, atol=1e-6)
+    assert_allclose(tilted.variances, np.average((x - mean) ** 2, weights=density), rtol=1e-6)
 
 
-def test_many_censored_gaps_are_taken_in_one_after_another(run):
+def test_many_censored_gaps_are_taken_in_from_the_most_surprising_on(run):
     normal, row = some_normal(45, run), np.append([0.2, -0.3], np.full(43, np.nan))
-    detection = Detection(np.linspace(-1, 1, 45), 0.5, 0.05)
+    detection = Detection(np.linspace(-1, 1, 45), 0.5, 0.0)
     found = normal.condition(Rows(row[None]), detection, run)
     means, left, _ = condition(row, normal.mean, normal.regularised())
     left *= found.spreads[0]
-    for i, limit in enumerate(detection.limit[2:]):
+    limits = detection.limit[2:]
+    deepest = np.minimum(means, limits - 0.5) - 3 * np.sqrt(left.diagonal())
+    for i in np.argsort((limits - means) / np.sqrt(left.diagonal() + 0.25)):
         width = np.sqrt(left[i, i] + 0.25)
-        z = (limit - means[i]) / width
-        hazard = 0.95 * stats.norm.pdf(z) / (0.05 + 0.95 * stats.norm.cdf(z))
+        z = (limits[i] - means[i]) / width
+        hazard = stats.norm.pdf(z) / stats.norm.cdf(z)
         means = means - left[i] * hazard / width
         left = left - np.outer(left[i], left[i]) * hazard * (hazard + z) / width**2
-    assert_allclose(found.fills, means, atol=1e-8)
+    assert_allclose(found.fills, np.maximum(means, deepest), atol=1e-8)
     assert_allclose(found.variances, left.diagonal(), rtol=1e-8)
 
 

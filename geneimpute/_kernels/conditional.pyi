@@ -2,7 +2,7 @@ from typing import Any
 
 from typing_extensions import disjoint_base
 
-from ..arrays import Doubles, Indexes
+from ..arrays import Doubles, Singles
 
 @disjoint_base
 class Conditioner:
@@ -19,7 +19,13 @@ class Conditioner:
     def run(self, start: int, stop: int, tile: int) -> None: ...
 
 def tilt(
-    detection: Any, columns: Indexes, means: Doubles, variances: Doubles, threads: int, isa: int
+    detection: Any,
+    limits: Doubles,
+    censored: Singles,
+    means: Doubles,
+    variances: Doubles,
+    threads: int,
+    isa: int,
 ) -> None: ...
 def factor_scores(
     rows: Doubles, loadings: Doubles, information: Doubles, scores: Doubles, threads: int, isa: int

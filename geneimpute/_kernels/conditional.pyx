@@ -12,7 +12,8 @@ from ..arrays import aligned_empty
 cdef extern from "conditional.h" nogil:
     ctypedef struct gi_detection:
         const double *limit
-        double softness, dropout
+        double softness, dropout, strength
+        int by_gene
 
     ctypedef struct gi_normal:
         Py_ssize_t columns
@@ -23,7 +24,7 @@ cdef extern from "conditional.h" nogil:
 
     ctypedef struct gi_genes:
         const double *rows
-        const double *unhidden
+        float *censored
         const Py_ssize_t *first_gap
         double *fills
         double *variances
@@ -44,7 +45,8 @@ cdef extern from "conditional.h" nogil:
             const gi_normal *normal, const gi_genes *genes, Py_ssize_t start, Py_ssize_t stop,
             const gi_moments *sums, double *scratch) nogil
         void tilt(
-            const gi_detection *detection, Py_ssize_t column, double *mean, double *variance) nogil
+            const gi_detection *detection, double limit, float *censored, double *mean,
+            double *variance) nogil
 
     const gi_conditional_kernels *gi_conditional(int isa)
 
@@ -54,9 +56,10 @@ cdef enum:
 
 cdef gi_detection _detection(detection):
     if detection is None:
-        return gi_detection(NULL, 0, 0)
+        return gi_detection(NULL, 0, 0, 0, 0)
     cdef const double[::1] limit = detection.limit
-    return gi_detection(&limit[0], detection.softness, detection.dropout)
+    return gi_detection(
+        &limit[0], detection.softness, detection.dropout, detection.strength, detection.by_gene)
 
 
 cdef class Conditioner:
@@ -76,7 +79,7 @@ cdef class Conditioner:
     def __init__(self, normal, rows, detection, out, double[:, ::1] sums, int threads, int isa):
         cdef const double[::1] mean = normal.mean
         cdef const double[:, ::1] precision = normal.precision, values = rows.values
-        cdef const double[:, ::1] unhidden = rows.unhidden
+        cdef float[::1] censored = out.censored
         cdef const Py_ssize_t[::1] first_gap = rows.first_gap
         cdef double[::1] fills = out.fills, variances = out.variances, spreads = out.spreads
         cdef double[::1] noise = out.noise
@@ -89,8 +92,8 @@ cdef class Conditioner:
         self.genes = gi_genes(
             &values[0, 0], NULL, &first_gap[0], &fills[0], &variances[0], NULL, NULL, NULL,
             &spreads[0])
-        if unhidden is not None:
-            self.genes.unhidden = &unhidden[0, 0]
+        if censored is not None:
+            self.genes.censored = &censored[0]
         if before_tilt is not None:
             self.genes.before_tilt = &before_tilt[0, 0]
         if noise is not None:
@@ -124,15 +127,15 @@ cdef inline gi_moments _moments(double *flat, Py_ssize_t m) noexcept nogil:
 
 
 def tilt(
-    detection, const Py_ssize_t[::1] columns, double[::1] means, double[::1] variances,
-    int threads, int isa,
+    detection, const double[::1] limits, float[::1] censored, double[::1] means,
+    double[::1] variances, int threads, int isa,
 ):
     """Replace independent means and variances by those given that each value was missed."""
     cdef gi_detection model = _detection(detection)
     cdef const gi_conditional_kernels *kernels = gi_conditional(isa)
     cdef Py_ssize_t i
     for i in prange(means.shape[0], nogil=True, num_threads=threads):
-        kernels.tilt(&model, columns[i], &means[i], &variances[i])
+        kernels.tilt(&model, limits[i], &censored[i], &means[i], &variances[i])
 
 
 def factor_scores(

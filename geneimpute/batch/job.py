@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ..errors import InputError
@@ -27,6 +27,7 @@ class Job:
     input: str
     output: str
     groups: str | None = None
+    batches: str | None = None
 
     @property
     def report(self) -> str:
@@ -47,13 +48,14 @@ class Recipe:
     clip: bool = True
     seed: int = 0
     label_column: str | None = None
+    batch_column: str | None = None
 
     def checked(self) -> "Recipe":
         """Without the options that only repeat a default, so that equal recipes compare equal."""
         method = method_named(self.method)
         options = _changed(method.settings(self.options), method.settings({}))
         reading = _changed(read_options(self.reading), ReadOptions())
-        return Recipe(method.name, options, reading, self.clip, self.seed, self.label_column)
+        return replace(self, method=method.name, options=options, reading=reading)
 
 
 def _changed(given: Any, defaults: Any) -> dict[str, Any]:
@@ -95,7 +97,9 @@ def run_job(job: Job, recipe: Recipe, threads: int | None = None, redo: bool = F
 def _made_from(job: Job, recipe: Recipe) -> dict[str, Any]:
     facts = asdict(recipe)
     facts["reading"].pop("max_gb", None)
-    for name, path in (("input", job.input), ("groups", job.groups)):
+    if recipe.batch_column is None:
+        del facts["batch_column"]  # as in folders that were made without it
+    for name, path in (("input", job.input), ("groups", job.groups), ("batches", job.batches)):
         if path is not None:
             with open(path, "rb") as file:
                 size = os.fstat(file.fileno()).st_size
@@ -118,14 +122,16 @@ def _finished_report(job: Job, made_from: dict[str, Any]) -> dict[str, Any] | No
 def _fill(job: Job, recipe: Recipe, threads: int | None) -> dict[str, Any]:
     table = load_table(job.input, threads, recipe.reading)
     cautions, remarks = list(table.annotations.cautions), list(table.annotations.remarks)
-    groups = None
-    if job.groups:
-        groups, matched = load_labels(job.groups, table.samples, recipe.label_column)
-        cautions, remarks = cautions + cautions_on_labels(groups), remarks + matched
+    design: dict[str, Any] = {}
+    for name, column in ("groups", recipe.label_column), ("batches", recipe.batch_column):
+        if path := getattr(job, name):
+            design[name], matched = load_labels(path, table.samples, column)
+            cautions, remarks = cautions + cautions_on_labels(design[name]), remarks + matched
     filled, report = impute(
         table,
         recipe.method,
-        groups=groups,
+        **design,
+        missing=read_options(recipe.reading).codes_to_find(),
         clip=recipe.clip,
         threads=threads,
         seed=recipe.seed,

@@ -138,7 +138,10 @@ def _manifest_rows(path: str) -> tuple[list[str], dict[str, list[str]]]:
 
 def check_apart(jobs: Sequence[Job], inputs: Iterable[str], outputs: Iterable[str]) -> None:
     """Over all shards, and through links. `inputs` and `outputs` are the batch's own."""
-    read = {*inputs, *(path for job in jobs for path in (job.input, job.groups) if path)}
+    read = {
+        *inputs,
+        *(path for job in jobs for path in (job.input, job.groups, job.batches) if path),
+    }
     protected = set(map(file_identity, read))
     writers: dict[Hashable, str] = {}
     for writer, paths in [("the summary", outputs), *((job.input, job.writes()) for job in jobs)]:

@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from concurrent.futures import Executor
 from contextlib import closing, suppress
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -18,6 +19,7 @@ from ..io.output import remove_drafts, write_results
 from ..jobs import outcomes
 from .cluster import cluster_flags
 from .console import EXPECTED_ERRORS, describe, in_flags, say
+from .design import batch_column
 from .flags import seed_flag, threads_flag
 from .impute import method_flags
 from .inputs import label_column, reading_flags
@@ -63,6 +65,7 @@ def command(
     redo: bool,
     method: str,
     groups: str | None,
+    batches: str | None,
     no_clip: bool,
     options: dict[str, Any],
     threads: int | None,
@@ -79,9 +82,12 @@ def command(
     Example:
       geneimpute batch arrays/ -o filled/ --ending tsv.gz
     """
-    recipe = Recipe(method, options, reading, not no_clip, seed, label_column()).checked()
+    columns = label_column(), batch_column()
+    recipe = Recipe(method, options, reading, not no_clip, seed, *columns).checked()
     folder, given = os.path.abspath(folder), folder
     everything = plan(source, folder, pattern, ending, groups)
+    if batches:
+        everything = [replace(job, batches=os.path.abspath(batches)) for job in everything]
     part = "" if shard[1] == 1 else ".{}-of-{}".format(*shard)
     summary = os.path.join(given, f"{SUMMARY}{part}.tsv")
     os.makedirs(folder, exist_ok=True)

@@ -10,15 +10,16 @@ from ..errors import InputError, OptionError
 from ..evaluation.api import compare
 from ..evaluation.candidates import USUAL_METHODS, MethodChoice
 from ..evaluation.display import printable, problems
-from ..holdout import HIDERS
+from ..holdout import HIDE
 from ..imputation.table import METHODS, method_named
-from ..io.output import STREAM, write_results
+from ..io.output import STREAM, results_format, write_results
 from ..reports import comparison_report
 from .cluster import cluster_flags
 from .console import progress_bar, say
+from .design import design_flags, design_for
 from .flags import Callback, number_or_text, seed_flag, threads_flag
-from .inputs import Source, labels_for, matrix_input
-from .paths import INPUT, OUTPUT
+from .inputs import Source, matrix_input
+from .paths import OUTPUT
 from .report import report_flag
 
 WORDS = {"true": True, "on": True, "false": False, "off": False, "none": None}
@@ -53,10 +54,11 @@ def _list_flag(*names: str, **settings: Any) -> Callable[[Callback], Callback]:
 )
 @_list_flag(
     "--hide",
-    metavar="|".join(HIDERS),
-    default=["random"],
+    metavar="|".join(HIDE.choices),
+    default=["matched"],
     show_default=True,
-    help="Hide any cells, cells in the pattern of the real gaps, or low ones. Takes several.",
+    help="Hide any cells, the gaps of other genes, low values, or cells with the causes of the "
+    "real gaps. Takes several.",
 )
 @click.option("--repeats", metavar="N", default=3, show_default=True, help="Draws of the cells.")
 @click.option(
@@ -66,7 +68,7 @@ def _list_flag(*names: str, **settings: Any) -> Callable[[Callback], Callback]:
     help="Values of an option to try, as in k=5,10,20. May be repeated.",
 )
 @click.option("--log", is_flag=True, help="Score on a log2 scale, for raw intensities and counts.")
-@click.option("--groups", type=INPUT, help="Each sample's group: a label file or a CLS file.")
+@design_flags
 @click.option("-o", "--output", type=OUTPUT, help="Write the full table, as TSV or CSV.")
 @report_flag
 @cluster_flags
@@ -78,6 +80,7 @@ def command(
     methods: list[str],
     sweep: tuple[str, ...],
     groups: str | None,
+    batches: str | None,
     output: str | None,
     report: str | None,
     threads: int | None,
@@ -85,13 +88,16 @@ def command(
 ) -> None:
     """Rank methods by how well they restore observed cells of INPUT that were hidden from them."""
     choices, swept = _with_sweeps(methods, sweep)
+    if output:
+        results_format(output)
     matrix = source.read(threads)
     with progress_bar() as progress:
         table = compare(
             matrix,
             choices,
             sweep=swept,
-            groups=labels_for(matrix, groups) if groups else None,
+            **design_for(matrix.samples, groups, batches),
+            missing=source.missing,
             threads=threads,
             progress=progress,
             **settings,

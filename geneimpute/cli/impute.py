@@ -15,10 +15,12 @@ from ..imputation.table import DEFAULT_METHOD, METHODS, method_named
 from ..io.output import STREAM, split_name
 from ..io.table import Table
 from ..io.writing import FORMAT, format_of, samples_file, write
+from ..reports.causes import causes_sentence
 from .console import progress_bar, say
+from .design import design_flags, design_for
 from .flags import Callback, choice_flag, option_flags, seed_flag, threads_flag
-from .inputs import Source, label_column_flag, labels_for, matrix_input
-from .paths import INPUT, MATRIX_OUTPUT, claim_output
+from .inputs import Source, matrix_input
+from .paths import MATRIX_OUTPUT, claim_output
 from .report import report_flag
 
 # Formats that are only written in blocks.
@@ -26,12 +28,11 @@ STORE_ENDINGS = (".zarr", ".h5", ".hdf5")
 
 
 def method_flags(callback: Callback) -> Callback:
-    """Add the arguments `method`, `groups`, `no_clip` and `options`."""
+    """Add the arguments `method`, `groups`, `batches`, `no_clip` and `options`."""
     summaries = {name: method.summary for name, method in METHODS.items()}
     flags = [
         choice_flag("--method", DEFAULT_METHOD, "Methods", summaries),
-        click.option("--groups", type=INPUT, help="Each sample's group: a label or CLS file."),
-        label_column_flag,
+        design_flags,
         click.option("--no-clip", is_flag=True, help="Let fills leave the data's evident range."),
         option_flags(
             {name: method.options for name, method in METHODS.items()}, skip=["standard_errors"]
@@ -91,6 +92,7 @@ def command(
     memory: str | None,
     dataset: str | None,
     groups: str | None,
+    batches: str | None,
     no_clip: bool,
     threads: int | None,
     seed: int,
@@ -126,7 +128,9 @@ def command(
             output_format=output_format,
         )
         paths = output, standard_errors
-        facts = fill_in_blocks(source, dataset, paths, report, groups, memory=memory, **arguments)
+        facts = fill_in_blocks(
+            source, dataset, paths, report, (groups, batches), memory=memory, **arguments
+        )
         _say_filled(facts["filled_cells"], (facts["genes"], facts["samples"]), facts["method"])
         _say_chosen(facts["parameters"], facts["details"])
         return
@@ -142,10 +146,10 @@ def command(
     besides = [samples_file(table, path, output_format) for path in outputs]
     for beside in filter(None, besides):
         claim_output(beside)
-    labels = labels_for(table, groups) if groups else None
+    design = design_for(table.samples, groups, batches)
 
     with progress_bar() as progress:
-        arguments |= {"groups": labels, "progress": progress}
+        arguments |= design | {"progress": progress, "missing": source.missing}
         if imputations:
             results = multiple_imputations(table, imputations, **arguments)
         else:
@@ -159,15 +163,14 @@ def command(
     if report:
         from ..reports import imputation_report
 
-        imputation_report(table, filled, done, groups=labels, source=source.name).write(report)
+        imputation_report(table, filled, done, **design, source=source.name).write(report)
 
-    _say_filled(np.count_nonzero(np.isnan(table.values)), table.values.shape, method.lower())
+    gaps = (results[0].values != table.values) if imputations else done.filled
+    _say_filled(np.count_nonzero(gaps), table.values.shape, method.lower())
     if imputations:
         say(f"The completions are in {some_of(outputs, 3)}.")
     else:
         _say_chosen(done.parameters, done.details)
-    if notes := table.annotations.genes + table.annotations.samples:
-        say(f"Not taken for data: {some_of([note.name for note in notes])}.")
     if besides[0]:
         say(f"The annotations that {outputs[0]} cannot hold are in {besides[0]}.")
 
@@ -200,6 +203,5 @@ def _say_filled(gaps: Any, shape: tuple[int, ...], method: str) -> None:
 def _say_chosen(parameters: dict[str, Any], details: dict[str, Any]) -> None:
     if parameters.get("scale") == "log":
         say("The values were modelled on a log scale; the fills are on the input's.")
-    if "detection_limit" in details:
-        limit = details["detection_limit"]
-        say(f"The gaps were filled as censored, with a detection limit near {limit:.3g}.")
+    if causes := causes_sentence(details):
+        say(causes)

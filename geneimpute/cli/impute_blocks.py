@@ -5,12 +5,12 @@ from typing import Any
 
 from ..errors import OptionError
 from ..imputation.streaming import impute_blocks
-from ..io.labels import read_labels
 from ..io.output import is_page, write_json
 from ..io.stores import check_target, created, opened, transposed
 from ..reports.document import FORMAT_VERSION
 from .console import progress_bar
-from .inputs import Source, label_column
+from .design import design_for
+from .inputs import Source
 
 
 def fill_in_blocks(
@@ -18,7 +18,7 @@ def fill_in_blocks(
     dataset: str | None,
     outputs: tuple[str, str | None],
     report: str | None,
-    groups: str | None,
+    labels: tuple[str | None, str | None],
     **arguments: Any,
 ) -> dict[str, Any]:
     """`outputs` are for the fills and their standard errors. Returns the report's facts."""
@@ -36,11 +36,9 @@ def fill_in_blocks(
         if source.options.get("transpose", False) != store.is_anndata:
             arrays = list(map(transposed, arrays))
         values, out, errors = arrays[0], arrays[1], arrays[2] if outputs[1] else None
-        labels = read_labels(groups, range(values.shape[1]), label_column()) if groups else None
+        design = design_for(range(values.shape[1]), *labels)
         progress = stack.enter_context(progress_bar())
-        facts = impute_blocks(
-            values, out, errors=errors, groups=labels, progress=progress, **arguments
-        )
+        facts = impute_blocks(values, out, errors=errors, progress=progress, **design, **arguments)
     if report:
         kind = {"format_version": FORMAT_VERSION, "kind": "impute", "input": source.name}
         write_json(report, kind | facts)

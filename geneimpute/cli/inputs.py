@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ..io.labels import read_labels
-from ..io.options import ReadOptions
+from ..io.options import ReadOptions, read_options
 from ..io.reading import read_table
 from ..io.table import Table
 from .flags import Callback, option_flags
@@ -25,6 +25,10 @@ class Source:
     def name(self) -> str:
         """For a report, which may be passed on: it tells nothing of the user's folders."""
         return "standard input" if self.path == "-" else click.format_filename(self.path, True)
+
+    @property
+    def missing(self) -> list[float] | None:
+        return read_options(self.options).codes_to_find()
 
     def read(self, threads: int | None = None, path: str | None = None) -> Table:
         """The matrix, which any function of the library takes. `path` reads another one alike."""

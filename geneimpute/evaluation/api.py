@@ -11,15 +11,18 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Doubles, Indexes
+from ..codes import Missing, without_codes
+from ..design import Design
 from ..errors import InputError, OptionError
-from ..holdout import HIDE, HIDERS, count_at_rate
-from ..imputation.api import group_numbers
+from ..holdout import HIDE, HIDERS, Hider, count_at_rate
+from ..imputation.method import Problem
 from ..jobs import outcomes
 from ..matrix import Matrix, as_matrix
 from ..options import Option
 from ..runtime import Progress, Runtime, running
 from ..survey import Survey, survey
 from .candidates import Candidate, MethodChoice, as_list, candidates
+from .matched import Causes
 from .ranking import Setting, ranked_table
 from .trial import Conditions, Score, log_offset, run_trial
 
@@ -33,11 +36,13 @@ def compare(
     methods: MethodChoice | Iterable[MethodChoice] | None = None,
     rates: float | Iterable[float] = (0.05, 0.2),
     *,
-    hide: str | Iterable[str] = "random",
+    hide: str | Iterable[str] = "matched",
     repeats: int = 3,
     sweep: Mapping[str, Any] | None = None,
     log: bool = False,
     groups: Sequence[Any] | None = None,
+    batches: Sequence[Any] | None = None,
+    missing: Missing = None,
     threads: int | None = None,
     seed: int = 0,
     executor: Executor | None = None,
@@ -52,22 +57,22 @@ def compare(
     X: genes x samples, with or without gaps.
     methods: names, or (name, options) pairs, or "all". By default, one of each quick family.
     rates: the shares of the observed cells to hide.
-    hide: "random", "pattern" (like the matrix's own gaps) or "intensity" (low values), or several.
+    hide: "matched" (with the causes of the matrix's own gaps), "random", "pattern" (the gaps of
+        other genes) or "intensity" (low values), or several.
     repeats: how often to draw the cells afresh.
     sweep: values to try, such as {"k": [5, 10, 20]}, on every method that has the option.
     log: measure errors on a log2 scale, as suits raw intensities and counts.
-    groups, threads, seed: passed to each method, as by `impute`. The seed also picks the cells.
+    groups, batches, missing, threads, seed: passed to each method, as by `impute`. The seed also picks the cells.
     executor: runs the trials side by side; `threads` then counts for each of them.
     """
     entrants = candidates(methods, sweep)
     ways = dict.fromkeys(map(HIDE.check, as_list("hide", hide)))
-    settings = list(product(ways, dict.fromkeys(map(RATE.check, as_list("rates", rates)))))
+    rates = dict.fromkeys(map(RATE.check, as_list("rates", rates)))
     repeats = REPEATS.check(repeats)
-    matrix = as_matrix(X)
+    matrix = without_codes(as_matrix(X), missing)
     values = matrix.values.astype(np.float64, copy=False)
-    results: dict[Setting, dict[Candidate, list[Score | Exception]]] = {
-        setting: defaultdict(list) for setting in settings
-    }
+    results: dict[Setting, dict[Candidate, list[Score | Exception]]]
+    results = defaultdict(lambda: defaultdict(list))
     hidden: dict[Setting, list[int]] = defaultdict(list)
 
     with running(threads, seed, progress) as run:
@@ -75,11 +80,19 @@ def compare(
         offset = _checked_log_offset(matrix) if LOG.check(log) else None
         # A worker may be on another machine, so it counts its own threads.
         threads = run.threads if executor is None else threads
-        conditions = Conditions(group_numbers(groups, matrix), offset, threads, run.seed)
+        conditions = Conditions(Design.of(matrix, groups, batches), offset, threads, run.seed)
+
+        hiders = dict(HIDERS)
+        if "matched" in ways:
+            causes = Causes.of(Problem(values, run.quiet(), conditions.design))
+            hiders["matched"] = causes.hide
+            if causes.at_random:
+                ways = dict.fromkeys("random" if way == "matched" else way for way in ways)
+        settings = list(product(ways, rates))
 
         def calls() -> Iterator[tuple[Any, ...]]:
             for setting, repeat in product(settings, range(repeats)):
-                cells = _hidden_cells(values, found, setting, repeat, run)
+                cells = _hidden_cells(hiders, values, found, setting, repeat, run)
                 hidden[setting].append(cells.size)
                 yield from ((values, cells, entrant, conditions) for entrant in entrants)
 
@@ -107,12 +120,17 @@ def compare(
 
 
 def _hidden_cells(
-    values: Doubles, found: Survey, setting: Setting, repeat: int, run: Runtime
+    hiders: dict[str, Hider],
+    values: Doubles,
+    found: Survey,
+    setting: Setting,
+    repeat: int,
+    run: Runtime,
 ) -> Indexes:
     """The stream follows from the setting itself, so adding a rate changes no other row."""
     how, rate = setting
-    rng = run.random(list(HIDERS).index(how), round(rate * 2**30), repeat)
-    cells = HIDERS[how](values, found, count_at_rate(found, rate), rng)
+    rng = run.random(HIDE.choices.index(how), round(rate * 2**30), repeat)
+    cells = hiders[how](values, found, count_at_rate(found, rate), rng)
     if cells.size == 0:
         raise InputError(
             f"hiding by '{how}' at rate {rate:g} found no cell to hide: there are too few "

@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Doubles, Floats
-from ..holdout import HIDERS, count_at_rate
+from ..design import Design
+from ..holdout import HIDE, HIDERS, count_at_rate
+from ..imputation.method import Problem
 from ..imputation.report import Report
 from ..imputation.table import METHODS
 from ..runtime import running
 from ..survey import survey
 from .candidates import Candidate
+from .matched import Causes
 from .trial import Conditions, Score, fill_hidden, log_offset, on_scale, run_trial
 
 # Of a larger matrix, diagnostics see evenly spaced genes that make up about this many cells.
@@ -97,19 +100,20 @@ class HiddenCheck:
 
 
 def check_on_hidden_cells(
-    view: View, report: Report, hide: str = "random", groups: Any = None
+    view: View, report: Report, hide: str = "random", design: Design | None = None
 ) -> HiddenCheck | None:
     """Repeat the reported imputation with more cells hidden. None if no cell can be spared."""
     values = view.values
     with running(report.threads, report.seed) as run:
         found = survey(values, run)
-        rng = run.random(len(HIDERS), list(HIDERS).index(hide))
-        cells = HIDERS[hide](values, found, count_at_rate(found, CHECK_RATE), rng)
+        rng = run.random(len(HIDERS), HIDE.choices.index(hide))
+        hider = HIDERS.get(hide) or Causes.of(Problem(values, run, design)).hide
+        cells = hider(values, found, count_at_rate(found, CHECK_RATE), rng)
     if cells.size == 0:
         return None
     names = [field.name for field in fields(METHODS[report.method].options)]
     candidate = Candidate(report.method, tuple((name, report.parameters[name]) for name in names))
-    conditions = Conditions(groups, view.log_offset, report.threads, report.seed)
+    conditions = Conditions(design, view.log_offset, report.threads, report.seed)
     fills, truth, score = fill_hidden(values, cells, candidate, conditions)
     return HiddenCheck(
         hide, truth, fills, score, run_trial(values, cells, Candidate("mean"), conditions)

@@ -6,6 +6,7 @@ from time import perf_counter
 import numpy as np
 
 from ..arrays import Doubles, Floats, Indexes
+from ..design import Design
 from ..holdout import without
 from ..imputation.method import Problem
 from ..imputation.rules import complete
@@ -18,7 +19,7 @@ from .candidates import Candidate
 class Conditions:
     """What all trials share. With a `log_offset`, errors are those of log2(value + offset)."""
 
-    groups: Indexes | None = None
+    design: Design | None = None
     log_offset: float | None = None
     threads: int | None = None
     seed: int = 0
@@ -69,7 +70,7 @@ def fill_hidden(
     holed = without(values, cells)
     with running(conditions.threads, conditions.seed) as run:
         began = perf_counter()
-        fill = complete(method, Problem(holed, run, conditions.groups), settings)
+        fill = complete(method, Problem(holed, run, conditions.design), settings)
         seconds = perf_counter() - began
     fills = on_scale(fill.values.take(cells), conditions.log_offset)
     truth = on_scale(values.take(cells), conditions.log_offset)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..alignment import labels_by_sample
-from ..arrays import Indexes, Mask
+from ..arrays import Mask
+from ..codes import Missing, without_codes
 from ..containers import library_of
+from ..design import Design
 from ..errors import ConvergenceWarning, FallbackWarning, some_of
 from ..isa import instruction_set
 from ..matrix import Matrix, as_matrix
@@ -27,6 +28,8 @@ def impute(
     method: str = DEFAULT_METHOD,
     *,
     groups: Sequence[Any] | None = None,
+    batches: Sequence[Any] | None = None,
+    missing: Missing = None,
     clip: bool = True,
     layer: str | None = None,
     threads: int | None = None,
@@ -43,7 +46,9 @@ def impute(
     X: an array, a pandas or polars frame, or AnnData (samples in rows), with NaN for gaps.
         For a Dask array, see docs/clusters.md.
     method: a name from docs/imputation.md, which also lists each method's `options`.
-    groups: one label per sample. Methods for censored data use them.
+    groups: one label per sample, for its biological condition. auto and gaussian use them.
+    batches: the same, for its platform, plex or study. By default they are found from the gaps.
+    missing: numbers that mark gaps, besides NaN. By default they are looked for; [] says none do.
     clip: keep non-negative data non-negative, and data within [0, 1] within it.
     layer: the AnnData layer to fill in place of X.
     threads: by default, as many as `thread_count()` finds.
@@ -57,13 +62,13 @@ def impute(
         from .dask_arrays import impute_dask_array
 
         with running(threads, seed, progress) as run:
-            results = impute_dask_array(X, chosen, settings, groups, clip, threads, run)
+            results = impute_dask_array(X, chosen, settings, (groups, batches), clip, threads, run)
         return results if return_report else results[0]
 
-    matrix = as_matrix(X, layer)
+    matrix = without_codes(as_matrix(X, layer), missing)
     with running(threads, seed, progress) as run:
         values = matrix.values.astype(np.float64, copy=False)
-        problem = Problem(values, run, group_numbers(groups, matrix))
+        problem = Problem(values, run, Design.of(matrix, groups, batches))
         fill = complete(chosen, problem, settings, clip)
 
     cautions = warn_of_cautions(chosen, matrix, problem.survey, fill)
@@ -96,15 +101,6 @@ def report_of(
         instruction_set=instruction_set(),
         versions=versions(),
     )
-
-
-def group_numbers(groups: Any, matrix: Matrix) -> Indexes | None:
-    """A Series or a mapping is matched by sample name; any other sequence by position."""
-    if groups is None:
-        return None
-    # Any iterable serves here, "AAABBB" too.
-    labels = labels_by_sample(groups if hasattr(groups, "keys") else list(groups), matrix, "groups")
-    return np.unique([str(label) for label in labels], return_inverse=True)[1]
 
 
 def warn_of_cautions(

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Doubles, Indexes, KeepsAlignment
+from ..design import Design
 from ..matrix import Matrix, as_floats, as_matrix, dense_cells
 from ..normal.adjacent import STRETCH
 from ..runtime import Runtime
@@ -67,12 +68,13 @@ class BlockModel(KeepsAlignment):
         sample: Doubles,
         genes: Indexes,
         found: Survey,
-        groups: Indexes | None,
+        design: Design,
+        turned: bool,
         options: GaussianOptions,
         clip: bool,
         run: Runtime,
     ) -> "BlockModel":
-        """`sample` holds the rows `genes`, and is used up. `groups` is shaped as a `Filler`'s."""
+        """`sample` holds the rows `genes`, and is used up."""
         samples = np.flatnonzero(found.sample_counts)
         fillable = has_inner_gaps(found)
         # Every worker of a cluster gets the model, so it holds nothing for each gene.
@@ -81,8 +83,8 @@ class BlockModel(KeepsAlignment):
             return cls(found, None, options, clip)
         if samples.size < sample.shape[1]:
             sample = sample.take(samples, axis=1)
-            groups = groups if groups is None or len(groups) > 1 else groups[:, samples]
-        filler = Filler.fit(sample, genes, (found.lowest, found.highest), groups, options, run)[0]
+        design, extremes = design.take(genes if turned else samples), (found.lowest, found.highest)
+        filler = Filler.fit(sample, genes, extremes, design, turned, options, run)[0]
         return cls(found, filler, options, clip)
 
     def fill(self, block: Doubles, start: int, run: Runtime) -> Fill:
@@ -105,9 +107,9 @@ class BlockModel(KeepsAlignment):
             fill = on_observed_part(fill_part, Problem(block, run), found)
         return finished(fill, block, found, None, self.clip, run)
 
-    def summary(self, turned: bool, absent_cells: int) -> Fill:
+    def summary(self, turned: bool, counts: Doubles | None) -> Fill:
         """What the report says of the model, with no values."""
         nothing = np.empty((0, 0))
         if self.filler is None:
             return Fill(nothing)
-        return self.filler.answer(nothing, turned, absent_cells)
+        return self.filler.answer(nothing, turned, counts)

@@ -1,6 +1,5 @@
 """`impute` on a Dask array. Its tasks run wherever Dask would run them; none holds the whole."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from dask.delayed import delayed
 
 from ..arrays import Doubles, Indexes
+from ..design import Design
 from ..errors import InputError
 from ..isa import isa_code
 from ..matrix import Matrix, float_type
@@ -17,7 +17,7 @@ from ..normal.adjacent import STRETCH
 from ..runtime import Runtime, running
 from ..survey import Survey, survey
 from ..threads import thread_count
-from .api import group_numbers, impute, report_of, warn_of_cautions
+from .api import impute, report_of, warn_of_cautions
 from .blocks import BlockModel, checked_block, genes_to_fit, joined_surveys
 from .filler import GaussianOptions
 from .method import Fill, Method
@@ -51,7 +51,7 @@ def impute_dask_array(
     X: Any,
     method: Method[Any],
     settings: Any,
-    groups: Sequence[Any] | None,
+    labels: tuple[Any, Any],
     clip: bool,
     threads: int | None,
     run: Runtime,
@@ -62,11 +62,11 @@ def impute_dask_array(
     if X.ndim != 2 or 0 in X.shape:
         raise InputError(f"expected a matrix of genes x samples, not an array of shape {X.shape}")
     if not isinstance(settings, GaussianOptions):
-        return _gathered(X, method, settings, groups, clip, run)
+        return _gathered(X, method, settings, labels, clip, run)
 
     names = Matrix(np.empty((0, X.shape[1])))
     axis = int(X.shape[0] < X.shape[1])
-    labels = group_numbers(groups, names)
+    design = lazily(Design.of(names, *labels), traverse=False)
     cut = X if X.numblocks[1 - axis] == 1 else X.rechunk({axis: "auto", 1 - axis: -1})
     # Each cut moves down to the start of its stretch, since a gene's fills depend on all of that.
     edges = np.unique(np.cumsum([0, *cut.chunks[axis][:-1]]) // STRETCH * STRETCH)
@@ -88,9 +88,8 @@ def impute_dask_array(
         for block, rows in zip(blocks, wanted, strict=True)
         if rows.size
     ]
-    labels = None if labels is None else np.expand_dims(labels, axis)
     options = lazily(settings, traverse=False)
-    model = lazily(_fit)(sample, genes, whole, labels, options, clip, shared).persist()
+    model = lazily(_fit)(sample, genes, whole, design, options, clip, shared).persist()
     summary = lazily(_summary)(model, tasks.turned).compute()
     run.tick("surveying and fitting", 2, 2)
 
@@ -123,7 +122,7 @@ def _gathered(
     X: Any,
     method: Method[Any],
     settings: Any,
-    groups: Sequence[Any] | None,
+    labels: tuple[Any, Any],
     clip: bool,
     run: Runtime,
 ) -> tuple[Any, Report]:
@@ -134,7 +133,8 @@ def _gathered(
     filled, report = impute(
         X.compute(),
         method.name,
-        groups=groups,
+        groups=labels[0],
+        batches=labels[1],
         clip=clip,
         threads=run.threads,
         seed=run.seed,
@@ -158,21 +158,21 @@ def _fit(
     sample: list[Doubles],
     genes: Indexes,
     found: Survey,
-    groups: Indexes | None,
+    design: Design,
     options: GaussianOptions,
     clip: bool,
     tasks: _Tasks,
 ) -> BlockModel:
     with running(tasks.threads, tasks.seed) as run:
         rows = np.concatenate(sample)
-        return BlockModel.fit(rows, genes, found, groups, options, clip, tasks.runtime(run))
+        return BlockModel.fit(
+            rows, genes, found, design, tasks.turned, options, clip, tasks.runtime(run)
+        )
 
 
 def _summary(model: BlockModel, turned: bool) -> Fill:
-    summary = model.summary(turned, 0)
-    # Only filling every block would count them.
-    summary.details.pop("absent_cells", None)
-    return summary
+    # Only filling every block would count the gaps by cause.
+    return model.summary(turned, None)
 
 
 def _fill(cells: Any, model: BlockModel, tasks: _Tasks, block_info: Any = None) -> Doubles:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..arrays import Doubles, Indexes
+from ..design import Design
 from ..normal.adjacent import STRETCH, stretch_edges
 from ..normal.covariance import MOST_PARTS
 from ..normal.em import MOST_COLUMNS, MOST_GAPS, Settings
@@ -54,7 +55,7 @@ def sampled_genes(genes: Indexes, samples: int, run: Runtime, most: int | None =
     stretches = edges.size - 1
     parts = max(stretches * count // genes.size, 1)
     bounds = np.arange(parts + 1) * stretches // parts
-    drawn = run.random(0).integers(bounds[:-1], bounds[1:])
+    drawn = np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
     return np.concatenate([np.arange(edges[at], edges[at + 1]) for at in drawn])
 
 
@@ -98,13 +99,11 @@ class Block:
 class Filler:
     """A model fitted on the genes `sampled`. A gene's fills depend on it and on its stretch alone.
 
-    Genes lie along the long axis, and are numbered as in the user's matrix. `groups` is shaped as
-    in `Places`, and as a column it has a label for every such number.
+    Genes lie along the long axis, and are numbered as in the user's matrix.
     """
 
     model: Model
     sampled: Indexes
-    groups: Indexes | None
 
     @classmethod
     def fit(
@@ -112,22 +111,26 @@ class Filler:
         sample: Doubles,
         sampled: Indexes,
         extremes: tuple[float, float],
-        groups: Indexes | None,
+        design: Design,
+        turned: bool,
         options: GaussianOptions,
         run: Runtime,
     ) -> tuple["Filler", Rows]:
         """`sample`, which is C-contiguous, is put on the model's scale and returned as rows."""
         settings = Settings(options.ridge, options.censored, options.max_iter)
         logarithmic = None if options.scale is None else options.scale == "log"
-        places = Places(sampled, np.arange(sampled.size), _groups_of(groups, sampled))
-        model, rows = fit_model(sample, places, extremes, settings, logarithmic, options.local, run)
-        return cls(model, sampled, groups), rows
+        places = Places(sampled, np.arange(sampled.size))
+        # The fills are estimates, not draws, so nothing is gained by letting them follow the seed.
+        run = replace(run, seed=0)
+        model, rows = fit_model(
+            sample, places, extremes, design, turned, settings, logarithmic, options.local, run
+        )
+        return cls(model, sampled), rows
 
     def predict(self, block: Block, run: Runtime, noise: Doubles | None = None) -> Prediction:
         places = np.minimum(self.sampled.searchsorted(block.genes), self.sampled.size - 1)
         in_pool = np.where(self.sampled[places] == block.genes, places, -1)
-        groups = _groups_of(self.groups, block.genes)
-        return self.model.predict(block.rows, Places(block.genes, in_pool, groups), run, noise)
+        return self.model.predict(block.rows, Places(block.genes, in_pool), run, noise)
 
     def blocks(self, values: Doubles, genes: Indexes, run: Runtime) -> Iterator[Block]:
         """`values` holds the rows `genes` of the whole matrix."""
@@ -147,7 +150,7 @@ class Filler:
         run: Runtime,
     ) -> Fill:
         """A matrix of `shape`, whose rows are the blocks' or, if `turned`, whose columns are."""
-        filled, absent_cells = np.empty(shape), 0
+        filled, counts = np.empty(shape), np.zeros(4)
         errors = {"standard_error": np.full(shape, np.nan)} if options.standard_errors else {}
         for block in blocks:
             alone = len(block.genes) == shape[turned]
@@ -155,45 +158,52 @@ class Filler:
             block.put(filled, turned, self.model.scale.outward(prediction.fills))
             for array in errors.values():
                 block.put(array, turned, self.model.standard_errors(prediction))
-            absent_cells += prediction.absent_cells
-        return replace(self.answer(filled, turned, absent_cells), per_cell=errors)
+            counts += prediction.counts()
+        return replace(self.answer(filled, turned, counts), per_cell=errors, counts=counts)
 
-    def answer(self, filled: Doubles, turned: bool, absent_cells: int) -> Fill:
+    def answer(self, filled: Doubles, turned: bool, counts: Doubles | None) -> Fill:
         model, unseen = self.model, self.model.never_seen
         chosen = {
             "ridge": model.normal.ridge,
             "scale": "linear" if model.scale.bend is None else "log",
-            "censored": model.detection is not None,
+            # A limit that acts in part is weighed again when the run is repeated.
+            "censored": model.detection is not None and (model.detection.strength == 1 or None),
         }
         return Fill(
             filled,
             chosen,
             converged=model.converged,
             iterations=model.iterations,
-            details=self._details(absent_cells),
+            details=self._details(counts),
             never_seen=None if unseen is None else np.expand_dims(unseen, int(turned)),
         )
 
-    def _details(self, absent_cells: int) -> dict[str, Any]:
-        model, scale = self.model, self.model.scale
+    def _details(self, counts: Doubles | None) -> dict[str, Any]:
+        model, scale, design = self.model, self.model.scale, self.model.gaps.design
         # Lengths on the log-like scale are given in log2 units.
         unit = scale.unit / (1 if scale.bend is None else log(2))
         details: dict[str, Any] = {
             "covariance": "low-rank" if isinstance(model.normal, Factors) else "full",
             "local": model.local is not None,
             "fitted_genes": self.sampled.size,
+            "groups": list(design.group_names),
+            "declared_batches": list(design.batch_names),
+            "batches": model.gaps.batches(),
         }
+        if counts is not None:
+            gaps, structural, censored, absent = map(round, counts.tolist())
+            censored = min(censored, gaps - structural)
+            details["random_cells"] = gaps - structural - censored
+            details["structural_cells"], details["censored_cells"] = structural, censored
+            details["absent_cells"] = absent
         if model.accuracy is not None:
             details["hidden_cells"] = model.accuracy.cells
             details["estimated_rmse"] = model.accuracy.rmse * unit
-            details["estimated_nrmse"] = model.accuracy.nrmse
-        if model.detection is not None:
-            details["detection_limit"] = float(np.median(scale.outward(model.detection.limit)))
-            details["detection_softness"] = float(model.detection.softness * unit)
-            details["dropout_rate"] = model.detection.dropout
-            details["absent_cells"] = absent_cells
+            details["estimated_nrmse"] = model.accuracy.rmse / model.accuracy.sd
+        if (detection := model.detection) is not None:
+            by_gene = detection.by_gene or (model.gaps.transposed and detection.is_uneven)
+            details["limits"] = "by gene" if by_gene else "by sample"
+            details["detection_limit"] = float(np.median(scale.outward(detection.limit)))
+            details["detection_softness"] = float(detection.softness * unit)
+            details["dropout_rate"] = detection.dropout
         return details
-
-
-def _groups_of(groups: Indexes | None, genes: Indexes) -> Indexes | None:
-    return groups if groups is None or len(groups) == 1 else groups[genes]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..design import Design
 from ..memory import require_memory
 from ..options import Option
 from .filler import (
@@ -28,10 +29,7 @@ class Fitted:
         self.values = problem.values.T if self.turned else problem.values
         genes, samples = self.values.shape
         self.genes = np.arange(genes) if problem.places is None else problem.places[self.turned]
-        groups = None if problem.groups is None else problem.groups[None]
-        if problem.groups is not None and self.turned:
-            groups = np.zeros((self.genes[-1] + 1, 1), np.intp)
-            groups[self.genes, 0] = problem.groups
+        design = problem.design or Design(np.arange(problem.values.shape[1]))
         missing = 1 - found.sample_counts.sum() / self.values.size
         block = min(genes, BLOCK_CELLS // samples)
         require_memory(
@@ -42,7 +40,13 @@ class Fitted:
         sampled = sampled_genes(self.genes, samples, self.run)
         sample = np.ascontiguousarray(self.values[sampled])
         self.filler, rows = Filler.fit(
-            sample, self.genes[sampled], (found.lowest, found.highest), groups, options, self.run
+            sample,
+            self.genes[sampled],
+            (found.lowest, found.highest),
+            design.take(sampled) if self.turned else design,
+            self.turned,
+            options,
+            self.run,
         )
         self._whole = Block(0, self.genes, rows) if sampled.size == genes else None
 

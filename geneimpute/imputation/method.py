@@ -8,6 +8,7 @@ from typing import Any, Generic
 import numpy as np
 
 from ..arrays import Doubles, Indexes, Mask
+from ..design import Design
 from ..options import Options, checked_options
 from ..runtime import Runtime
 from ..survey import Survey, survey
@@ -18,13 +19,13 @@ class Problem:
     """A matrix to fill: genes x samples, C-contiguous float64, NaN for gaps, never written to.
 
     Every gene and sample has an observed value, and there is a gap, so both sides are at least 2.
-    `groups` numbers each sample's group from 0, if the user gave groups. `places` holds the
+    `design` has the samples' groups and batches. `places` holds the
     genes' rows and the samples' columns in the user's matrix, if empty ones were left out.
     """
 
     values: Doubles
     run: Runtime
-    groups: Indexes | None = None
+    design: Design | None = None
     places: tuple[Indexes, Indexes] | None = None
 
     @cached_property
@@ -55,6 +56,7 @@ class Fill:
     details: dict[str, Any] = field(default_factory=dict)
     per_cell: dict[str, Doubles] = field(default_factory=dict)
     never_seen: Doubles | None = None
+    counts: Doubles | None = None
 
     def standard_errors(self) -> Doubles:
         """NaN where no model gave one."""

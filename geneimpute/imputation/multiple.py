@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Doubles
+from ..codes import Missing, without_codes
+from ..design import Design
 from ..matrix import as_matrix
+from ..normal.model import Prediction
 from ..options import Option
 from ..runtime import Progress, running
-from .api import group_numbers, warn_of_cautions
+from .api import warn_of_cautions
 from .filler import GaussianOptions
 from .gaussian import Fitted, normal_method_named
 from .method import Fill, Problem
@@ -26,6 +28,8 @@ def multiple_imputations(
     method: str = DEFAULT_METHOD,
     *,
     groups: Sequence[Any] | None = None,
+    batches: Sequence[Any] | None = None,
+    missing: Missing = None,
     clip: bool = True,
     layer: str | None = None,
     threads: int | None = None,
@@ -41,12 +45,12 @@ def multiple_imputations(
     count, chosen = COUNT.check(count), normal_method_named(method)
     settings = chosen.settings(options)
     clip = Option("clip", bool).check(clip)
-    matrix = as_matrix(X, layer)
+    matrix = without_codes(as_matrix(X, layer), missing)
     drawing = replace(chosen, fill=_Draws())
     completions = []
     with running(threads, seed, progress) as run:
         values = matrix.values.astype(np.float64, copy=False)
-        problem = Problem(values, run, group_numbers(groups, matrix))
+        problem = Problem(values, run, Design.of(matrix, groups, batches))
         for done in range(count):
             fill = complete(drawing, problem, settings, clip)
             completions.append(matrix.wrap(fill.values.astype(matrix.values.dtype, copy=False)))
@@ -60,19 +64,19 @@ class _Draws:
 
     def __init__(self) -> None:
         self.fitted: Fitted | None = None
-        self.centres: list[Doubles] = []
+        self.centres: list[Prediction] = []
 
     def __call__(self, problem: Problem, options: GaussianOptions) -> Fill:
         if self.fitted is None:
             self.fitted = Fitted(problem, options)
             predict = self.fitted.filler.predict
-            self.centres = [predict(block, problem.run).fills for block in self.fitted.blocks()]
+            self.centres = [predict(block, problem.run) for block in self.fitted.blocks()]
             self.rng = problem.run.random(7)
         fitted, filled = self.fitted, np.empty_like(problem.values)
         # The local normals move the centres, but the scatter comes from the global one.
         scatter = replace(fitted.filler, model=replace(fitted.filler.model, local=None))
         for centres, block in zip(self.centres, fitted.blocks(), strict=True):
-            noise = self.rng.standard_normal(centres.size)
+            noise = self.rng.standard_normal(centres.fills.size)
             scatter.predict(block, problem.run.quiet(), noise)
             block.put(filled, fitted.turned, scatter.model.drawn(centres, noise))
-        return scatter.answer(filled, fitted.turned, 0)
+        return scatter.answer(filled, fitted.turned, None)

@@ -69,8 +69,8 @@ def on_observed_part(fill_part: Callable[[Problem], Fill], problem: Problem, fou
         whole[part] = array
         return whole
 
-    groups = None if problem.groups is None else problem.groups[samples]
-    fill = fill_part(Problem(values[part], problem.run, groups, (genes, samples)))
+    design = problem.design and problem.design.take(samples)
+    fill = fill_part(Problem(values[part], problem.run, design, (genes, samples)))
     filled = expand(fill.values, np.nan)
     if fill.never_seen is not None and fill.never_seen.shape == (1, samples.size):
         filled[np.ix_(found.gene_counts == 0, samples)] = fill.never_seen

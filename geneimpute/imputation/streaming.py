@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Doubles, Indexes
+from ..design import Design
 from ..errors import InputError, OptionError
 from ..matrix import Matrix
 from ..memory import available_memory, require_memory, size_in_words
@@ -17,7 +18,7 @@ from ..normal.adjacent import STRETCH
 from ..options import Option
 from ..runtime import Progress, Runtime, running
 from ..survey import Survey, survey
-from .api import group_numbers, report_of, warn_of_cautions
+from .api import report_of, warn_of_cautions
 from .blocks import BlockModel, checked_block, genes_to_fit, joined_surveys
 from .filler import BLOCK_CELLS, MOST_SAMPLED_GENES, whole_stretches, working_bytes
 from .gaussian import normal_method_named
@@ -37,6 +38,7 @@ def impute_blocks(
     memory: int | str | None = None,
     errors: Any = None,
     groups: Sequence[Any] | None = None,
+    batches: Sequence[Any] | None = None,
     clip: bool = True,
     threads: int | None = None,
     seed: int = 0,
@@ -60,7 +62,7 @@ def impute_blocks(
     clip = Option("clip", bool).check(clip)
     _check_arrays(source, {"out": out} | ({} if errors is None else {"errors": errors}))
     names = Matrix(np.empty((0, source.shape[1])))
-    labels = group_numbers(groups, names)
+    design = Design.of(names, groups, batches)
     stored = _Stored(source)
 
     with running(threads, seed, progress) as run:
@@ -70,20 +72,19 @@ def impute_blocks(
         missing = 1 - found.sample_counts.sum() / (stored.genes * stored.samples)
         genes = genes_to_fit(found, run, budget.sampled_genes(missing))
         sample = stored.rows(genes, budget.block_genes(0), run)
-        labels = None if labels is None else np.expand_dims(labels, int(stored.turned))
-        model = BlockModel.fit(sample, genes, found, labels, settings, clip, run)
+        model = BlockModel.fit(sample, genes, found, design, stored.turned, settings, clip, run)
         del sample
 
-        absent_cells = 0
+        counts = np.zeros(4)
         for start, block in stored.blocks("filling", budget.block_genes(missing), run):
             fill = model.fill(block, start, run.quiet())
             stored.write(out, start, fill.values)
             if errors is not None:
                 stored.write(errors, start, fill.standard_errors())
-            absent_cells += fill.details.get("absent_cells", 0)
+            counts += 0 if fill.counts is None else fill.counts
             del fill
 
-    summary = model.summary(stored.turned, absent_cells)
+    summary = model.summary(stored.turned, counts)
     found = found.turned() if stored.turned else found
     cautions = warn_of_cautions(chosen, names, found, summary)
     report = report_of(chosen, settings, summary, np.empty((0, 0), bool), cautions, run)

@@ -22,7 +22,9 @@ class ReadOptions:
     annotations: str | None = option(None, "Columns that are not data, written the same way.")
     id_column: str | None = option(None, "The column of row labels, or 'none'.")
     transpose: bool = option(False, "The file has samples in rows.")
-    missing: str | None = option(None, "Further marks for a gap: 'n.d.,-999'.")
+    missing: str | None = option(
+        None, "Further marks for a gap: 'n.d.,-999'. 'none': every number is a value."
+    )
     zero_missing: bool | None = option(
         None, "Whether zero is a gap. By default, as its format has it."
     )
@@ -40,6 +42,10 @@ class ReadOptions:
 
     def gap_marks(self) -> list[str]:
         return [*GAP_MARKS, *listed(self.missing)]
+
+    def codes_to_find(self) -> list[float] | None:
+        """`impute`'s argument `missing`: none, if the user has said that the numbers are meant."""
+        return [] if self.zero_missing is False or (self.missing or "").lower() == "none" else None
 
     def check_size(self, size: float, what: str) -> None:
         if size > self.max_gb * 1e9:

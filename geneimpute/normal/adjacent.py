@@ -10,6 +10,11 @@ from .rows import Conditional, Rows
 
 # A gene sees only its own stretch of this many rows, so blocks of whole stretches are independent.
 STRETCH = 512
+# The closest matches of a row are this share of all rows.
+CLOSEST_SHARE = 0.005
+# With more columns, one cell hardly sways a clustering: on the public sets, trusting its order costs
+# 9% at 24 columns, 3% at 105 and 0.2% at 173. There a genome's order looks the same, and gains 2%.
+MOST_LEAKING_COLUMNS = 128
 
 
 def stretch_edges(genes: Indexes) -> Indexes:
@@ -24,3 +29,32 @@ def adjacent_estimates(
     leftover = normal.precision / np.sqrt(normal.precision.diagonal() * normal.deflation)
     residuals = linalg.product(found.deviations, leftover.astype(np.float32), run.threads, run.isa)
     return adjacent.estimate(rows, found, residuals, stretch_edges(genes), run.threads, run.isa)
+
+
+def is_sorted_by_values(deviations: Singles) -> bool:
+    """Whether most rows lie next to one of their closest matches, as after clustering.
+
+    Such an order has seen the hidden cells but not the real gaps, so a trial would overrate it. It
+    also tells nothing that the search for similar genes does not find.
+    """
+    n, m = deviations.shape
+    if m > MOST_LEAKING_COLUMNS:
+        return False
+    probes = np.arange(1, n - 1, n // 64 + 1)
+    others = deviations[:: n // 512 + 1]
+    rows = [deviations[probes + step] for step in (0, -1, 1)]
+    ranks = []
+    for prepare in (lambda values: values), _standardised:
+        own, before, after, rest = map(prepare, (*rows, others))
+        nearest = np.minimum(*(((own - side) ** 2).sum(axis=1) for side in (before, after)))
+        # |a - b|^2 = |a|^2 - 2 a.b + |b|^2
+        farther = np.einsum("ij,ij->i", rest, rest) - 2 * own @ rest.T
+        nearest -= np.einsum("ij,ij->i", own, own)
+        ranks.append(np.count_nonzero(farther < nearest[:, None], axis=1))
+    # One of the others may be the row itself.
+    return bool(min(map(np.median, ranks)) <= 1 + CLOSEST_SHARE * len(others))
+
+
+def _standardised(rows: Singles) -> Singles:
+    centred = rows - rows.mean(axis=1, keepdims=True)
+    return centred / (np.sqrt(np.einsum("ij,ij->i", centred, centred))[:, None] + 1e-20)

@@ -36,8 +36,11 @@ class Candidates:
         total += level + slope * self.log_spreads
         return _finite(total)
 
-    def fitted_weights(self, misses: Doubles, variances: Doubles) -> Singles:
-        """Robust least squares on hidden cells, whose global fills fell short by `misses`."""
+    def fitted_weights(self, misses: Doubles, variances: Doubles, worth: float = 1.0) -> Singles:
+        """Robust least squares on hidden cells, whose global fills fell short by `misses`.
+
+        Each is `worth` so many independent cells.
+        """
         slopes = self.local * self.log_spreads[:, None]
         design = _finite(np.hstack([self.local, slopes, self.adjacent])).astype(np.float64)
         left = misses = misses - design @ USUAL_WEIGHTS
@@ -47,7 +50,7 @@ class Candidates:
             share /= np.hypot(1, left / (6 * np.abs(left).mean() + 1e-30))
             weighted = design.T * share
             noise = np.sum((share * left) ** 2) / share.sum() + 1e-30
-            system = weighted @ design + noise * PRIOR_PRECISION
+            system = weighted @ design + noise / worth * PRIOR_PRECISION
             changes = np.linalg.lstsq(system, weighted @ misses, rcond=None)[0]
             left = misses - design @ changes
         return (USUAL_WEIGHTS + changes).reshape(3, -1).astype(np.float32)

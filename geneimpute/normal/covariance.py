@@ -105,7 +105,8 @@ class Normal:
         uncertainty /= genes
         if iteration == 0:
             # The crude start overstates the gaps' variances, which EM is slow to forget.
-            uncertainty *= rows.gaps.size / rows.values.size
+            roots = np.sqrt(np.bincount(rows.gap_columns, minlength=m) / genes)
+            uncertainty *= np.outer(roots, roots)
         covariance = scatter / total[-1] - np.outer(shift, shift) + uncertainty
         if iteration > 1 and detection is None:
             farther = self.covariance + LONG_STRIDE * (covariance - self.covariance)
@@ -139,7 +140,7 @@ class Normal:
         noise: Doubles | None,
         sums: Doubles,
     ) -> Conditional:
-        found = Conditional.empty(rows, detection is not None, noise)
+        found = Conditional.empty(rows, detection, noise)
         kernel = Conditioner(self, rows, detection, found, sums, run.threads, run.isa)
         tiles = -(-len(rows.values) // TILE)
         for start, stop in run.quiet().slabs("", tiles, len(sums) or MOST_PARTS):

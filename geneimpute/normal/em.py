@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Doubles
+from ..missingness.gaps import GapModel
 from ..runtime import Runtime
 from ..survey import survey
 from . import censoring
@@ -40,20 +41,23 @@ class Settings:
 
 @dataclass(frozen=True)
 class Fit:
-    """`found` holds the gaps of the fitted rows under `normal` and `detection`."""
+    """`found` holds the gaps of `rows` under `normal` and `detection`."""
 
+    rows: Rows
     normal: Normal | Factors
+    gaps: GapModel
     detection: Detection | None
     found: Conditional
     iterations: int
     converged: bool
 
 
-def fit(rows: Rows, trial: Trial | None, settings: Settings, run: Runtime) -> Fit:
+def fit(rows: Rows, trial: Trial | None, gaps: GapModel, settings: Settings, run: Runtime) -> Fit:
     first_ridge = _usual_ridge(*rows.values.shape) if settings.ridge is None else settings.ridge
     ridge = first_ridge
-    normal = _start(rows, run)
-    detection = None
+    normal = _start(rows, gaps.offsets, run)
+    values = rows.values if rows.unhidden is None else rows.unhidden
+    detection, cells = None, None
     last_loss, last_fills, usual_error = np.inf, np.empty(0), 0.0
     searches = RIDGE_SEARCHES if settings.ridge is None else 0
     # The more is missing, the shorter are EM's steps for the same way still to go.
@@ -77,14 +81,18 @@ def fit(rows: Rows, trial: Trial | None, settings: Settings, run: Runtime) -> Fi
             settled = bool(moves < (tolerance if detection is None else CENSORED_TOLERANCE) ** 2)
         if settled or iteration == settings.max_iter:
             run.tick("fitting", settings.max_iter, settings.max_iter)
-            return Fit(normal, detection, found, iteration, bool(settled))
+            if detection is None:
+                rows = rows.with_evidence(gaps.evidence(values))
+            return Fit(rows, normal, gaps, detection, found, iteration, bool(settled))
         if detection is not None:
-            detection = censoring.improved(detection, rows, found, run)
-        elif iteration == 1 and (
-            detection := censoring.detect(settings.censored, rows, found, run)
-        ):
-            # Only values that were high enough to be seen can be hidden, and they ask for too much.
-            ridge, searches = first_ridge, 0
+            if detection.spread:
+                cells = cells or censoring.CellSample.of(rows, gaps.ranks)
+                detection = censoring.improved(detection, cells, found)
+        elif iteration == 1:
+            detection, gaps, rows = censoring.detect(settings.censored, gaps, rows, found)
+            if detection is not None:
+                # Only values high enough to be seen can be hidden, and they ask for too much.
+                ridge, searches = first_ridge, 0
         normal = following if following.ridge == ridge else following.with_ridge(ridge)
         last_fills, iteration = found.fills, iteration + 1
         del found
@@ -95,12 +103,11 @@ def _usual_ridge(genes: int, samples: int) -> float:
     return min(RIDGES[1:], key=lambda ridge: abs(np.log(ridge * genes / (4 * samples))))
 
 
-def _start(rows: Rows, run: Runtime) -> Normal | Factors:
+def _start(rows: Rows, mean: Doubles, run: Runtime) -> Normal | Factors:
     """The model under which a gap is its column's mean plus its gene's offset."""
     n, m = rows.values.shape
     # Values are in units of their central range, so this clips only the wild ones.
     some = np.clip(rows.values[:: n // 2000 + 1], -2, 2)
-    mean: Doubles = survey(some, run).sample_means
     some -= mean
     offsets = survey(some, run).gene_means
     some -= offsets[:, None]

@@ -26,6 +26,7 @@ class Factors:
     noise: Doubles
     basis: Singles
     ridge: float
+    spread_prior: float = SPREAD_PRIOR
 
     @classmethod
     def of(cls, mean: Doubles, shared: float, own: float, run: Runtime) -> "Factors":
@@ -41,7 +42,7 @@ class Factors:
         self, rows: Rows, detection: Detection | None, run: Runtime, noise: Doubles | None = None
     ) -> Conditional:
         """Gaps are taken as independent given the factors, in censoring and in `noise`."""
-        found = Conditional.empty(rows, detection is not None, noise)
+        found = Conditional.empty(rows, detection, noise)
         sd = np.sqrt((1 + self.ridge) * self.noise)
         scaled = self.loadings / sd[:, None]
         information = np.eye(scaled.shape[1]) + scaled.T @ scaled
@@ -49,12 +50,12 @@ class Factors:
         for top in range(0, len(rows.values), band):
             self._condition_band(rows, slice(top, top + band), sd, scaled, information, found, run)
         if detection is not None:
-            found.before_tilt = np.column_stack([found.fills, found.variances])
-            real = rows.real_gaps
-            fills, variances, columns = found.fills[real], found.variances[real], rows.gap_columns
-            conditional.tilt(detection, columns[real], fills, variances, run.threads, run.isa)
-            found.fills[real], found.variances[real] = fills, variances
-            found.deviations.put(rows.gaps, found.fills - self.mean[columns])
+            found.before_tilt = np.column_stack([found.fills, found.variances] * 2)
+            assert found.censored is not None
+            moments = found.fills, found.variances
+            limits = detection.limits(rows)
+            conditional.tilt(detection, limits, found.censored, *moments, run.threads, run.isa)
+            found.deviations.put(rows.gaps, found.fills - self.mean[rows.gap_columns])
         if noise is not None:
             noise *= np.sqrt(found.variances)
         return found

@@ -5,72 +5,72 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Doubles, Indexes, Singles
+from ..design import Design
+from ..missingness.absence import lowering
+from ..missingness.gaps import GapModel
+from ..missingness.replicates import PRIOR_FREEDOM
 from ..runtime import Runtime
 from . import em
-from .absence import Absences, Stretches
-from .adjacent import adjacent_estimates
+from .accuracy import Accuracy, Calibration
+from .adjacent import adjacent_estimates, is_sorted_by_values
 from .blend import Candidates
 from .covariance import Normal
 from .factors import Factors
 from .local import FEWEST_GENES, LocalModel
 from .rows import Conditional, Detection, Rows
 from .scales import Scale, choose_scale
-from .trial import Trial
+from .trial import FEWEST_CELLS, Trial
 
-# A limit that is blurred over more of the central range than this is no place to put an absence.
-SOFTEST_LIMIT = 0.25
-NORMAL_95 = 1.959964
-
-
-@dataclass(frozen=True)
-class Accuracy:
-    """What the hidden cells showed, on the model's scale.
-
-    The widenings make the model's sd give 95% intervals, on that scale and on the user's.
-    """
-
-    cells: int
-    rmse: float
-    nrmse: float
-    inner_widening: float
-    outer_widening: float
+# An absent gene is filled at the limit, but under all save this share of the sample's values.
+FLOOR_QUANTILE = 0.05
+# The log odds, before its own values are seen, that a gene's groups differ as no other's do.
+OWN_GROUPS_LOG_ODDS = -5.0
 
 
 @dataclass(frozen=True)
 class Places:
-    """Where some rows lie: in the user's matrix, and in the sample, or -1 if they are not in it.
-
-    `groups` is a row of labels for the columns or, if the samples are the rows, a column for those.
-    """
+    """Where some rows lie: in the user's matrix, and in the sample, or -1 if they are not in it."""
 
     genes: Indexes
     in_pool: Indexes
-    groups: Indexes | None
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """By gap, on the model's scale."""
+    """By gap, on the model's scale: the fill, its variance, and the chances of three causes.
+
+    `absent` is part of `censored`.
+    """
 
     fills: Doubles
     variances: Doubles
-    absent_cells: int
+    structural: Singles
+    censored: Singles
+    absent: Singles
+
+    def counts(self) -> Doubles:
+        """The expected numbers of gaps: all, structural, censored and absent."""
+        causes = self.structural, self.censored, self.absent
+        return np.array([self.fills.size, *(each.sum(dtype=np.float64) for each in causes)])
 
 
 @dataclass(frozen=True)
 class Model:
     scale: Scale
     bounds: tuple[float, float]
-    lowest_observed: float
     normal: Normal | Factors
+    gaps: GapModel
     detection: Detection | None
     iterations: int
     converged: bool
     local: LocalModel | None = None
+    adjacent: bool = False
+    # Of the blend, for lone gaps and for structural ones.
     weights: Singles | None = None
-    absences: Absences | None = None
     accuracy: Accuracy | None = None
-    # In censored data, the fills of a gene that was missed everywhere, on the user's scale.
+    # In censored data, by column: the fill of an absence and, on the user's scale, that of a gene
+    # that was missed everywhere.
+    floor: Doubles | None = None
     never_seen: Doubles | None = None
 
     def predict(
@@ -80,126 +80,218 @@ class Model:
 
         `noise`, standard normals by gap, is turned into random deviations from the fills.
         """
+        rows, units = self.scale.evened(rows)
+        rows = rows.with_evidence(self.gaps.evidence(rows.values, places.in_pool))
         found = self.normal.condition(rows, self.detection, run, noise)
+        structural = rows.by_gap(rows.evidence.structural)
+        plain = found.uncensored()
+        # A correction counts less where censoring already pins the value down.
+        trust = 1.0 if self.detection is None else (found.variances / (plain[1] + 1e-30)).clip(0, 1)
         if self.local is not None and self.weights is not None:
             adjacent = self._adjacent(rows, places.genes, found, run)
-            candidates, trust = self._candidates(rows, found, places.in_pool, adjacent, run)
-            found.fills += trust * candidates.blended(self.weights, run)
-        absent = 0
-        if self.detection is not None and self.absences is not None:
-            stretches = Stretches.of(rows, found, self.detection, places.groups)
-            low = self._at_limit()[rows.gap_columns]
-            absent = self.absences.lower(stretches, found, low)
+            candidates = self._candidates(rows, found, places.in_pool, adjacent, run)
+            found.fills += trust * self._blended(candidates, structural, run)
+        if rows.evidence.replicate_means is not None:
+            _follow_groups(rows, found, plain, trust, self.normal.spread_prior)
+        absent = np.zeros_like(structural)
+        if self.detection is not None and self.floor is not None:
+            chances = self.detection.strength * rows.by_gap(rows.evidence.absent)
+            absent = _lower(found, chances, self.floor[rows.gap_columns])
+        if self.detection is not None and not self.detection.dropout:
+            np.minimum(
+                found.fills, self.detection.limits(rows), out=found.fills, where=structural == 0
+            )
+        censored = absent if found.censored is None else np.maximum(found.censored, absent)
+        if units is not None:
+            found.fills *= units[rows.gap_genes]
+            _widen(found, units[rows.gap_genes] ** 2)
         fills = np.clip(found.fills, *self.bounds, out=found.fills)
-        return Prediction(fills, found.variances, absent)
+        censored = np.minimum(censored, 1 - structural)
+        return Prediction(fills, found.variances, structural, censored, absent)
 
     def standard_errors(self, prediction: Prediction) -> Doubles:
         """On the user's scale."""
-        widening = 1.0 if self.accuracy is None else self.accuracy.outer_widening
-        return widening * self.scale.slope(prediction.fills) * np.sqrt(prediction.variances)
+        sds = self.scale.slope(prediction.fills) * np.sqrt(prediction.variances)
+        return sds * self._multiples("outer", prediction)
 
-    def drawn(self, fills: Doubles, noise: Doubles) -> Doubles:
+    def drawn(self, prediction: Prediction, noise: Doubles) -> Doubles:
         """On the user's scale."""
-        widening = 1.0 if self.accuracy is None else self.accuracy.inner_widening
-        return self.scale.outward(np.clip(fills + widening * noise, *self.bounds))
+        draws = prediction.fills + self._multiples("inner", prediction) * noise
+        return self.scale.outward(np.clip(draws, *self.bounds))
 
-    def _at_limit(self) -> Doubles:
-        assert self.detection is not None
-        return np.maximum(np.minimum(self.detection.limit, self.normal.mean), self.lowest_observed)
+    def _multiples(self, which: str, prediction: Prediction) -> Doubles | float:
+        if self.accuracy is None:
+            return 1.0
+        return self.accuracy.multiples(which, prediction.structural, prediction.censored)
 
     def _adjacent(self, rows: Rows, genes: Indexes, found: Conditional, run: Runtime) -> Singles:
         assert isinstance(self.normal, Normal)
+        if not self.adjacent:
+            return np.zeros((rows.gaps.size, 6), np.float32)
         return adjacent_estimates(self.normal, rows, genes, found, run)
 
     def _candidates(
-        self, rows: Rows, found: Conditional, in_pool: Indexes, adjacent: Singles, run: Runtime
-    ) -> tuple[Candidates, Doubles | float]:
-        """Also how far a correction counts: less where censoring already pins the value down."""
+        self,
+        rows: Rows,
+        found: Conditional,
+        in_pool: Indexes,
+        adjacent: Singles,
+        run: Runtime,
+    ) -> Candidates:
         assert self.local is not None
         estimates = self.local.estimate(rows, found.deviations, in_pool, run)
-        plain = found
-        trust: Doubles | float = 1.0
-        if self.detection is not None:
-            plain = self.normal.condition(rows, None, run)
-            trust = np.minimum(found.variances / (plain.variances + 1e-30), 1)
         log_spreads = np.clip(np.log(found.spreads), -2, 2).astype(np.float32)
-        deviations = plain.deviations.take(rows.gaps)
+        deviations = found.deviations.take(rows.gaps)
+        if found.before_tilt is not None:
+            deviations += found.before_tilt[:, 0] - found.fills
         # These two are whole deviations from the mean, and the rest are corrections already.
         estimates[:, 0] -= deviations
         estimates[:, 1] -= deviations
-        return Candidates(estimates, adjacent, log_spreads.repeat(rows.gap_counts)), trust
+        return Candidates(estimates, adjacent, log_spreads.repeat(rows.gap_counts))
+
+    def _blended(self, candidates: Candidates, structural: Singles, run: Runtime) -> Singles:
+        assert self.weights is not None
+        corrections = candidates.blended(self.weights[0], run)
+        if len(self.weights) > 1:
+            corrections += structural * (candidates.blended(self.weights[1], run) - corrections)
+        return corrections
+
+
+def _follow_groups(
+    rows: Rows,
+    found: Conditional,
+    plain: tuple[Doubles, Doubles],
+    trust: Doubles | float,
+    prior: float,
+) -> None:
+    """Move toward the group's mean where that predicts the gene far better than the normal does.
+
+    On f degrees of freedom, the Bayes factor is (the normal's variance / the group's) ^ (f / 2).
+    """
+    evidence = rows.evidence
+    means, variances = map(rows.by_gap, (evidence.replicate_means, evidence.replicate_variances))
+    # The gene's spread under the normal, with a prior as weak as that of its variance in groups.
+    cells = rows.values.shape[1] - rows.gap_counts
+    own = (PRIOR_FREEDOM + found.spreads * (prior + cells) - prior) / (PRIOR_FREEDOM + cells)
+    ratios = np.log((plain[1] * (own / found.spreads)[rows.gap_genes] + 1e-30) / variances)
+    log_odds = OWN_GROUPS_LOG_ODDS + rows.by_gap(evidence.replicate_freedom) / 2 * ratios
+    shares = trust * (1 + np.tanh(log_odds / 2)) / 2
+    moves = means - plain[0]
+    found.fills += shares * moves
+    after = variances.clip(max=found.variances) + (1 - shares) * moves**2
+    _widen(found, 1 + shares * (after / (found.variances + 1e-30) - 1))
+
+
+def _lower(found: Conditional, chances: Singles, floor: Doubles) -> Singles:
+    """Move the fills of absences down to the floor, and return how far, as shares."""
+    drops = np.maximum(found.fills - floor, 0)
+    shares = lowering(chances)
+    found.fills -= shares * drops
+    squares = chances * (1 - shares) ** 2 + (1 - chances) * shares**2
+    _widen(found, 1 + squares * drops**2 / (found.variances + 1e-30))
+    return shares * (drops > 0)
+
+
+def _widen(found: Conditional, factors: Doubles) -> None:
+    found.variances *= factors
+    if found.noise is not None:
+        found.noise *= np.sqrt(factors)
 
 
 def fit_model(
     sample: Doubles,
     places: Places,
     extremes: tuple[float, float],
+    design: Design,
+    transposed: bool,
     settings: em.Settings,
     logarithmic: bool | None,
     local: bool,
     run: Runtime,
 ) -> tuple[Model, Rows]:
     """The model, and the sample on its scale, in its place. `extremes` are the whole matrix's."""
-    scale = choose_scale(sample, logarithmic, run)
-    rows = Rows(scale.inward(sample, out=sample))
-    trial = Trial.of(rows.values, run)
-    fit = em.fit(rows if trial is None else trial.whole, trial, settings, run)
-    lowest = float(scale.inward(np.array(extremes))[0])
-    model = Model(
-        scale,
-        scale.bounds(*extremes),
-        lowest,
-        fit.normal,
-        fit.detection,
-        fit.iterations,
-        fit.converged,
-    )
+    scale = choose_scale(sample, logarithmic, run, by_gene=not settings.censored)
+    bounds = scale.bounds(*extremes)
+    given = Rows(scale.inward(sample, out=sample))
+    rows, units = scale.evened(given)
+    if units is not None:
+        settings = replace(settings, censored=False)
+    gaps = GapModel.fit(rows.values, design, transposed)
+    batches = gaps.like_structural_gaps(rows.values, run.random(8))
+    trial = Trial.of(rows.values, run, batches, gaps.ranks)
+    fit = em.fit(rows if trial is None else trial.whole, trial, gaps, settings, run)
+    model = Model(scale, bounds, fit.normal, fit.gaps, fit.detection, fit.iterations, fit.converged)
     if trial is not None:
         if local and isinstance(fit.normal, Normal) and len(sample) >= FEWEST_GENES:
-            model = replace(model, local=LocalModel.of(fit.normal, fit.found, run))
-        model = _tuned(model, trial, places, fit.found, run)
+            model = replace(
+                model,
+                local=LocalModel.of(fit.normal, fit.found, run),
+                adjacent=not is_sorted_by_values(fit.found.deviations),
+            )
+        rows = rows.with_evidence(fit.rows.evidence)
+        model = _tuned(model, trial, fit, places, units, run)
         del trial, fit
-        model = _refitted(model, rows, run)
-    if model.detection is not None and model.detection.softness < SOFTEST_LIMIT:
-        found = model.normal.condition(rows, model.detection, run)
-        absences = Absences.fit(Stretches.of(rows, found, model.detection, places.groups))
-        model = replace(model, absences=absences)
+        model = _refitted(model, rows, units, run)
     if model.detection is not None:
-        empty = Rows(np.full((1, sample.shape[1]), np.nan))
-        fills = model.normal.with_ridge(0.0).condition(empty, model.detection, run).fills
-        fills = np.clip(fills, model.bounds[0], model._at_limit())
-        model = replace(model, never_seen=scale.outward(fills))
-    return model, rows
+        model = _with_low_fills(model, rows, run)
+    return model, given
 
 
-def _tuned(model: Model, trial: Trial, places: Places, whole: Conditional, run: Runtime) -> Model:
+def _tuned(
+    model: Model, trial: Trial, fit: em.Fit, places: Places, units: Doubles | None, run: Runtime
+) -> Model:
     """Fit the blend to the hidden cells, and measure the errors that are left."""
-    found = model.normal.condition(trial.rows, model.detection, run)
+    rows = trial.rows.with_evidence(fit.rows.evidence.map(lambda cells: cells[trial.genes]))
+    found = model.normal.condition(rows, model.detection, run)
     fills, variances = found.fills[trial.places], found.variances[trial.places]
+    kinds = [np.flatnonzero(~trial.structural), np.flatnonzero(trial.structural)]
+    kinds = kinds if min(map(len, kinds)) >= FEWEST_CELLS else [np.arange(fills.size)]
+    genes = rows.gap_genes[trial.places]
     if model.local is not None:
-        adjacent = model._adjacent(trial.whole, places.genes, whole, run)
+        adjacent = model._adjacent(trial.whole, places.genes, fit.found, run)
         adjacent = adjacent[np.isin(trial.whole.gap_genes, trial.genes, kind="table")]
-        every = model._candidates(trial.rows, found, trial.genes, adjacent, run.quiet())[0]
-        hidden = every.take(trial.places)
-        model = replace(model, weights=hidden.fitted_weights(trial.truth - fills, variances))
-        assert model.weights is not None
-        fills += hidden.blended(model.weights, run)
-    fills = np.clip(fills, *model.bounds)
-    scale, sd = model.scale, np.sqrt(variances) + 1e-30
-    inner = np.abs(fills - trial.truth)
-    outer = np.abs(scale.outward(fills) - scale.outward(trial.truth)) / scale.slope(fills)
-    # The quantile that the next error, not those at hand, stays under 19 times in 20.
-    level = min((0.95 * (fills.size + 1) - 1) / (fills.size - 1), 1)
-    widenings = np.quantile([inner / sd, outer / sd], level, axis=1) / NORMAL_95
-    rmse = float(np.sqrt(np.mean(inner**2)))
-    nrmse = rmse / float(trial.truth.std() or 1)
-    return replace(model, accuracy=Accuracy(fills.size, rmse, nrmse, *map(float, widenings)))
+        every = model._candidates(rows, found, trial.genes, adjacent, run.quiet())
+        misses, weights = trial.truth - fills, []
+        for kind in kinds:
+            hidden = every.take(trial.places[kind])
+            # A gene's cells in one batch err together, and so are worth about two.
+            worth = min(2 * np.unique(genes[kind]).size / kind.size, 1) if weights else 1
+            weights.append(hidden.fitted_weights(misses[kind], variances[kind], worth))
+            fills[kind] += hidden.blended(weights[-1], run)
+        model = replace(model, weights=np.stack(weights))
+    fills, truth = np.clip(fills, *model.bounds) if units is None else fills, trial.truth
+    counts = kinds[0].size, np.unique(genes[kinds[-1]]).size
+    calibrations = [
+        Calibration.of(fills[kind], variances[kind], truth[kind], model.scale, count)
+        for kind, count in zip(kinds, counts, strict=False)
+    ]
+    sd = float((truth if units is None else truth * units[trial.genes][genes]).std() or 1)
+    return replace(model, accuracy=Accuracy(fills.size, calibrations[0], calibrations[-1], sd))
 
 
-def _refitted(model: Model, rows: Rows, run: Runtime) -> Model:
-    """One more step of EM, with the hidden cells put back."""
+def _refitted(model: Model, rows: Rows, units: Doubles | None, run: Runtime) -> Model:
+    """One more step of EM, with the hidden cells put back; and the error to expect in the gaps."""
     found, normal = model.normal.step(rows, model.detection, model.normal.ridge, 1, run)
-    if model.local is None or not isinstance(normal, Normal):
-        return replace(model, normal=normal)
-    found.deviations -= (normal.mean - model.normal.mean).astype(np.float32)
-    return replace(model, normal=normal, local=model.local.refreshed(normal, found, run))
+    assert model.accuracy is not None
+    causes = rows.by_gap(rows.evidence.structural), found.censored
+    multiples = model.accuracy.multiples("rms", causes[0], 0 if causes[1] is None else causes[1])
+    squares = multiples**2 * found.variances * (1 if units is None else units[rows.gap_genes] ** 2)
+    rmse = float(np.sqrt(squares.mean())) if squares.size else np.nan
+    local = model.local
+    if local is not None and isinstance(normal, Normal):
+        found.deviations -= (normal.mean - model.normal.mean).astype(np.float32)
+        local = local.refreshed(normal, found, run)
+    return replace(model, normal=normal, local=local, accuracy=replace(model.accuracy, rmse=rmse))
+
+
+def _with_low_fills(model: Model, rows: Rows, run: Runtime) -> Model:
+    assert model.detection is not None
+    # NaN sorts last, so each column's observed values lead it.
+    some = np.sort(rows.values[:: len(rows.values) // 2000 + 1].T, axis=1)
+    places = (FLOOR_QUANTILE * np.count_nonzero(some == some, axis=1)).astype(np.intp)
+    floor = np.fmin(model.detection.limit, some[np.arange(len(some)), places])
+    floor = np.maximum(floor, np.nanmin(some[:, 0]))
+    empty = Rows(np.full((1, len(some)), np.nan))
+    fills = model.normal.with_ridge(0.0).condition(empty, model.detection, run).fills
+    fills = np.clip(fills, model.bounds[0], floor)
+    return replace(model, floor=floor, never_seen=model.scale.outward(fills))

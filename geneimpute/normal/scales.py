@@ -1,12 +1,14 @@
 """The scale on which the data is most nearly normal, in units of its central range."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..arrays import Doubles
+from ..missingness.gaps import GapModel
 from ..runtime import Runtime
 from . import em
+from .rows import Rows
 from .trial import Trial
 
 SAMPLED_CELLS = 10_000
@@ -19,6 +21,12 @@ LEAST_SKEW_OF_PROPORTIONS = 3.0
 OVERTURNING_SHARE = 0.85
 # In central ranges: how far a fill may lie beyond the observed values.
 OVERSHOOT = 0.25
+# An extreme that this share of the cells equals, and at least so many, is a bound of the assay.
+PILE_SHARE = 0.003
+SMALLEST_PILE = 5
+# The sd of the log of genes' sds at which they start to be put on one scale, and at which they
+# wholly are. The public sets of log ratios have 0.3 to 0.5.
+UNEVEN = (0.6, 1.0)
 TRIAL_SHAPE = (1500, 48)
 
 
@@ -27,18 +35,38 @@ class Scale:
     """y = (f(x) - centre) / unit. f is x itself or, given a `bend`, asinh(x / bend).
 
     That is a logarithm well above the bend, yet takes zeros and negative values.
+    `walls` are the lowest and highest values if cells pile up there, and else infinite. Each gene
+    is then divided by its root mean square, to the power `evenness`.
     """
 
     bend: float | None
     centre: float
     unit: float
+    walls: tuple[float, float] = (-np.inf, np.inf)
+    evenness: float = 0.0
 
     @classmethod
     def of(cls, cells: Doubles, bend: float | None) -> "Scale":
         """`cells` is a sorted sample of the observed values."""
         marks = _quantiles(cells, [0, 0.005, 0.5, 0.995, 1])
         lowest, low, middle, high, highest = marks if bend is None else np.arcsinh(marks / bend)
-        return cls(bend, float(middle), float(high - low or highest - lowest or abs(middle) or 1))
+        unit = float(high - low or highest - lowest or abs(middle) or 1)
+        pile = min(max(int(PILE_SHARE * cells.size), SMALLEST_PILE), cells.size)
+        walls = (
+            float(cells[0]) if cells[0] == cells[pile - 1] else -np.inf,
+            float(cells[-1]) if cells[-1] == cells[-pile] else np.inf,
+        )
+        return cls(bend, float(middle), unit, walls)
+
+    def evened(self, rows: Rows) -> tuple[Rows, Doubles | None]:
+        """The rows, which are on this scale, each in a unit of its own; and those units."""
+        if not self.evenness:
+            return rows, None
+        squares = np.nansum(rows.values**2, axis=1)
+        units = (squares / np.maximum(rows.values.shape[1] - rows.gap_counts, 1)) ** 0.5
+        # In all, the values again span about one unit.
+        units = (6 * np.maximum(units, 1e-12)) ** self.evenness
+        return Rows(rows.values / units[:, None]), units
 
     def inward(self, values: Doubles, out: Doubles | None = None) -> Doubles:
         if self.bend is None:
@@ -57,13 +85,14 @@ class Scale:
     def bounds(self, lowest: float, highest: float) -> tuple[float, float]:
         """Of fills, on this scale, given the extremes of the observed values."""
         low, high = self.inward(np.array([lowest, highest]))
+        reach = OVERSHOOT * np.not_equal(self.walls, (lowest, highest))
         if self.bend is None:
-            return low - OVERSHOOT, high + OVERSHOOT
+            return low - reach[0], high + reach[1]
         # An overshoot would be a large multiple here, and positive data should stay positive.
         floor, ceiling = self.inward(
             np.array([lowest / 100 if lowest > 0 else -np.inf, 2 * highest])
         )
-        return max(low - OVERSHOOT, floor), ceiling
+        return max(low - reach[0], floor), ceiling if reach[1] else high
 
     def slope(self, inner: Doubles) -> Doubles | float:
         """dx / dy."""
@@ -72,10 +101,14 @@ class Scale:
         return self.unit * self.bend * np.cosh(inner * self.unit + self.centre)
 
 
-def choose_scale(values: Doubles, logarithmic: bool | None, run: Runtime) -> Scale:
+def choose_scale(
+    values: Doubles, logarithmic: bool | None, run: Runtime, by_gene: bool = False
+) -> Scale:
     """Only strongly skewed data is tried on the log-like scale, and hidden cells then decide."""
     cells = sorted_cells(values, run)
     linear = Scale.of(cells, None)
+    if by_gene and not logarithmic and cells[0] < 0 and (evenness := _evenness(values, linear)):
+        return replace(linear, evenness=evenness)
     if logarithmic is False or cells[-1] <= 0 or (logarithmic is None and not is_skewed(cells)):
         return linear
     bent = Scale.of(cells, _bend(cells))
@@ -83,6 +116,26 @@ def choose_scale(values: Doubles, logarithmic: bool | None, run: Runtime) -> Sca
         return bent
     presumed, other = (bent, linear) if cells[0] >= 0 else (linear, bent)
     return other if _predicts_better(other, presumed, values, run) else presumed
+
+
+def _evenness(values: Doubles, scale: Scale) -> float:
+    """For genes that scatter about one centre, as ratios and scores do, in very different units."""
+    some = scale.inward(values[:: len(values) // 500 + 1])
+    counts = np.count_nonzero(some == some, axis=1)
+    some, counts = np.nan_to_num(some[counts > 2]), counts[counts > 2]
+    squares, means = np.einsum("ij,ij->i", some, some) / counts, some.sum(axis=1) / counts
+    varied = squares > (1 + 1e-9) * means**2
+    if varied.sum() < 16:
+        return 0.0
+    squares, means = squares[varied], means[varied]
+    # Intensities are left alone: their levels make up most of their size, or large ones have one sign.
+    rising = np.mean(means[squares >= np.quantile(squares, 0.75)] > 0)
+    if np.median(means**2 / squares) > (0.8 if 0.15 < rising < 0.85 else 0.25):
+        return 0.0
+    low, high = np.quantile(np.log(squares - means**2) / 2, [0.05, 0.95])
+    # Chance alone gives the log of a root mean square of n values a variance of 1 / (2n - 2).
+    excess = ((high - low) / 3.29) ** 2 - 1 / (2 * (counts.mean() - 1))
+    return float(np.interp(max(excess, 0) ** 0.5, UNEVEN, (0, 1)))
 
 
 def sorted_cells(values: Doubles, run: Runtime) -> Doubles:
@@ -131,7 +184,13 @@ def _predicts_better(other: Scale, presumed: Scale, values: Doubles, run: Runtim
     for scale in scales:
         if (trial := Trial.of(scale.inward(part), run)) is None:
             return False
-        fit = em.fit(trial.whole, None, em.Settings(0.01, False, 2), run.quiet())
+        fit = em.fit(
+            trial.whole,
+            None,
+            GapModel.blank(trial.whole.values),
+            em.Settings(0.01, False, 2),
+            run.quiet(),
+        )
         truth = scale.outward(trial.truth)
         fills = np.clip(fit.found.fills[trial.whole_places], trial.truth.min(), trial.truth.max())
         fills = scale.outward(fills)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Doubles, Indexes
+from ..arrays import Doubles, Indexes, Mask
 from ..runtime import Runtime
 from .rows import Rows
 
@@ -20,6 +20,7 @@ class Trial:
     """`whole` holds every gene, and `rows` only `genes`, those that lost a cell.
 
     The hidden cells held `truth`. They are gaps `places` of `rows`, and `whole_places` of `whole`.
+    `structural` marks those that were hidden a batch at a time.
     """
 
     whole: Rows
@@ -28,10 +29,20 @@ class Trial:
     places: Indexes
     whole_places: Indexes
     truth: Doubles
+    structural: Mask
 
     @classmethod
-    def of(cls, values: Doubles, run: Runtime) -> "Trial | None":
-        """Hide cells in up to half the genes. None if the matrix has too few to spare."""
+    def of(
+        cls,
+        values: Doubles,
+        run: Runtime,
+        batches: Mask | None = None,
+        ranks: Indexes | None = None,
+    ) -> "Trial | None":
+        """Hide cells in up to half the genes, and `batches`. None if there are too few to spare.
+
+        Given the columns' `ranks` by their values, the same cells are hidden in any order of them.
+        """
         n, m = values.shape
         rng = run.random(1)
         genes = np.sort(rng.choice(n, min(n // 2, int(WANTED_CELLS / (RATE * m)) + 64), False))
@@ -39,20 +50,28 @@ class Trial:
         # Each gene loses the same share, and so one of few samples loses one cell at most.
         counts = observed.sum(axis=1)
         wanted = (max(RATE, 1 / m) * counts + rng.random(genes.size)).astype(np.intp)
+        if batches is not None:
+            wanted[batches[genes].sum(axis=1) > RATE * m] = 0
         wanted = np.minimum(wanted, counts - 1)
-        draws = np.where(observed, rng.random(observed.shape, np.float32), np.float32(2))
+        draws = rng.random(observed.shape, np.float32)
+        draws = np.where(observed, draws if ranks is None else draws[:, ranks], np.float32(2))
         cutoffs = np.sort(draws, axis=1)[np.arange(genes.size), wanted]
         at, columns = np.nonzero(draws < cutoffs[:, None])
         if at.size < FEWEST_CELLS:
             return None
         cells = genes[at] * m + columns
+        structural = np.zeros(cells.size, bool)
+        if batches is not None:
+            cells = np.union1d(cells, np.flatnonzero(batches))
+            structural = batches.take(cells)
         holed = values.copy()
         holed.put(cells, np.nan)
         whole = Rows(holed, values)
-        genes, at = np.unique(genes[at], return_inverse=True)
+        genes, at = np.unique(cells // m, return_inverse=True)
         rows = whole.take(genes)
-        places = rows.gaps.searchsorted(at * m + columns)
-        return cls(whole, genes, rows, places, whole.gaps.searchsorted(cells), values.take(cells))
+        places = rows.gaps.searchsorted(at * m + cells % m)
+        whole_places = whole.gaps.searchsorted(cells)
+        return cls(whole, genes, rows, places, whole_places, values.take(cells), structural)
 
     def loss(self, fills: Doubles, usual_error: float) -> float:
         """Squared error, but linear beyond a few usual errors, so that no outlier decides."""

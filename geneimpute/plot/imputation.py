@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..design import Design
 from ..errors import InputError
 from ..evaluation.diagnostics import (
     HiddenCheck,
@@ -13,7 +14,6 @@ from ..evaluation.diagnostics import (
     gene_step,
 )
 from ..holdout import HIDE
-from ..imputation.api import group_numbers
 from ..imputation.report import Report
 from ..matrix import as_matrix
 from .style import (
@@ -89,7 +89,7 @@ def hidden_accuracy(
     """Fills against true values, after repeating the reported imputation with 5% more hidden."""
     matrix = as_matrix(X)
     view = View.of(matrix.values)
-    check = check_on_hidden_cells(view, report, HIDE.check(hide), group_numbers(groups, matrix))
+    check = check_on_hidden_cells(view, report, HIDE.check(hide), Design.of(matrix, groups))
     if check is None:
         raise InputError("the matrix has too few observed values to hide any")
     return draw_check(check, view.unit, ax)

@@ -11,7 +11,12 @@ from .style import COLOURS, FAINT, GREY, INK, Axes, Figure, new_figure, styled
 
 TITLES = {"nrmse": "NRMSE", "rmse": "RMSE", "bias": "Bias (fill - truth)", "seconds": "Seconds"}
 MEASURE = Option("measure", str, choices=tuple(TITLES))
-WAYS = {"random": "at random", "pattern": "in the pattern of the gaps", "intensity": "by intensity"}
+WAYS = {
+    "random": "at random",
+    "pattern": "in the pattern of the gaps",
+    "intensity": "by intensity",
+    "matched": "like the real gaps",
+}
 
 
 def comparison(table: Any, measure: str = "nrmse") -> Figure:

@@ -1,7 +1,8 @@
 """The model behind the fills of `auto` or `gaussian`, in words."""
 
 from ..imputation.report import Report
-from .wording import percent, shown
+from .causes import causes_sentence, design_sentence
+from .wording import shown
 
 
 def choices(report: Report) -> list[dict[str, str]]:
@@ -10,7 +11,7 @@ def choices(report: Report) -> list[dict[str, str]]:
         return []
     details, logged = report.details, report.parameters["scale"] == "log"
     rows = {
-        "Gaps": _gaps(report),
+        "Gaps": model_sentence(report).strip(),
         "Scale": "Log-like, which suits raw intensities and counts. Fills are on the input's scale."
         if logged
         else "Linear: the values were modelled as they are.",
@@ -21,7 +22,7 @@ def choices(report: Report) -> list[dict[str, str]]:
     }
     if "hidden_cells" in details:
         rows["Tuning"] = (
-            f"On {details['hidden_cells']:,} hidden cells, where NRMSE was "
+            f"On {details['hidden_cells']:,} hidden cells. The real gaps' expected NRMSE is "
             f"{details['estimated_nrmse']:.3f} on the model's scale."
         )
     return [{"choice": name, "outcome": text} for name, text in rows.items()]
@@ -29,30 +30,8 @@ def choices(report: Report) -> list[dict[str, str]]:
 
 def model_sentence(report: Report) -> str:
     """For the methods paragraph, with a space in front."""
-    if "detection_limit" not in report.details:
-        return ""
-    return (
-        " Values were taken to be missed more often when low, around a fitted detection limit of "
-        f"{_limit(report)}."
-    )
-
-
-def _gaps(report: Report) -> str:
-    details = report.details
-    if "detection_limit" not in details:
-        return "Not censored: a gap was taken to say nothing of its value."
-    text = (
-        "Censored: low values were taken to be missed more often. The detection limit is near "
-        f"{_limit(report)}, and {percent(details['dropout_rate'])} of the "
-        "values far above it are missed too."
-    )
-    if absent := details.get("absent_cells"):
-        text += f" {absent:,} cells were judged absent, and filled near the limit."
-    return text
-
-
-def _limit(report: Report) -> str:
-    return shown(float(f"{report.details['detection_limit']:.3g}"))
+    sentences = design_sentence(report.details), causes_sentence(report.details)
+    return "".join(f" {sentence}" for sentence in sentences if sentence)
 
 
 def _lines(report: Report) -> str:

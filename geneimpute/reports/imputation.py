@@ -1,17 +1,20 @@
 """The report of one imputation."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from .. import plot
+from ..design import Design
 from ..evaluation.diagnostics import (
     HiddenCheck,
     IntensityProfile,
     View,
     check_on_hidden_cells,
 )
-from ..imputation.api import group_numbers
+from ..evaluation.matched import LEAST_SHARE
 from ..imputation.report import Report
 from ..matrix import Matrix, as_matrix
 from ..plot.imputation import draw_check
@@ -21,23 +24,36 @@ from .citations import imputation_phrase
 from .document import Document, Listing, Part, Picture
 from .wording import SOFTWARE, decimals, dimensions, fact_rows, percent, settings_phrase
 
+CAUSES = "random", "structural", "censored"
+
 
 def imputation_report(
-    X: Any, filled: Any, report: Report, *, groups: Any = None, source: str = ""
+    X: Any,
+    filled: Any,
+    report: Report,
+    *,
+    groups: Any = None,
+    batches: Any = None,
+    source: str = "",
 ) -> Document:
     """From the input and both results of `impute(X, return_report=True)`.
 
     It repeats the imputation with more cells hidden, to measure its accuracy: at random, and also
-    by intensity if the gaps gather at low values.
+    like the real gaps if those follow batches, or by intensity if they gather at low values.
     """
     matrix = as_matrix(X)
+    # Numbers that were taken for gaps are gaps here too.
+    matrix = replace(matrix, values=np.where(report.filled, np.nan, matrix.values))
     view = View.of(matrix.values)
     profile = IntensityProfile.of(view)
     censored = report.parameters.get("censored")
-    ways = ["random", "intensity"] if censored or profile.gathers_low() else ["random"]
-    numbers = group_numbers(groups, matrix)
+    causes = {why: report.details.get(f"{why}_cells", 0) for why in CAUSES}
+    structural = causes["structural"] > LEAST_SHARE * report.filled.sum()
+    low = censored or profile.gathers_low()
+    ways = ["random", *(["matched"] if structural else ["intensity"] if low else [])]
+    design = Design.of(matrix, groups, batches)
     tried = ways if report.filled.any() else []
-    checks = [c for way in tried if (c := check_on_hidden_cells(view, report, way, numbers))]
+    checks = [c for way in tried if (c := check_on_hidden_cells(view, report, way, design))]
     genes, samples = matrix.values.shape
     facts: dict[str, Any] = report.to_dict() | {
         "missing_by_sample": _missing_by_sample(matrix, report),
@@ -52,8 +68,12 @@ def imputation_report(
         f"cells filled ({percent(report.filled.mean())})": f"{facts['filled_cells']:,}",
         "method": report.method,
     }
-    if censored is not None:
-        headline["gaps modelled as"] = "censored" if censored else "random"
+    if any(causes.values()):
+        headline["gaps modelled as"] = ", ".join(
+            f"{percent(count / sum(causes.values()))} {why}"
+            for why, count in causes.items()
+            if count
+        )
     for check in checks:
         headline[f"NRMSE, hidden {WAYS[check.hide]}"] = decimals(check.score.nrmse)
     run = {name: facts[name] for name in ("fallback_cells", "converged", "iterations", "seed")}

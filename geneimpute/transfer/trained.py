@@ -125,6 +125,5 @@ class _Newcomers:
         if training.parameters.get("censored") or method.name == "minprob":
             # These learn from where the gaps are.
             values[:, :-1][training.gaps] = np.nan
-        # As a group of its own, the sample is not tied to those that happen to come last.
-        problem = Problem(values, run, np.arange(values.shape[1]))
+        problem = Problem(values, run)
         return complete(method, problem, method.settings(training.parameters), self.clip)

@@ -1,0 +1,123 @@
+"""Find the sets of samples that lack genes together."""
+
+import numpy as np
+
+from ..arrays import Doubles, Indexes, Mask, Singles
+from .tallies import LevelBins, Tallies
+
+MOST_GENES = 2048
+# Two samples must share gaps this strongly, and by so many standard errors, to start a search.
+LEAST_CORRELATION = 0.25
+LEAST_SIGNIFICANCE = 5.0
+# Faint genes lack more of every sample. Coding patterns within strata of level keeps that from
+# joining the batches.
+STRATA = 4
+# A sample joins a set if it lacks this share of at least so many of the genes that the set lacks.
+CLOSING_SHARE = 0.97
+FEWEST_CLOSING = 8
+
+
+def shared_gap_correlations(missing: Mask) -> tuple[Indexes, Singles] | None:
+    """The samples whose gaps go with another's, and their correlations; None if there are none."""
+    counts = np.count_nonzero(missing, axis=1)
+    genes = np.flatnonzero(counts)
+    genes = genes[:: len(genes) // MOST_GENES + 1]
+    if genes.size == 0:
+        return None
+    # The genes without a gap count, but need not be read.
+    total = genes.size * len(missing) / np.count_nonzero(counts)
+    gaps = missing[genes].astype(np.float32)
+    both = gaps.T @ gaps
+    lacking = both.diagonal().copy()
+    expected = np.outer(lacking, lacking / np.float32(total))
+    sds = np.sqrt(np.maximum(lacking * (1 - lacking / np.float32(total)), 1e-9))
+    correlations = (both - expected) / np.outer(sds, sds)
+    linked = (correlations > max(LEAST_CORRELATION, LEAST_SIGNIFICANCE / total**0.5)) & (both > 3)
+    np.fill_diagonal(linked, False)
+    samples = np.flatnonzero(linked.any(axis=1))
+    return (samples, correlations[np.ix_(samples, samples)]) if samples.size else None
+
+
+def find_sets(tallies: Tallies, samples: Indexes, correlations: Singles) -> Mask:
+    """Sets x samples: the cut of the samples' tree under which the gaps take the fewest bits.
+
+    A set of k samples codes a gene as its count c of gaps there, and then which they are:
+    -log P(c) + log C(k, c). That is short where genes lack all of the set or none of it.
+    """
+    from scipy.cluster.hierarchy import linkage
+
+    m = samples.size
+    distances = (1 - correlations[np.triu_indices(m, 1)].astype(np.float64)).clip(0)
+    children = linkage(distances, "average")[:, :2].astype(np.intp).tolist()
+    step = len(tallies.missing) // (2 * MOST_GENES) + 1
+    levels = tallies.levels[::step]
+    counts = np.empty((2 * m - 1, levels.size), np.int16)
+    counts[:m] = tallies.missing[::step].T[samples]
+    members = [[sample] for sample in samples.tolist()]
+    for node, (left, right) in enumerate(children, m):
+        np.add(counts[left], counts[right], out=counts[node])
+        members.append(members[left] + members[right])
+    sizes = np.array([len(each) for each in members])
+    costs = _code_lengths(counts, sizes, LevelBins.of(levels, STRATA)(levels)).tolist()
+
+    cuts = [[node] for node in range(2 * m - 1)]
+    for node, (left, right) in enumerate(children, m):
+        if costs[left] + costs[right] < costs[node]:
+            costs[node], cuts[node] = costs[left] + costs[right], cuts[left] + cuts[right]
+    width = tallies.missing.shape[1]
+    chosen = sorted(sorted(members[node]) for node in cuts[-1] if 1 < sizes[node] < width)
+    sets = np.zeros((len(chosen), width), bool)
+    for row, each in zip(sets, chosen, strict=True):
+        row[each] = True
+    return sets
+
+
+def closed(sets: Mask, tallies: Tallies) -> Mask:
+    """Each set with every other sample that lacks its genes too.
+
+    Censoring cuts a batch into parts. The brighter of the genes that lack a part lack the rest.
+    """
+    grown, emptied = sets.copy(), tallies.gaps_in(sets) == sets.sum(axis=1)
+    for members, empty in zip(grown, emptied.T, strict=True):
+        levels = np.sort(tallies.levels[empty])
+        for count in levels.size // 2, levels.size // 6:
+            if count >= FEWEST_CLOSING:
+                bright = tallies.levels >= levels[-count]
+                shared = tallies.gaps[bright & empty].sum(axis=0)
+                if (joining := (shared > CLOSING_SHARE * count) & ~members).any():
+                    # A sample that lacks nearly everything belongs to no batch.
+                    members |= joining & (3 * shared > bright.astype(np.float32) @ tallies.gaps)
+    grown[grown.all(axis=1)] = sets[grown.all(axis=1)]
+    # Of sets that have come to overlap, the larger stands.
+    kept: list[int] = []
+    for at in np.lexsort((-emptied.sum(axis=0), -grown.sum(axis=1))).tolist():
+        if not (grown[kept] & grown[at]).any():
+            kept.append(at)
+    return grown[sorted(kept)]
+
+
+def _code_lengths(counts: np.ndarray, sizes: Indexes, strata: Indexes) -> Doubles:
+    """In nats, by node. P(c) is learnt in each stratum, at the price that a half-count prior sets."""
+    from scipy.special import gammaln
+
+    starts = np.append(0, (sizes + 1).cumsum())
+    slots = np.concatenate(
+        [
+            np.bincount(row + strata * (size + 1), minlength=STRATA * (size + 1)).reshape(
+                STRATA, -1
+            )
+            for row, size in zip(counts, sizes.tolist(), strict=True)
+        ],
+        axis=1,
+    )
+    k = sizes.repeat(sizes + 1)
+    c = np.arange(starts[-1]) - starts[:-1].repeat(sizes + 1)
+    which = gammaln(k + 1) - gammaln(c + 1) - gammaln(k - c + 1)
+    # All and none are likely beforehand, and the counts between share one more half count.
+    prior = np.where((c == 0) | (c == k), 0.5, 0.5 / np.maximum(k - 1, 1))
+    by_slot = slots.sum(axis=0) * which - (gammaln(slots + prior) - gammaln(prior)).sum(axis=0)
+    priors = np.add.reduceat(prior, starts[:-1])
+    genes = np.bincount(strata, minlength=STRATA)[:, None]
+    return np.add.reduceat(by_slot, starts[:-1]) + (gammaln(genes + priors) - gammaln(priors)).sum(
+        0
+    )

@@ -1,0 +1,116 @@
+"""The pattern of gaps as a model sees it whose rows lie along the matrix's long axis."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Doubles, Indexes, Mask, Singles
+from ..design import Design
+from .evidence import NO_EVIDENCE, Evidence
+from .pattern import Pattern
+from .tallies import sample_offsets
+
+# The search for batches is quadratic in the samples.
+MOST_SEARCHED_SAMPLES = 4096
+# Batches are hidden on trial if they hold this share of the gaps, in up to so many genes.
+LEAST_STRUCTURAL_SHARE = 0.1
+TRIAL_GENES = 600
+WIDEST_LIKELY = 8
+
+
+@dataclass(frozen=True)
+class GapModel:
+    """`pattern` takes the columns for samples or, if `along_rows`, the rows.
+
+    Then a gap's evidence needs its whole column, so that of the fitted rows is kept in `stored`.
+    `transposed` says that the user's samples are the rows. `offsets` are the columns' effects.
+    """
+
+    pattern: Pattern
+    design: Design
+    transposed: bool
+    along_rows: bool
+    offsets: Doubles
+    stored: Evidence = NO_EVIDENCE
+
+    @classmethod
+    def fit(cls, values: Doubles, design: Design, transposed: bool) -> "GapModel":
+        """`design` describes the columns of `values` or, if `transposed`, its rows."""
+        offsets = sample_offsets(values)
+        labels = (None, None) if transposed else (design.groups, design.batches)
+        search = values.shape[1] <= MOST_SEARCHED_SAMPLES
+        model = cls(
+            Pattern.fit(values, offsets, *labels, search), design, transposed, False, offsets
+        )
+        search = len(values) <= MOST_SEARCHED_SAMPLES
+        if not transposed or not (design.declared or search):
+            return model
+        pattern = Pattern.fit(values.T, None, design.groups, design.batches, search)
+        other = replace(model, pattern=pattern, along_rows=True)
+        # A block of gaps is a set of samples as much as a set of genes. On a tie the samples stand,
+        # unless they are so many that the matrix was probably passed the wrong way round.
+        share, likely = other._share(values), len(values) <= WIDEST_LIKELY * values.shape[1]
+        margin = -LEAST_STRUCTURAL_SHARE if likely else LEAST_STRUCTURAL_SHARE
+        if design.declared or share > max(model._share(values) + margin, LEAST_STRUCTURAL_SHARE):
+            return other._storing(values)
+        return model
+
+    @classmethod
+    def blank(cls, values: Doubles) -> "GapModel":
+        """Every gap is taken to fall at random."""
+        pattern = Pattern.fit(values, None, None, None, search=False)
+        return cls(pattern, Design(np.arange(values.shape[1])), False, False, pattern.offsets)
+
+    @property
+    def ranks(self) -> Indexes:
+        """An order of the columns that does not depend on the one they came in."""
+        return self.offsets.argsort().argsort()
+
+    def with_censoring(self, values: Doubles, absences: bool = True) -> "GapModel":
+        pattern = self.pattern.with_censoring(self._by_sample(values), absences)
+        return replace(self, pattern=pattern)._storing(values)
+
+    def without_found_batches(self) -> "GapModel":
+        return replace(self, pattern=self.pattern.without_found_batches())
+
+    def evidence(self, values: Doubles, in_pool: Indexes | None = None) -> Evidence:
+        """`in_pool` gives each row's place among the fitted rows, or -1. By default they are those."""
+        if not self.along_rows:
+            return self.pattern.evidence(values)
+        if in_pool is None:
+            return self.stored
+        return self.stored.map(lambda cells: cells[in_pool] * (in_pool >= 0)[:, None])
+
+    def suspects(self, values: Doubles) -> Singles | None:
+        suspects = self.pattern.suspects(self._by_sample(values))
+        return None if suspects is None else self._by_sample(suspects)
+
+    def like_structural_gaps(self, values: Doubles, rng: np.random.Generator) -> Mask | None:
+        """Observed cells to hide as the batches lack them, if such gaps are many."""
+        if (share := self._share(values)) < LEAST_STRUCTURAL_SHARE:
+            return None
+        genes = round(TRIAL_GENES * share)
+        return self._by_sample(
+            self.pattern.like_structural_gaps(self._by_sample(values), genes, rng)
+        )
+
+    def batches(self) -> list[list[int]]:
+        """The user's columns in each batch. Empty if only sets of genes were found."""
+        if self.transposed != self.along_rows:
+            return []
+        return [self.design.columns[members].tolist() for members in self.pattern.batches()]
+
+    def _share(self, values: Doubles) -> float:
+        """Of the gaps, those that are structural even if there is censoring too."""
+        cells = self.pattern.structural_share() * values.size
+        return cells and min(cells / max(np.count_nonzero(values != values), 1), 1)
+
+    def _by_sample(self, cells: np.ndarray) -> np.ndarray:
+        return cells.T if self.along_rows else cells
+
+    def _storing(self, values: Doubles) -> "GapModel":
+        if not self.along_rows:
+            return self
+        return replace(
+            self, stored=self.pattern.evidence(values.T).map(lambda cells: cells.T.copy())
+        )

@@ -1,0 +1,154 @@
+"""How many of the genes that lack a whole set of samples censoring can explain.
+
+Censoring is ragged: on the way to lacking all of a set, genes lack nearly all of it. With a gene's
+level in the set a normal variable, at z sd under the point where it lacks nearly all,
+
+    P(nearly all, or all) = Phi(z),    P(all) = Phi(z - step),
+
+where `step` is about the sd between replicates over that between sets. So the share of ragged genes
+at each level gives z, and z the share that censoring empties. The rest is structural: a platform,
+plex or study lacks the gene.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Doubles, Mask, Singles
+from .tallies import LevelBins, Tallies
+
+# Genes that are switched off fall far, so few stop at the limit: the pull-downs in
+# benchmarks/gaps.py have one ragged gene for every 8 to 33 empty ones. This step allows for that.
+STEEPEST_STEP = 0.04
+# A set is a group if even that leaves less than the first of these shares of its unexplained
+# genes over, and a batch from the second on.
+LEFT_OVER = (0.08, 0.24)
+FEWEST_GENES = 4
+
+
+@dataclass(frozen=True)
+class Structure:
+    """By set, or by set and bin of the gene's level outside it.
+
+    lacking: the share of genes that lack the whole set.
+    censored, stray: the shares of those that censoring, and gaps at random, explain.
+    batch: the chance that the set is a batch, not a group in which genes are switched off.
+    floored: from 0 to 1, how clearly its ragged genes lie low, as a limit would make them.
+    """
+
+    sets: Mask
+    declared: Mask
+    bins: LevelBins
+    lacking: Doubles
+    censored: Doubles
+    stray: Doubles
+    batch: Doubles
+    floored: Doubles
+
+    @classmethod
+    def fit(cls, tallies: Tallies, sets: Mask, declared: Mask) -> "Structure":
+        """`declared` marks the sets that the user called batches. Others must show their gaps."""
+        from scipy.special import bdtr
+
+        sizes, counts = sets.sum(axis=1), tallies.gaps_in(sets)
+        nearly = sizes - np.maximum(sizes // 4, 1)
+        empty, seen = counts == sizes, counts < sizes
+        ragged = seen & (counts >= nearly)
+        # Bright genes have no other gaps than stray ones.
+        bright = tallies.levels >= np.median(tallies.levels)
+        among = seen & bright[:, None]
+        rate = (counts * among).sum(axis=0) / np.maximum(among.sum(axis=0) * sizes, 1)
+        stray_empty = len(counts) * rate**sizes
+        stray_ragged = bdtr(sizes - 1, sizes, rate) - bdtr(nearly - 1, sizes, rate)
+        emptied = empty.sum(axis=0)
+        kept = declared | (
+            (emptied >= FEWEST_GENES + 3 * stray_empty)
+            & (2 * emptied > ragged.sum(axis=0) - len(counts) * stray_ragged)
+        )
+        sets, empty, seen, ragged = sets[kept], empty[:, kept], seen[:, kept], ragged[:, kept]
+
+        inside, outside = tallies.levels_in_and_outside(sets)
+        bins = LevelBins.of(tallies.levels)
+        shape = len(sets), bins.centres.size
+        slots = (bins(outside) + np.arange(shape[0]) * shape[1]).ravel()
+        n_empty, n_seen, n_ragged = (
+            np.bincount(slots, each.ravel(), shape[0] * shape[1]).reshape(shape)
+            for each in (empty, seen, ragged)
+        )
+        lowness, significance = np.maximum(
+            _lowness(inside, seen, ragged), _lowness(inside - outside, seen, ragged)
+        )
+        excess = _falling(n_ragged, n_seen) - stray_ragged[kept, None]
+        excess = excess.clip(0) * ((significance - 2) / 2).clip(0, 1)[:, None]
+
+        steps = _steps(tallies, sets, inside - outside, seen)
+        genes = n_empty + n_seen
+        explained = np.minimum(genes * _share_emptied(excess, steps), n_empty)
+        steepest = genes * _share_emptied(excess, np.minimum(steps, STEEPEST_STEP))
+        left_over = (n_empty - steepest).clip(0).sum(axis=1)
+        unexplained = (n_empty - explained).sum(axis=1)
+        share = left_over / np.maximum(unexplained, np.maximum(0.25 * emptied[kept], 1))
+        return cls(
+            sets,
+            declared[kept],
+            bins,
+            n_empty / np.maximum(genes, 1),
+            explained / np.maximum(n_empty, 1e-9),
+            np.minimum(stray_empty / np.maximum(emptied, 1), 1)[kept],
+            np.where(declared[kept], 1, np.interp(share, LEFT_OVER, (0, 1))),
+            (significance > 3.5) * np.interp(lowness, (0.7, 0.8), (0, 1)),
+        )
+
+    def cells(self, shares: Doubles | float) -> Doubles:
+        """By set: the share of all cells that so much of its empty genes makes up."""
+        return (self.lacking * shares).mean(axis=1) * self.sets.mean(axis=1)
+
+    def at_levels(self, by_bin: Doubles, levels: Singles) -> Singles:
+        """Genes x sets, from a field by set and bin, and the genes' levels outside each set."""
+        result = np.empty(levels.shape, np.float32)
+        for at, row in enumerate(by_bin):
+            result[:, at] = np.interp(levels[:, at], self.bins.centres, row)
+        return result
+
+
+def _lowness(inside: Singles, seen: Mask, ragged: Mask) -> tuple[Doubles, Doubles]:
+    """By set: the chance that a ragged gene lies under a well-seen one, and its z (Mann-Whitney)."""
+    chances, scores = np.full(inside.shape[1], 0.5), np.zeros(inside.shape[1])
+    for at, levels in enumerate(inside.T):
+        low, others = levels[ragged[:, at]], np.sort(levels[seen[:, at] & ~ragged[:, at]])
+        if low.size and others.size:
+            under = others.searchsorted(low) + others.searchsorted(low, "right")
+            chances[at] = 1 - under.mean() / (2 * others.size)
+            scores[at] = (chances[at] - 0.5) * (12 / (1 / low.size + 1 / others.size)) ** 0.5
+    return chances, scores
+
+
+def _falling(hits: Doubles, trials: Doubles) -> Doubles:
+    """The rates hits / trials, pooled along each row until they never rise (isotonic regression)."""
+    hits, trials = (np.pad(each.cumsum(axis=1), ((0, 0), (1, 0))) for each in (hits, trials))
+    # pooled[s, i, j] is the rate over bins i to j.
+    counts = trials[:, None, 1:] - trials[:, :-1, None]
+    pooled = (hits[:, None, 1:] - hits[:, :-1, None]) / np.maximum(counts, 1e-9)
+    ordered = np.tri(pooled.shape[1], dtype=bool).T
+    highest = np.maximum.accumulate(np.where(ordered, pooled, 0)[:, :, ::-1], axis=2)[:, :, ::-1]
+    return np.where(ordered, highest, 1).min(axis=1)
+
+
+def _steps(tallies: Tallies, sets: Mask, shifts: Singles, seen: Mask) -> Doubles:
+    """By set. Between nearly all and all lies about one sd of the replicates, whatever its size."""
+    squares, freedom = tallies.scatter_within(sets)[2:]
+    within = squares.sum(axis=0) / np.maximum(freedom.sum(axis=0), 1)
+    genes = np.maximum(seen.sum(axis=0), 1)
+    between = (shifts**2 * seen).sum(axis=0) / genes - ((shifts * seen).sum(axis=0) / genes) ** 2
+    return 1 / np.sqrt(between.clip(0) / np.maximum(within, 1e-12) + 0.5)
+
+
+def _share_emptied(ragged: Doubles, steps: Doubles) -> Doubles:
+    """P(all), given P(nearly all | not all)."""
+    from scipy.special import ndtr
+
+    z = np.linspace(-6, 6, 97)
+    shares = np.empty_like(ragged)
+    for at, step in enumerate(steps):
+        shares[at] = np.interp(ragged[at], 1 - ndtr(-z) / ndtr(step - z), ndtr(z - step), 0, 1)
+    return shares

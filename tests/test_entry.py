@@ -1,0 +1,97 @@
+"""What is settled once, on entry: R's NA and numbers, and codes for a gap."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_array_equal
+
+import geneimpute as gi
+from benchmarks.datasets import synthetic
+from geneimpute.cli import main
+
+X = synthetic(120, 12)
+GAPS = np.isnan(X)
+R_NA = np.array(0x7FF00000000007A2, np.uint64).view(np.float64)
+
+
+def with_r_s_na(values):
+    values = values.copy()
+    values.view(np.uint64)[GAPS] = R_NA.view(np.uint64)
+    return values
+
+
+@pytest.mark.parametrize(
+    "analyse",
+    [
+        lambda values: gi.impute(values, "knn", k=10.0),
+        lambda values: gi.impute(pd.DataFrame(values)).to_numpy(),
+        lambda values: gi.nmf(values, 2, negatives="shift").W,
+        lambda values: gi.rank_genes(values, [0, 1] * 6).scores,
+        lambda values: gi.biclusters(values, count=1)[0].rows,
+    ],
+)
+def test_r_s_na_is_a_gap_like_any_other(analyse):
+    assert_array_equal(analyse(with_r_s_na(X)), analyse(X))
+
+
+@pytest.mark.parametrize("kind", [np.asarray, pd.DataFrame])
+def test_r_s_integer_na_is_a_gap(kind):
+    counts = np.array([[1, 3, -(2**31)], [5, 6, 7]], np.int32)
+    assert np.asarray(gi.impute(kind(counts), "mean"))[0, 2] == 2
+
+
+def test_a_count_must_still_be_whole():
+    with pytest.raises(gi.InputError, match="k must be a whole number"):
+        gi.impute(X, "knn", k=2.5)
+
+
+@pytest.mark.parametrize(
+    ("values", "code"),
+    [(X, -999), (X + 20, 9999), (2 ** (X + 22), -999), (X + 22, 0), (2 ** (X + 24), 0)],
+)
+def test_a_plain_code_is_a_gap_and_that_is_said(values, code):
+    coded = np.where(GAPS, code, values)
+    with pytest.warns(gi.MissingCodeWarning, match=f"hold {code} were taken for gaps"):
+        assert_array_equal(gi.impute(coded, "knn"), gi.impute(values, "knn"))
+    assert_array_equal(gi.impute(coded, "knn", missing=[]), coded)
+
+
+@pytest.mark.parametrize(
+    ("values", "code"), [(X, -500), (2 ** (X / 2 + 11), 0), (2 ** (X + 22), -1)]
+)
+def test_a_doubtful_code_stops_and_names_the_flag(values, code):
+    coded = np.where(GAPS, code, values)
+    with pytest.raises(gi.InputError, match=f"--missing={code}"):
+        gi.impute(coded)
+    assert_array_equal(gi.impute(coded, "knn", missing=code), gi.impute(values, "knn"))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_counts_their_logs_and_proportions_keep_their_zeros(seed):
+    rng = np.random.default_rng(seed)
+    counts = rng.poisson(np.exp(rng.normal(seed, 2, (400, 1))), (400, 10)).astype(float)
+    per_million = 1e6 * counts / counts.sum(axis=0)
+    for values in (
+        counts,
+        np.log1p(counts),
+        per_million,
+        np.log2(per_million + 1),
+        counts / counts.max(),
+    ):
+        with warnings.catch_warnings(action="error"):
+            assert_array_equal(gi.impute(values, "mean"), values)
+
+
+def test_the_command_s_flags_settle_a_code(tmp_path):
+    pd.DataFrame(np.where(GAPS, -500, X)).add_prefix("s").add_prefix("g", axis=0).to_csv(
+        tmp_path / "in.csv"
+    )
+    start = ["impute", str(tmp_path / "in.csv"), "-o", str(tmp_path / "out.csv")]
+    assert "--missing=-500" in CliRunner().invoke(main, start).output
+    assert (
+        f"Filled {GAPS.sum()} gaps" in CliRunner().invoke(main, [*start, "--missing=-500"]).output
+    )
+    assert "Filled 0 gaps" in CliRunner().invoke(main, [*start, "--missing", "none"]).output
