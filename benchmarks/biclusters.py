@@ -10,10 +10,10 @@ import geneimpute as gi
 from geneimpute._kernels.bicluster import NUCLEUS_ROWS, Nucleator
 from geneimpute.bicluster.annealing import nuclei as nuclei_of
 from geneimpute.bicluster.search import Search, SearchOptions
-from geneimpute.imputation.first_fill import first_fill
+from geneimpute.core.runtime import running
+from geneimpute.core.survey import survey
 from geneimpute.imputation.method import Problem
-from geneimpute.runtime import running
-from geneimpute.survey import survey
+from geneimpute.imputation.methods.first_fill import first_fill
 from references import bicluster as reference
 from references.annealing import Stream
 from references.bisa import bisa_cell

@@ -4,9 +4,9 @@ import numpy as np
 
 import geneimpute as gi
 from geneimpute.arrays import Doubles, Mask
-from geneimpute.holdout import count_at_rate, hide_low_values
-from geneimpute.runtime import running
-from geneimpute.survey import survey
+from geneimpute.core.holdout import count_at_rate, hide_low_values
+from geneimpute.core.runtime import running
+from geneimpute.core.survey import survey
 
 from .datasets import load, load_frame
 from .measure import Rows, run_parts

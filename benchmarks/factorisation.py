@@ -17,7 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import geneimpute as gi
 from geneimpute.arrays import Floats
-from geneimpute.runtime import running
+from geneimpute.core.runtime import running
 from geneimpute.selection.acsp import moments
 from references import factorisation as reference
 from references import selection

@@ -91,7 +91,7 @@ def null_hits() -> dict[str, float]:
 
 
 def null(sets: list[str]) -> Rows:
-    """False hits at 5% FDR after filling, on ten splits of proteomics_ionstar with no difference."""
+    """False hits at 5% FDR after filling, on ten null splits of proteomics_ionstar."""
     yield {name: f"{hits:.1f}" for name, hits in null_hits().items()}
 
 

@@ -10,9 +10,9 @@ from sklearn.impute import KNNImputer
 
 import geneimpute as gi
 from geneimpute.arrays import Doubles
-from geneimpute.neighbours import screened
-from geneimpute.runtime import running
-from geneimpute.survey import survey
+from geneimpute.core.runtime import running
+from geneimpute.core.survey import survey
+from geneimpute.neighbours.search import screened
 from references.mknn import mknn
 from references.neighbours import sknn
 

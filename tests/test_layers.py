@@ -1,38 +1,59 @@
-"""Imports point down the layers of docs/architecture.md."""
+"""Imports point down the layers of docs/architecture.md, and form no cycle."""
 
 import ast
+from graphlib import TopologicalSorter
+from importlib.util import resolve_name
 from pathlib import Path
 
-import pytest
-
-PACKAGE = Path(__file__).parents[1] / "geneimpute"
+ROOT = Path(__file__).parents[1]
 # From the bottom up. The modules at the top of the package lie at "".
 LAYERS = [
-    *("", "missingness", "normal", "factor", "imputation", "bicluster", "selection"),
-    *("evaluation", "transfer", "io", "plot", "reports", "distributed", "batch", "sklearn", "cli"),
+    *("", "_kernels", "_system", "core", "neighbours", "missingness", "factor", "imputation"),
+    *("bicluster", "selection", "differential", "evaluation", "io", "plot", "reports"),
+    *("distributed", "batch", "sklearn", "cli", "__main__"),
 ]
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in (ROOT / "geneimpute").rglob("*.py")
+}
 
 
-def layer_of(name):
-    return LAYERS.index(name) if name != "_kernels" and (PACKAGE / name).is_dir() else 0
+def layer_of(module):
+    part = [*module.split("."), ""][1]
+    return LAYERS.index(part if part in LAYERS or (ROOT / "geneimpute" / part).is_dir() else "")
 
 
-def imported_parts(path):
-    """The subpackage or top module that each relative import reaches."""
-    inside = path.relative_to(PACKAGE).parts[:-1]
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.ImportFrom) and node.level > len(inside):
-            names = [node.module] if node.module else [alias.name for alias in node.names]
-            yield from (name.partition(".")[0] for name in names)
+def imports(node, package):
+    """Relative or absolute, at any depth, save those for type checkers alone."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        base = resolve_name("." * node.level + (node.module or ""), package)
+        yield from (n if (n := f"{base}.{alias.name}") in MODULES else base for alias in node.names)
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from imports(child, package)
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_imports_point_down(layer):
-    paths = (PACKAGE / layer).rglob("*.py") if layer else PACKAGE.glob("[!_]*.py")
-    upward = [
-        (path.name, part)
-        for path in paths
-        for part in imported_parts(path)
-        if layer_of(part) > LAYERS.index(layer)
-    ]
-    assert upward == []
+GRAPH = {
+    module: set(imports(ast.parse(path.read_text()), ".".join(path.relative_to(ROOT).parts[:-1])))
+    & MODULES.keys()
+    for module, path in MODULES.items()
+}
+
+
+def test_the_check_sees_every_form_of_import():
+    source = (
+        "import geneimpute.io\ndef f():\n from geneimpute.cli import main\n from .. import plot"
+    )
+    found = set(imports(ast.parse(source), "geneimpute.core"))
+    assert found == {"geneimpute.io", "geneimpute.cli", "geneimpute.plot"}
+
+
+def test_imports_point_down():
+    pairs = [(module, other) for module, others in GRAPH.items() for other in others]
+    assert [pair for pair in pairs if layer_of(pair[1]) > layer_of(pair[0])] == []
+
+
+def test_there_is_no_cycle():
+    assert len(list(TopologicalSorter(GRAPH).static_order())) == len(MODULES)

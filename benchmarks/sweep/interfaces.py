@@ -13,10 +13,9 @@ from click.testing import CliRunner
 
 import geneimpute as gi
 from geneimpute.cli import main
+from geneimpute.core.runtime import running
 from geneimpute.imputation.method import Problem
-from geneimpute.imputation.rules import complete
 from geneimpute.imputation.table import METHODS
-from geneimpute.runtime import running
 from geneimpute.sklearn import NMF, GeneSelector, Imputer
 
 from .analyses import DELTA, RANK
@@ -55,7 +54,7 @@ def command(*words: Any, **options: Any) -> None:
 def _imputer(name: str, job: Job, case: Case, source: Path) -> Calls:
     def kernel() -> None:
         with running(1) as run:
-            complete(METHODS[name], Problem(case.X, run), METHODS[name].settings(job.options))
+            METHODS[name].complete(Problem(case.X, run), METHODS[name].settings(job.options))
 
     options = job.options | {"method": name, "threads": 1}
     samples, out, runs = np.ascontiguousarray(case.X.T), source.parents[1] / "out.tsv", count()

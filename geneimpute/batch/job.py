@@ -8,9 +8,10 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from ..core.report import envelope
 from ..errors import InputError
 from ..imputation.api import impute
-from ..imputation.table import method_named
+from ..imputation.table import METHODS
 from ..io.labels import cautions_on_labels, load_labels
 from ..io.options import ReadOptions, read_options
 from ..io.output import SAMPLES_ENDING, write_json
@@ -19,7 +20,6 @@ from ..io.writing import cautions_on_writing, samples_file, save_table
 from .ownership import check_replaceable, retire_report, retired_name
 
 REPORT_ENDING = ".report.json"
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Recipe:
 
     def checked(self) -> "Recipe":
         """Without the options that only repeat a default, so that equal recipes compare equal."""
-        method = method_named(self.method)
+        method = METHODS.named(self.method)
         options = _changed(method.settings(self.options), method.settings({}))
         reading = _changed(read_options(self.reading), ReadOptions())
         return replace(self, method=method.name, options=options, reading=reading)
@@ -143,9 +143,7 @@ def _fill(job: Job, recipe: Recipe, threads: int | None) -> dict[str, Any]:
     save_table(filled, job.output, None, threads)
     endings = ["", SAMPLES_ENDING] if samples_file(filled, job.output) else [""]
     return {
-        "format_version": FORMAT_VERSION,
-        "kind": "batch",
-        "input": os.path.basename(job.input),
+        **envelope("batch", os.path.basename(job.input)),
         **report.to_dict(),
         "warnings": [*cautions, *report.warnings, *cautions_on_writing(filled, job.output)],
         "notes": remarks,

@@ -5,17 +5,18 @@ from collections.abc import Hashable, Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
+from .._system.files import file_identity
+from .._system.isa import isa_code
+from ..core.runtime import Runtime
 from ..errors import InputError, OptionError
 from ..io.content import load
 from ..io.formats.mtx import companions
 from ..io.formats.table import FORMATS
 from ..io.options import ReadOptions
-from ..io.output import SAMPLES_ENDING, file_identity, split_name
+from ..io.output import SAMPLES_ENDING, split_name
 from ..io.reading import naming
 from ..io.text.grid import Grid
 from ..io.writing import format_of
-from ..isa import isa_code
-from ..runtime import Runtime
 from .job import Job
 
 SUMMARY = "batch-summary"

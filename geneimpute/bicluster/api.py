@@ -2,28 +2,37 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Indexes
+from ..core.matrix import Matrix, as_matrix
+from ..core.methods import Declaration, MethodTable
+from ..core.runtime import Progress, running
+from ..core.survey import survey
 from ..errors import InputError, OptionError
 from ..imputation.rules import check_fillable
-from ..matrix import Matrix, as_matrix
-from ..options import Option, checked_options
-from ..runtime import Progress, running
-from ..survey import survey
+from ..options import Option
 from .annealing import AnnealingOptions, by_annealing
 from .correlation import agreement
 from .deletion import by_deletion
 from .result import Bicluster, Biclusters
 from .search import Block, Search, SearchOptions
 
-METHODS: dict[str, tuple[type[SearchOptions], Callable[[Search, Any], Iterator[Block]]]] = {
-    "annealing": (AnnealingOptions, by_annealing),
-    "deletion": (SearchOptions, by_deletion),
-}
+
+@dataclass(frozen=True)
+class Searcher(Declaration[Any]):
+    search: Callable[[Search, Any], Iterator[Block]]
+
+
+METHODS = MethodTable(
+    [
+        Searcher("annealing", "Simulated annealing.", AnnealingOptions, by_annealing),
+        Searcher("deletion", "Cheng and Church's node deletion.", SearchOptions, by_deletion),
+    ]
+)
 METHOD = Option("method", str, "annealing", choices=tuple(METHODS))
 DELTA = Option("delta", float, optional=True, above=0, maximum=1e300)
 COUNT = Option("count", int, 10, minimum=1)
@@ -99,7 +108,7 @@ def biclusters(
             )
         check_fillable(facts)
         search = Search(values, facts, delta, settings, run)
-        for block in METHODS[method][1](search, settings):
+        for block in METHODS[method].search(search, settings):
             if block.exists:
                 found.append(_described(block, matrix, search))
                 run.tick("finding biclusters", len(found), count)
@@ -130,8 +139,7 @@ def biclusters(
 
 
 def search_settings(method: str, given: Mapping[str, Any]) -> SearchOptions:
-    method = METHOD.check(method)
-    return checked_options(METHODS[method][0], given, f"method '{method}'")
+    return METHODS.named(method).settings(given)
 
 
 def _described(block: Block, matrix: Matrix, search: Search) -> Bicluster:

@@ -9,9 +9,9 @@ import numpy as np
 
 from .._kernels.bicluster import Space, gene_variances
 from ..arrays import Doubles, Indexes
+from ..core.runtime import Runtime
+from ..core.survey import Survey
 from ..options import option
-from ..runtime import Runtime
-from ..survey import Survey
 from .correlation import agreement
 
 # A typical gene's variance over the delta that is chosen from it.

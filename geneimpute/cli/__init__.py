@@ -24,6 +24,7 @@ SUBCOMMANDS = {
     "block": "Show the bicluster from which bisa fills one gap.",
     "select": "Rank the genes that tell classes of samples apart.",
     "classify": "Build a classifier of samples, and measure its accuracy.",
+    "predict": "Classify new samples with a saved model.",
     "batch": "Fill many matrices, and resume after a stop.",
 }
 
@@ -70,8 +71,8 @@ def _show_version(ctx: click.Context, param: click.Parameter, wanted: bool) -> N
     if not wanted:
         return
     from .._kernels.cpu import has_openmp
-    from ..isa import instruction_set
-    from ..threads import thread_count
+    from .._system.isa import instruction_set
+    from .._system.threads import thread_count
 
     with reporting(lambda: None):
         openmp = "OpenMP" if has_openmp() else "built without OpenMP"

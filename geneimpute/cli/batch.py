@@ -11,12 +11,13 @@ from typing import Any
 
 import click
 
+from .._system.files import remove_drafts
 from ..batch.job import Job, Outcome, Recipe, run_job
 from ..batch.ownership import not_ours, starts_as
 from ..batch.plan import SUMMARY, check_apart, plan, shard_of
+from ..core.jobs import outcomes
 from ..errors import ConvergenceWarning, FallbackWarning, FileWarning, OptionError
-from ..io.output import remove_drafts, write_results
-from ..jobs import outcomes
+from ..io.output import write_results
 from .cluster import cluster_flags
 from .console import EXPECTED_ERRORS, describe, in_flags, say
 from .design import batch_column

@@ -4,8 +4,9 @@ from typing import Any
 
 import click
 
+from .._system.files import STREAM
 from ..bicluster.api import COUNT, DELTA, METHOD, METHODS, biclusters, search_settings
-from ..io.output import STREAM, write_results
+from ..io.output import write_results
 from .console import progress_bar
 from .flags import option_flags, seed_flag, threads_flag
 from .inputs import Source, matrix_input
@@ -35,7 +36,7 @@ from .report import report_flag
     "-o", "--output", type=OUTPUT, help="Each bicluster's genes and samples, as TSV or CSV."
 )
 @report_flag
-@option_flags({name: declaration for name, (declaration, _) in METHODS.items()})
+@option_flags({name: method.options for name, method in METHODS.items()})
 @threads_flag
 @seed_flag
 @matrix_input

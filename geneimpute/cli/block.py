@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
-from ..imputation.bisa import BISA
-from ..imputation.bisa_block import bisa_block
-from ..io.output import STREAM, write_json
+from .._system.files import STREAM
+from ..imputation.methods.bisa import BISA
+from ..imputation.methods.bisa_block import bisa_block
+from ..io.output import write_json
 from .flags import option_flags, seed_flag, threads_flag
 from .inputs import Source, matrix_input
 

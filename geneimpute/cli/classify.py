@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
+from .._system.files import STREAM
 from ..errors import OptionError, renaming_option, require
 from ..io.labels import read_labels
-from ..io.output import STREAM, write_results
+from ..io.output import write_results
 from ..io.table import Table
 from ..options import checked_options
 from ..selection.pipeline import ClassifierOptions
@@ -18,6 +19,7 @@ from .cluster import cluster_flags
 from .console import progress_bar, say
 from .flags import option_flags, seed_flag, threads_flag
 from .inputs import Source, label_column, label_column_flag, matrix_input
+from .models import save_model_flag
 from .paths import INPUT
 from .prefix import Prefix, prefix_flag
 from .report import report_flag
@@ -89,6 +91,7 @@ def _patients(table: Table, given: str, labels: str) -> list[Any]:
     "--repeats", metavar="N", default=REPEATS.default, show_default=True, help="Draws of the folds."
 )
 @prefix_flag("PREFIX.confusion.tsv, .genes.tsv, .samples.tsv and, with --predict, .predictions.tsv")
+@save_model_flag
 @report_flag
 @option_flags(ClassifierOptions)
 @cluster_flags
@@ -102,6 +105,7 @@ def command(
     predict: str | None,
     output: Prefix | None,
     report: str | None,
+    save_model: str | None,
     options: dict[str, Any],
     executor: Executor | None,
     threads: int | None,
@@ -127,6 +131,8 @@ def command(
     with progress_bar() as progress:
         settings |= options | {"executor": executor, "threads": threads, "progress": progress}
         found = classify(table, classes, **settings)
+    if save_model:
+        found.save(save_model)
     genes = found.gene_columns()
     predictions = None if new is None else found.predict_columns(new, threads)
 

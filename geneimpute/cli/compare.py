@@ -6,13 +6,14 @@ from typing import Any
 import click
 import pandas as pd
 
+from .._system.files import STREAM
+from ..core.holdout import HIDE
 from ..errors import InputError, OptionError
 from ..evaluation.api import compare
 from ..evaluation.candidates import USUAL_METHODS, MethodChoice
 from ..evaluation.display import printable, problems
-from ..holdout import HIDE
-from ..imputation.table import METHODS, method_named
-from ..io.output import STREAM, results_format, write_results
+from ..imputation.table import METHODS
+from ..io.output import results_format, write_results
 from ..reports import comparison_report
 from .cluster import cluster_flags
 from .console import progress_bar, say
@@ -120,7 +121,7 @@ def _with_sweeps(
     """Each method with the options that were named for it, and the options meant for all."""
     names = [str(name).lower() for name in methods] or list(USUAL_METHODS)
     own: dict[str, dict[str, list[Any]]] = {
-        method_named(name).name: {} for name in (METHODS if "all" in names else names)
+        METHODS.named(name).name: {} for name in (METHODS if "all" in names else names)
     }
     shared: dict[str, list[Any]] = {}
     for sweep in sweeps:

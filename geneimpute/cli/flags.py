@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
+from .._system.threads import THREADS
+from ..core.runtime import SEED
 from ..options import Option, declared_options
-from ..runtime import SEED
-from ..threads import THREADS
 
 Callback = Callable[..., Any]
 

@@ -6,13 +6,13 @@ from typing import Any
 import click
 import numpy as np
 
+from .._system.files import STREAM
+from ..core.report import Report
 from ..errors import OptionError, renaming_option, some_of
-from ..imputation.api import impute
-from ..imputation.gaussian import normal_method_named
+from ..imputation.api import fit, impute
 from ..imputation.multiple import COUNT, multiple_imputations
-from ..imputation.report import Report
-from ..imputation.table import DEFAULT_METHOD, METHODS, method_named
-from ..io.output import STREAM, split_name
+from ..imputation.table import CHUNKED_METHODS, DEFAULT_METHOD, METHODS
+from ..io.output import split_name
 from ..io.table import Table
 from ..io.writing import FORMAT, format_of, samples_file, write
 from ..reports.causes import causes_sentence
@@ -20,7 +20,8 @@ from .console import progress_bar, say
 from .design import design_flags, design_for
 from .flags import Callback, choice_flag, option_flags, seed_flag, threads_flag
 from .inputs import Source, matrix_input
-from .paths import MATRIX_OUTPUT, claim_output
+from .models import cohort_model, save_model_flag
+from .paths import MATRIX_INPUT, MATRIX_OUTPUT, claim_output
 from .report import report_flag
 
 # Formats that are only written in blocks.
@@ -77,6 +78,13 @@ def method_flags(callback: Callback) -> Callback:
     help="Fill an npy, Zarr or HDF5 file in blocks, within this much: 2G (auto, gaussian).",
 )
 @click.option("--dataset", metavar="NAME", help="The array to fill in a Zarr or HDF5 file.")
+@click.option(
+    "--reference",
+    type=MATRIX_INPUT,
+    metavar="FILE",
+    help="Fill INPUT's samples from this cohort, or saved model. Genes are matched by name.",
+)
+@save_model_flag
 @method_flags
 @threads_flag
 @seed_flag
@@ -91,6 +99,8 @@ def command(
     imputations: int | None,
     memory: str | None,
     dataset: str | None,
+    reference: str | None,
+    save_model: str | None,
     groups: str | None,
     batches: str | None,
     no_clip: bool,
@@ -108,17 +118,18 @@ def command(
     Examples:
       geneimpute impute expression.tsv -o filled.tsv
       geneimpute impute arrays.gct.gz -o filled.gct --method knn --k 15 --report report.html
+      geneimpute impute patient.tsv -o filled.tsv --reference cohort.model
       geneimpute impute betas.zarr -o filled.zarr --memory 2G
     """
     # A wrong option or name should not cost the time of reading.
-    method_named(method).settings(options)
+    METHODS.named(method).settings(options)
     arguments: dict[str, Any] = options | {"method": method, "clip": not no_clip}
     arguments |= {"threads": threads, "seed": seed}
     ending = split_name(output)[1]
     in_blocks = memory is not None or dataset or os.path.isdir(source.path)
     in_blocks = in_blocks or (ending in STORE_ENDINGS and not output_format)
     if standard_errors or imputations is not None or in_blocks:
-        normal_method_named(method)
+        CHUNKED_METHODS.named(method)
     if in_blocks:
         from .impute_blocks import fill_in_blocks
 
@@ -126,6 +137,8 @@ def command(
             "a matrix that is filled in blocks",
             imputations=imputations,
             output_format=output_format,
+            reference=reference,
+            save_model=save_model,
         )
         paths = output, standard_errors
         facts = fill_in_blocks(
@@ -136,8 +149,14 @@ def command(
         return
 
     outputs = [output]
+    if reference:
+        _refuse(
+            "--reference", report=report, standard_errors=standard_errors, imputations=imputations
+        )
     if imputations is not None:
-        _refuse("--imputations", report=report, standard_errors=standard_errors)
+        _refuse(
+            "--imputations", save_model=save_model, report=report, standard_errors=standard_errors
+        )
         outputs = _numbered(output, imputations)
     outputs += [standard_errors] if standard_errors else []
     for path in outputs:
@@ -146,6 +165,22 @@ def command(
     besides = [samples_file(table, path, output_format) for path in outputs]
     for beside in filter(None, besides):
         claim_output(beside)
+    if reference:
+        with progress_bar() as progress:
+            model = cohort_model(
+                source, reference, (groups, batches), progress=progress, **arguments
+            )
+        filled = model.transform(table, missing=source.missing, threads=threads)
+        write(filled, output, format=output_format, threads=threads)
+        if save_model:
+            model.save(save_model)
+        gaps = np.count_nonzero(filled.values == filled.values) - np.count_nonzero(
+            table.values == table.values
+        )
+        _say_filled(gaps, filled.values.shape, model.method.name)
+        if absent := len(filled.genes) - len(table.genes):
+            say(f"{absent:,} of those genes were absent from the input.")
+        return
     design = design_for(table.samples, groups, batches)
 
     with progress_bar() as progress:
@@ -154,19 +189,25 @@ def command(
             results = multiple_imputations(table, imputations, **arguments)
         else:
             arguments |= {"standard_errors": True} if standard_errors else {}
-            filled, done = impute(table, return_report=True, **arguments)
+            if save_model:
+                model = fit(table, **arguments)
+                filled, done = table.wrap(model.filled), model.report
+            else:
+                filled, done = impute(table, return_report=True, **arguments)
             results = [filled]
             if standard_errors:
                 results.append(_standard_errors(table, done))
     for result, path in zip(results, outputs, strict=True):
         write(result, path, format=output_format, threads=threads)
+    if save_model:
+        model.save(save_model)
     if report:
         from ..reports import imputation_report
 
         imputation_report(table, filled, done, **design, source=source.name).write(report)
 
-    gaps = (results[0].values != table.values) if imputations else done.filled
-    _say_filled(np.count_nonzero(gaps), table.values.shape, method.lower())
+    cells = (results[0].values != table.values) if imputations else done.filled
+    _say_filled(np.count_nonzero(cells), table.values.shape, method.lower())
     if imputations:
         say(f"The completions are in {some_of(outputs, 3)}.")
     else:

@@ -3,13 +3,15 @@
 from contextlib import ExitStack
 from typing import Any
 
+from ..core.report import envelope
 from ..errors import OptionError
-from ..imputation.streaming import impute_blocks
+from ..imputation.sources.disk import impute_blocks
+from ..io.options import listed
 from ..io.output import is_page, write_json
 from ..io.stores import check_target, created, opened, transposed
-from ..reports.document import FORMAT_VERSION
 from .console import progress_bar
 from .design import design_for
+from .flags import number_or_text
 from .inputs import Source
 
 
@@ -22,10 +24,13 @@ def fill_in_blocks(
     **arguments: Any,
 ) -> dict[str, Any]:
     """`outputs` are for the fills and their standard errors. Returns the report's facts."""
-    for name in source.options.keys() - {"transpose"}:
+    for name in source.options.keys() - {"transpose", "missing"}:
         raise OptionError(name, "does not apply to a matrix that is filled in blocks")
     if report and is_page(report):
         raise OptionError("report", "must be a JSON file for a matrix that is filled in blocks")
+    missing: Any = source.missing
+    if missing is None and (marks := listed(source.options.get("missing"))):
+        missing = list(map(number_or_text, marks))
     paths = [path for path in outputs if path]
     with ExitStack() as stack:
         store = stack.enter_context(opened(source.path, dataset))
@@ -38,8 +43,9 @@ def fill_in_blocks(
         values, out, errors = arrays[0], arrays[1], arrays[2] if outputs[1] else None
         design = design_for(range(values.shape[1]), *labels)
         progress = stack.enter_context(progress_bar())
-        facts = impute_blocks(values, out, errors=errors, progress=progress, **design, **arguments)
+        facts = impute_blocks(
+            values, out, errors=errors, progress=progress, missing=missing, **design, **arguments
+        )
     if report:
-        kind = {"format_version": FORMAT_VERSION, "kind": "impute", "input": source.name}
-        write_json(report, kind | facts)
+        write_json(report, envelope("impute", source.name) | facts)
     return facts

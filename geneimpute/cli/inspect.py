@@ -8,20 +8,20 @@ import click
 import numpy as np
 
 from .._kernels.cpu import has_openmp
+from .._system.files import STREAM
+from .._system.isa import instruction_set
+from .._system.threads import thread_count
 from .._version import __version__
 from ..arrays import Floats, Indexes
+from ..core.runtime import running
+from ..core.scale import is_raw, sorted_cells
+from ..core.survey import survey
 from ..errors import some_of
 from ..io.formats.cls import ClassFileError
-from ..io.output import STREAM, write_json, write_text
+from ..io.output import write_json, write_text
 from ..io.table import Table
-from ..isa import instruction_set
-from ..runtime import running
-from ..survey import survey
-from ..threads import thread_count
 from .flags import threads_flag
 from .inputs import Source, matrix_input
-
-_CELLS_FOR_SCALE = 100_000
 
 
 @click.command("inspect")
@@ -86,21 +86,17 @@ def _gap_facts(gaps: Indexes, names: Sequence[Any], length: int) -> dict[str, An
 
 
 def _scale(values: Floats, lowest: float, highest: float) -> str:
-    """A guess from the range and the tail, for the reader to check."""
-    some = values[:: max(values.size // _CELLS_FOR_SCALE, 1)]
-    some = some[~np.isnan(some)]
+    """A guess, for the reader to check. It says "not logged" where imputation would log."""
+    cells = sorted_cells(values)
     if lowest >= 0 and highest <= 1:
         return "proportions"
-    if lowest >= 0 and not (some % 1).any():
+    if not is_raw(cells):
+        # No measured amount is as large as 2 to the power 64.
+        logged = "logarithms or centred values" if lowest < 0 else "log intensities"
+        return logged if highest <= 64 else "values on a linear scale"
+    if lowest >= 0 and not (cells % 1).any():
         return "counts or whole-number intensities, not logged"
-    # No measured amount is as large as 2 to the power 64.
-    if highest > 64:
-        return "intensities, not logged"
-    if lowest < 0:
-        return "logarithms or centred values"
-    if len(some) and highest > 10 * np.median(some):
-        return "ratios or amounts, not logged"
-    return "log intensities"
+    return "intensities, not logged" if highest > 64 else "ratios or amounts, not logged"
 
 
 def _lines(facts: dict[str, Any]) -> dict[str, str]:

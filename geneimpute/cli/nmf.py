@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from .._system.files import STREAM
+from ..core.matrix import Matrix
 from ..errors import OptionError, renaming_option
 from ..factor.api import nmf
 from ..factor.consensus import Consensus, consensus
@@ -14,13 +16,12 @@ from ..factor.programs.api import DEFAULT_RUNS, OUTLIER_DISTANCE, VARIABLE_GENES
 from ..factor.rank import RankChoice, choose_rank
 from ..factor.restarts import restart_settings
 from ..factor.result import Factorisation
-from ..factor.table import DEFAULT_SOLVER, SOLVERS, solver_named
-from ..io.output import STREAM
-from ..matrix import Matrix
+from ..factor.table import DEFAULT_SOLVER, SOLVERS
 from .cluster import cluster_flags
 from .console import progress_bar
 from .flags import option_flags, seed_flag, threads_flag
 from .inputs import Source, matrix_input
+from .models import save_model_flag
 from .paths import MATRIX_INPUT
 from .prefix import Prefix, prefix_flag
 from .programs import GENES_SHOWN, find_programs, from_one, named, read_matrix, write_all
@@ -89,6 +90,7 @@ from .sizes import sizes_flag
     ".projected where they apply; with --programs, .usages, .spectra, .scores, .genes, .clusters "
     "and .ranks"
 )
+@save_model_flag
 @report_flag
 @option_flags({name: solver.options for name, solver in SOLVERS.items()})
 @cluster_flags
@@ -102,6 +104,7 @@ def command(
     negatives: str,
     runs: int,
     programs: bool,
+    save_model: str | None,
     variable_genes: int | None,
     outlier_distance: float | None,
     checkpoint: str | None,
@@ -122,7 +125,7 @@ def command(
       geneimpute nmf ratios.tsv --negatives split --rank 2-8 --runs 30 --report nmf.html
       geneimpute nmf cells.h5ad --layer counts --programs --rank 5-15 -o cells
     """
-    solver = solver_named(method)
+    solver = SOLVERS.named(method)
     solver.settings(options)
     negatives = NEGATIVES.check(negatives)
     own: dict[str, Any] = {
@@ -132,6 +135,8 @@ def command(
     }
     own = {name: value for name, value in own.items() if value is not None}
     if programs:
+        if save_model:
+            raise OptionError("save_model", "does not go with --programs")
         if project or negatives != NEGATIVES.default:
             raise OptionError("project" if project else "negatives", "does not go with --programs")
         return find_programs(
@@ -175,6 +180,8 @@ def command(
     # Everything is worked out before anything is written, so that an error leaves no partial set.
     results = dict(_results(table, fit, agreement, choice, new, top, threads)) if files else {}
     write_all(results, files, threads)
+    if save_model:
+        fit.save(save_model)
     if report:
         from ..reports import nmf_report
 

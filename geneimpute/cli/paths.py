@@ -13,8 +13,9 @@ from typing import Any
 
 import click
 
+from .._system.files import STREAM, check_writable, file_identity
 from ..errors import InputError
-from ..io.output import SAMPLES_ENDING, STREAM, check_writable, file_identity
+from ..io.output import SAMPLES_ENDING
 
 
 def claim_input(path: str) -> str:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import click
 
+from .._system.files import STREAM
 from ..errors import OptionError
-from ..io.output import STREAM, split_name
+from ..io.output import split_name
 from ..io.writing import format_of
 from .flags import Callback
 from .paths import claim_output

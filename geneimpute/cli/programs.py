@@ -5,14 +5,15 @@ from typing import Any
 
 import click
 
+from .._system.files import STREAM
 from ..arrays import Floats
+from ..core.matrix import Matrix
 from ..factor.programs.api import programs
 from ..factor.sparse import sparse_matrix
-from ..io.output import STREAM, write_results
+from ..io.output import write_results
 from ..io.sparse import read_sparse
 from ..io.table import Annotations, Table
 from ..io.writing import write
-from ..matrix import Matrix
 from .console import progress_bar, say
 from .inputs import Source
 from .prefix import Prefix

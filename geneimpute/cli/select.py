@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
+from .._system.files import STREAM
 from ..errors import OptionError
 from ..io.labels import read_labels
-from ..io.output import STREAM, write_results
+from ..io.output import write_results
 from ..io.table import Table
 from ..options import checked_options
 from ..selection.annotations import annotated

@@ -7,9 +7,9 @@ from concurrent.futures import Executor, Future
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
+from .._system.threads import thread_count
 from ..errors import InputError, OptionError, require
 from ..options import Option
-from ..threads import thread_count
 
 Result = TypeVar("Result")
 

@@ -1,7 +1,7 @@
 """The `compare` function."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import closing
 from itertools import product
@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Doubles, Indexes
-from ..codes import Missing, without_codes
-from ..design import Design
+from ..core.codes import Missing, without_codes
+from ..core.design import Design, Labels
+from ..core.holdout import HIDE, HIDERS, Hider, count_at_rate
+from ..core.jobs import outcomes
+from ..core.matrix import Matrix, as_matrix
+from ..core.runtime import Progress, Runtime, running
+from ..core.survey import Survey, survey
 from ..errors import InputError, OptionError
-from ..holdout import HIDE, HIDERS, Hider, count_at_rate
 from ..imputation.method import Problem
-from ..jobs import outcomes
-from ..matrix import Matrix, as_matrix
 from ..options import Option
-from ..runtime import Progress, Runtime, running
-from ..survey import Survey, survey
 from .candidates import Candidate, MethodChoice, as_list, candidates
 from .matched import Causes
 from .ranking import Setting, ranked_table
@@ -40,8 +40,8 @@ def compare(
     repeats: int = 3,
     sweep: Mapping[str, Any] | None = None,
     log: bool = False,
-    groups: Sequence[Any] | None = None,
-    batches: Sequence[Any] | None = None,
+    groups: Labels = None,
+    batches: Labels = None,
     missing: Missing = None,
     threads: int | None = None,
     seed: int = 0,
@@ -50,20 +50,40 @@ def compare(
 ) -> pd.DataFrame:
     """Rank imputation methods by how well they restore observed cells that were hidden.
 
-    Returns one row for each way of hiding, rate and method, best first; docs/compare.md lists the
-    columns. Every method meets the same cells. One that fails keeps its row, with the reason under
-    `error`, and does not stop the others.
+    Every method meets the same cells. One that fails keeps its row, with the reason under `error`.
 
-    X: genes x samples, with or without gaps.
-    methods: names, or (name, options) pairs, or "all". By default, one of each quick family.
-    rates: the shares of the observed cells to hide.
-    hide: "matched" (with the causes of the matrix's own gaps), "random", "pattern" (the gaps of
-        other genes) or "intensity" (low values), or several.
-    repeats: how often to draw the cells afresh.
-    sweep: values to try, such as {"k": [5, 10, 20]}, on every method that has the option.
-    log: measure errors on a log2 scale, as suits raw intensities and counts.
-    groups, batches, missing, threads, seed: passed to each method, as by `impute`. The seed also picks the cells.
-    executor: runs the trials side by side; `threads` then counts for each of them.
+    Parameters
+    ----------
+    X : matrix of genes x samples
+        With or without gaps.
+    methods : names, or (name, options) pairs, or "all", optional
+        By default, one of each quick family.
+    rates : float or list of float, default (0.05, 0.2)
+        The shares of the observed cells to hide.
+    hide : {"matched", "random", "pattern", "intensity"} or a list of them, default "matched"
+        Cells with the causes of the matrix's own gaps; any; the gaps of other genes; low values.
+    repeats : int, default 3
+        How often to draw the cells afresh.
+    sweep : dict, optional
+        Values to try, such as {"k": [5, 10, 20]}, on every method that has the option.
+    log : bool, default False
+        Measure errors on a log2 scale, as suits raw intensities and counts.
+    groups, batches, missing, threads, seed, progress
+        As for `impute`. The seed also picks the cells.
+    executor : concurrent.futures.Executor, optional
+        Runs the trials side by side; `threads` then counts for each of them.
+
+    Returns
+    -------
+    DataFrame
+        A row for each way of hiding, rate and method, best first.
+
+    Examples
+    --------
+    >>> import geneimpute as gi, numpy as np
+    >>> X = np.kron(np.eye(2), np.ones((30, 5))) + np.random.default_rng(0).random((60, 10)) / 9
+    >>> gi.compare(X, ["mean", "knn"], 0.1)["method"].tolist()
+    ['knn', 'mean']
     """
     entrants = candidates(methods, sweep)
     ways = dict.fromkeys(map(HIDE.check, as_list("hide", hide)))

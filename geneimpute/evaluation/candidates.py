@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from ..errors import OptionError
-from ..imputation.table import METHODS, method_named
+from ..imputation.table import METHODS
 
 MethodChoice = str | tuple[str, Mapping[str, Any]]
 
@@ -68,7 +68,7 @@ def _choices(methods: Any) -> list[tuple[str, Mapping[str, Any]]]:
             choices += [(name, {}) for name in METHODS]
         else:
             name, own = choice if _has_options(choice) else (choice, {})
-            choices.append((method_named(name).name, own))
+            choices.append((METHODS.named(name).name, own))
     return choices
 
 

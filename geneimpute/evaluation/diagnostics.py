@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Doubles, Floats
-from ..design import Design
-from ..holdout import HIDE, HIDERS, count_at_rate
+from ..core.design import Design
+from ..core.holdout import HIDE, HIDERS, count_at_rate
+from ..core.report import Report
+from ..core.runtime import running
+from ..core.scale import is_raw, sorted_cells
+from ..core.survey import survey
 from ..imputation.method import Problem
-from ..imputation.report import Report
 from ..imputation.table import METHODS
-from ..runtime import running
-from ..survey import survey
 from .candidates import Candidate
 from .matched import Causes
 from .trial import Conditions, Score, fill_hidden, log_offset, on_scale, run_trial
@@ -37,13 +38,10 @@ class View:
 
     @classmethod
     def of(cls, values: Floats) -> "View":
-        """Raw intensities and counts, whose top percent dwarfs the median, are seen logged."""
+        """Raw intensities and counts are seen logged."""
         part = np.ascontiguousarray(values[:: gene_step(values)], np.float64)
-        positive = part[part > 0]
-        if positive.size == 0 or positive.max() <= 1 or (part < 0).any():
-            return cls(part, None)
-        median, top = np.quantile(positive, [0.5, 0.99])
-        return cls(part, log_offset(part) if top > 8 * median else None)
+        raw = is_raw(sorted_cells(values)) and not (part < 0).any()
+        return cls(part, log_offset(part) if raw else None)
 
     @property
     def unit(self) -> str:

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Doubles, Indexes
-from ..holdout import hide_at_random, hide_batches, hide_low_values, without
-from ..imputation.gaussian import GAUSSIAN
+from ..core.holdout import hide_at_random, hide_batches, hide_low_values, without
+from ..core.survey import Survey, survey
 from ..imputation.method import Problem
-from ..imputation.rules import complete
-from ..survey import Survey, survey
+from ..imputation.methods.gaussian.method import GAUSSIAN
 
 # A cause of fewer gaps than this share is not copied.
 LEAST_SHARE = 0.1
@@ -28,7 +27,7 @@ class Causes:
     def of(cls, problem: Problem) -> "Causes":
         """As the default method sees them."""
         fillable = problem.survey.gene_counts.any()
-        details = complete(GAUSSIAN, problem, GAUSSIAN.settings({})).details if fillable else {}
+        details = GAUSSIAN.complete(problem, GAUSSIAN.settings({})).details if fillable else {}
         counts = np.array([details.get(f"{why}_cells", 0) for why in ("structural", "censored")])
         shares = counts / max(counts.sum() + details.get("random_cells", 0), 1)
         shares[shares < LEAST_SHARE] = 0

@@ -6,12 +6,11 @@ from time import perf_counter
 import numpy as np
 
 from ..arrays import Doubles, Floats, Indexes
-from ..design import Design
-from ..holdout import without
+from ..core.design import Design
+from ..core.holdout import without
+from ..core.runtime import running
 from ..imputation.method import Problem
-from ..imputation.rules import complete
 from ..imputation.table import METHODS
-from ..runtime import running
 from .candidates import Candidate
 
 
@@ -70,7 +69,7 @@ def fill_hidden(
     holed = without(values, cells)
     with running(conditions.threads, conditions.seed) as run:
         began = perf_counter()
-        fill = complete(method, Problem(holed, run, conditions.design), settings)
+        fill = method.complete(Problem(holed, run, conditions.design), settings)
         seconds = perf_counter() - began
     fills = on_scale(fill.values.take(cells), conditions.log_offset)
     truth = on_scale(values.take(cells), conditions.log_offset)

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from ..core.matrix import Matrix
+from ..core.runtime import Progress, Runtime, running
 from ..errors import ConvergenceWarning, FallbackWarning, OptionError, some_of
-from ..matrix import Matrix
 from ..options import Option
-from ..runtime import Progress, Runtime, running
 from .method import FitOptions, Solution, Solver
 from .negatives import NonNegative, needing_dense
 from .result import Factorisation
 from .sparse import intake, staying_sparse
 from .start import Factors, starting_factors, with_unit_columns
-from .table import DEFAULT_SOLVER, solver_named
+from .table import DEFAULT_SOLVER, SOLVERS
 from .target import Target
 
 RANK = Option("rank", int, minimum=1)
@@ -71,7 +71,7 @@ def nmf(
     >>> fit.H.round(3).tolist()
     [[5.0, 10.0, 0.0], [0.0, 0.0, 2.0]]
     """
-    solver = solver_named(method)
+    solver = SOLVERS.named(method)
     settings = solver.settings(options)
     rank = RANK.check(rank)
     data = Prepared.of(X, layer, negatives, solver)

@@ -13,8 +13,8 @@ import numpy as np
 from .._kernels import linalg
 from .._kernels.nmf import Sweeps
 from ..arrays import Doubles, Floats
-from ..runtime import Runtime
-from ..survey import Survey, survey
+from ..core.runtime import Runtime
+from ..core.survey import Survey, survey
 from .descent import advance, hals_passes
 from .method import Solution
 from .start import Factors, starting_factors

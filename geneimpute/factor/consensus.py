@@ -13,17 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from ..alignment import names_or_numbers
 from ..arrays import Doubles, Indexes
+from ..core.alignment import names_or_numbers
+from ..core.runtime import Progress, Runtime, running
 from ..errors import InputError
 from ..options import Option
-from ..runtime import Progress, Runtime, running
 from .api import Prepared, warn_unconverged
 from .method import FitOptions, Solution, Solver
 from .restarts import each_result, restart, restart_settings
 from .result import NO_CLUSTER, Factorisation, labelled, strongest
 from .start import with_unit_columns
-from .table import DEFAULT_SOLVER, solver_named
+from .table import DEFAULT_SOLVER, SOLVERS
 from .target import Target
 
 DEFAULT_RUNS = 30
@@ -54,6 +54,13 @@ class Consensus:
         1 if every share is 0 or 1, and 0 if every share is a half.
     losses : ndarray
         Of each run's fit to all the genes. `best` is the fit with the lowest.
+
+    Examples
+    --------
+    >>> import geneimpute as gi, numpy as np
+    >>> X = np.kron(np.eye(2), np.ones((30, 5))) + np.random.default_rng(0).random((60, 10)) / 9
+    >>> np.bincount(gi.consensus(X, 2, runs=4).clusters).tolist()
+    [5, 5]
     """
 
     shares: Doubles
@@ -147,7 +154,7 @@ def consensus(
     >>> found.stable, found.clusters.tolist()
     (True, [0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1])
     """
-    solver = solver_named(method)
+    solver = SOLVERS.named(method)
     settings = restart_settings(solver, options, runs)
     rank = Option("rank", int, minimum=2).check(rank)
     data = Prepared.of(X, layer, negatives, solver)

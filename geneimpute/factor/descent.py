@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._kernels.nmf import Sweeps
+from ..core.runtime import Runtime
 from ..options import option
-from ..runtime import Runtime
 from .exchange import merged, widened
 from .graph import neighbour_graph, neighbours_option, smoothing_option
 from .method import FitOptions, Solution, Solver, init_option
@@ -172,7 +172,29 @@ def solve_gnmf(target: Target, start: Factors, options: GnmfOptions, run: Runtim
     return _descend(sweeps, target, options, run, loss)
 
 
-MU = Solver("mu", PenalisedOptions, solve_mu)
-KL = Solver("kl", PenalisedOptions, solve_kl, degree=1)
-HALS = Solver("hals", HalsOptions, solve_hals)
-GNMF = Solver("gnmf", GnmfOptions, solve_gnmf, dense_copies=3)
+MU = Solver(
+    "mu",
+    "multiplicative updates of the squared error (Lee and Seung 2001)",
+    PenalisedOptions,
+    solve_mu,
+)
+KL = Solver(
+    "kl",
+    "multiplicative updates of the Kullback-Leibler divergence (Lee and Seung 2001)",
+    PenalisedOptions,
+    solve_kl,
+    degree=1,
+)
+HALS = Solver(
+    "hals",
+    "hierarchical alternating least squares (Cichocki and Phan 2009)",
+    HalsOptions,
+    solve_hals,
+)
+GNMF = Solver(
+    "gnmf",
+    "graph-regularised non-negative matrix factorisation (Cai et al. 2011)",
+    GnmfOptions,
+    solve_gnmf,
+    dense_copies=3,
+)

@@ -7,7 +7,7 @@ keeps whichever it started with.
 import numpy as np
 
 from ..arrays import Floats
-from ..runtime import Runtime
+from ..core.runtime import Runtime
 from .start import Factors, larger_parts, sparse_pairs, with_unit_columns
 from .target import Target
 

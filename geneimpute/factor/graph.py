@@ -7,9 +7,9 @@ import numpy as np
 
 from .._kernels import linalg
 from ..arrays import Doubles, Floats, Indexes
+from ..core.runtime import Runtime
 from ..errors import OptionError
 from ..options import option
-from ..runtime import Runtime
 
 USUAL_NEIGHBOURS = 5
 BAND_CELLS = 1 << 22  # distances that are held at once

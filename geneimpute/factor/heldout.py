@@ -11,9 +11,9 @@ import numpy as np
 
 from .._kernels.nmf import Columns
 from ..arrays import Doubles, Floats, Indexes
-from ..holdout import count_at_rate, hide_at_random, without
-from ..runtime import Runtime
-from ..survey import survey
+from ..core.holdout import count_at_rate, hide_at_random, without
+from ..core.runtime import Runtime
+from ..core.survey import survey
 from .method import Solution
 from .projection import least_squares
 from .sparse import sum_of_squares

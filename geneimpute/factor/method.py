@@ -1,12 +1,13 @@
 """What a factorisation method is given, and what it gives back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Generic
+from typing import Any
 
 from ..arrays import Floats
-from ..options import Options, checked_options, option
-from ..runtime import Runtime
+from ..core.methods import Declaration
+from ..core.runtime import Runtime
+from ..options import Options, option
 from .start import Factors
 from .target import Target
 
@@ -42,17 +43,14 @@ class Solution:
 
 
 @dataclass(frozen=True)
-class Solver(Generic[Options]):
-    """`degree`: the loss is multiplied by c ** degree when the data is multiplied by c.
+class Solver(Declaration[Options]):
+    """`summary` names it as a methods paragraph would.
+
+    `degree`: the loss is multiplied by c ** degree when the data is multiplied by c.
 
     `dense_copies`: if it cannot take sparse data, about how many arrays of that size it holds.
     """
 
-    name: str
-    options: type[Options]
     solve: Callable[[Target, Factors, Options, Runtime], Solution]
     degree: int = 2
     dense_copies: int = 0
-
-    def settings(self, given: Mapping[str, Any]) -> Options:
-        return checked_options(self.options, given, f"method '{self.name}'")

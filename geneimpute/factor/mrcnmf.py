@@ -12,9 +12,9 @@ import numpy as np
 
 from .._kernels import linalg, robust
 from ..arrays import Doubles, aligned_empty
+from ..core.runtime import Runtime
 from ..errors import InputError
 from ..options import option
-from ..runtime import Runtime
 from .descent import CHECK_EVERY, advance
 from .graph import Graph, neighbour_graph, neighbours_option, smoothing_option
 from .method import FitOptions, Solution, Solver
@@ -188,4 +188,11 @@ def solve(target: Target, start: Factors, options: MrcnmfOptions, run: Runtime) 
     return Solution(w.T, h, losses, converged, outliers, objective.noise, details)
 
 
-MRCNMF = Solver("mrcnmf", MrcnmfOptions, solve, dense_copies=12)
+MRCNMF = Solver(
+    "mrcnmf",
+    "a reconstruction of multi-regulariser constrained NMF, which adds low-rank and "
+    "sparse terms to graph-regularised NMF (Cai et al. 2011)",
+    MrcnmfOptions,
+    solve,
+    dense_copies=12,
+)

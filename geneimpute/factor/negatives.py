@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Floats, Mask
+from ..core.matrix import Matrix
+from ..core.model_file import storable
 from ..errors import InputError
-from ..matrix import Matrix
 from ..options import Option
 from .sparse import SparseMatrix
 
@@ -23,6 +24,7 @@ def needing_dense(rule: str) -> str | None:
     return None if NEGATIVES.check(rule) == "refuse" else f"negatives='{rule}'"
 
 
+@storable
 @dataclass(frozen=True)
 class NonNegative:
     """`floors` holds each gene's lowest training value, for the rule `shift`."""

@@ -7,7 +7,7 @@ import numpy as np
 from .._kernels import linalg, nnls
 from .._kernels import nmf as kernel
 from ..arrays import Doubles, Floats, Mask
-from ..runtime import Runtime
+from ..core.runtime import Runtime
 from .sparse import bands, is_sparse, with_values
 
 KL_ITERATIONS = 60

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Doubles
+from ..core.runtime import Progress, Runtime, running
 from ..errors import InputError, OptionError
 from ..options import Option
-from ..runtime import Progress, Runtime, running
 from .api import Prepared, warn_unconverged
 from .consensus import DEFAULT_RUNS, Consensus, check_samples, consensus_of
 from .heldout import FOLDS, trials
 from .method import FitOptions, Solver
 from .restarts import restart, restart_settings
-from .table import DEFAULT_SOLVER, solver_named
+from .table import DEFAULT_SOLVER, SOLVERS
 from .target import Target
 
 USUAL_RANKS = range(2, 11)
@@ -46,6 +46,13 @@ class RankChoice:
         Ranks x repeats: the RMSE on held-out cells over those cells' sd.
     consensus : dict of Consensus
         By rank, for ranks above 1. It is empty if `runs` was 0.
+
+    Examples
+    --------
+    >>> import geneimpute as gi, numpy as np
+    >>> X = np.kron(np.eye(2), np.ones((30, 5))) + np.random.default_rng(0).random((60, 10)) / 9
+    >>> gi.choose_rank(X, [1, 2, 3]).rank
+    2
     """
 
     method: str
@@ -157,7 +164,7 @@ def choose_rank(
     >>> gi.choose_rank(rng.permuted(X, axis=1), range(2, 6), runs=0).rank
     1
     """
-    solver = solver_named(method)
+    solver = SOLVERS.named(method)
     runs = Option("runs", int, minimum=0).check(runs)
     restarting = restart_settings(solver, options, runs) if runs else None
     settings = solver.settings({"tol": TRIAL_TOL} | options)

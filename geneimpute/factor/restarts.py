@@ -8,10 +8,10 @@ from functools import partial
 from threading import Event
 from typing import Any, TypeVar
 
+from ..core.jobs import outcomes
+from ..core.runtime import Runtime
 from ..errors import OptionError
-from ..jobs import outcomes
 from ..options import Option
-from ..runtime import Runtime
 from .method import FitOptions, Solution, Solver
 from .start import starting_factors
 from .target import Target

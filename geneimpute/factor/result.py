@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..alignment import names_or_numbers, with_genes
 from ..arrays import Doubles, Floats, Indexes, highest
-from ..containers import library_of
+from ..core.alignment import names_or_numbers, with_genes
+from ..core.containers import library_of
+from ..core.matrix import Matrix
+from ..core.model_file import Saveable, storable
+from ..core.runtime import running
 from ..errors import InputError
-from ..matrix import Matrix
 from ..options import Option
-from ..runtime import running
 from .negatives import NonNegative, needing_dense
 from .projection import project
 from .sparse import SparseMatrix, intake, staying_sparse
@@ -51,8 +52,9 @@ def annotate(
     data.varm[key], data.obsm[f"X_{key}"] = by_gene.copy(), by_sample.copy()
 
 
+@storable
 @dataclass(frozen=True, repr=False, eq=False)
-class Factorisation:
+class Factorisation(Saveable):
     """X ~ W @ H. `W`, `H` and `outliers` are DataFrames if X had labels, and arrays if not.
 
     Attributes
@@ -63,6 +65,13 @@ class Factorisation:
         The loss, with any penalties, after each of `loss_iterations`.
     noise : float or None
         mrcnmf's robust sd of the residuals. Rank cells by abs(outliers) / noise.
+
+    Examples
+    --------
+    >>> import geneimpute as gi, numpy as np
+    >>> X = np.kron(np.eye(2), np.ones((30, 5))) + np.random.default_rng(0).random((60, 10)) / 9
+    >>> gi.nmf(X, 2).W.shape
+    (60, 2)
     """
 
     method: str

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import containers
 from .._kernels.nmf import repeats_a_position
+from .._system.memory import require_memory, size_in_words
 from ..arrays import Indexes
+from ..core import containers
+from ..core.matrix import Matrix, as_floats, as_matrix
 from ..errors import FallbackWarning, InputError
-from ..matrix import Matrix, as_floats, as_matrix
-from ..memory import require_memory, size_in_words
 from ..options import LARGEST_COUNT
 
 BAND_VALUES = 1 << 20  # stored values at a time, which bounds temporary arrays

@@ -7,7 +7,7 @@ import numpy as np
 from .._kernels import linalg
 from .._kernels.nmf import Columns
 from ..arrays import Doubles, Floats
-from ..runtime import Runtime
+from ..core.runtime import Runtime
 from .sparse import is_sparse
 from .target import Target
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from .._kernels import nmf as kernel
 from ..arrays import Doubles, Floats, Mask
+from ..core.runtime import Runtime
+from ..core.survey import survey
 from ..errors import InputError, OptionError
-from ..runtime import Runtime
-from ..survey import survey
 from .sparse import is_sparse, sum_of_squares, with_values
 
 # Within these, no product or sum in the kernels can overflow or reach their floor, even in float32.

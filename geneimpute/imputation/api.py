@@ -1,34 +1,37 @@
-"""The `impute` function."""
+"""`impute` and `fit`."""
 
-import warnings
-from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any
+from typing import Any, Literal, TypeVar, overload
 
-import numpy as np
-
-from ..arrays import Mask
-from ..codes import Missing, without_codes
-from ..containers import library_of
-from ..design import Design
-from ..errors import ConvergenceWarning, FallbackWarning, some_of
-from ..isa import instruction_set
-from ..matrix import Matrix, as_matrix
+from ..core.codes import Missing, without_codes
+from ..core.containers import library_of
+from ..core.design import Design, Labels
+from ..core.matrix import as_matrix
+from ..core.report import Report
+from ..core.runtime import Progress, running
+from ..errors import OptionError
 from ..options import Option
-from ..runtime import Progress, Runtime, running
-from ..survey import Survey
-from .method import Fill, Method, Problem
-from .report import Report, versions
-from .rules import complete
-from .table import DEFAULT_METHOD, method_named
+from .model import Model
+from .table import DEFAULT_METHOD, METHODS
+
+Data = TypeVar("Data")
+CLIP = Option("clip", bool)
 
 
+@overload
+def impute(
+    X: Data, method: str = ..., *, return_report: Literal[True], **options: Any
+) -> tuple[Data, Report]: ...
+@overload
+def impute(
+    X: Data, method: str = ..., *, return_report: Literal[False] = ..., **options: Any
+) -> Data: ...
 def impute(
     X: Any,
     method: str = DEFAULT_METHOD,
     *,
-    groups: Sequence[Any] | None = None,
-    batches: Sequence[Any] | None = None,
+    groups: Labels = None,
+    batches: Labels = None,
+    reference: Any = None,
     missing: Missing = None,
     clip: bool = True,
     layer: str | None = None,
@@ -40,105 +43,119 @@ def impute(
 ) -> Any:
     """Fill the gaps of a genes x samples matrix.
 
-    Returns a new object of the kind given, with its labels; float32 stays float32, and observed
-    values come back bit for bit. The result is the same at any thread count.
+    Parameters
+    ----------
+    X : array, pandas or polars frame, Table, Dask array, or AnnData (samples in rows)
+        With NaN for gaps. It is never changed.
+    method : str, default "auto"
+        One of those under Notes.
+    groups : sequence or mapping, optional
+        Each sample's biological condition. auto and gaussian use them.
+    batches : sequence or mapping, optional
+        Each sample's platform, plex or study. By default they are found from the gaps.
+    reference : matrix or Model, optional
+        A cohort to fill from: the same as `fit(reference, ...).transform(X)`.
+    missing : number or list of numbers, optional
+        Those that mark gaps. By default, codes such as -999 are looked for; [] says there are none.
+    clip : bool, default True
+        Keep non-negative data non-negative, and data within [0, 1] within it.
+    layer : str, optional
+        The AnnData layer to fill in place of X.
+    threads : int, optional
+        By default, `thread_count()`. The result is the same for any.
+    seed : int, default 0
+        Of every random choice.
+    progress : callable, optional
+        Called with (stage, done, total) as the work advances.
+    return_report : bool, default False
+        Also return a `Report`.
+    **options
+        The method's, under Notes. None leaves the choice to the data.
 
-    X: an array, a pandas or polars frame, or AnnData (samples in rows), with NaN for gaps.
-        For a Dask array, see docs/clusters.md.
-    method: a name from docs/imputation.md, which also lists each method's `options`.
-    groups: one label per sample, for its biological condition. auto and gaussian use them.
-    batches: the same, for its platform, plex or study. By default they are found from the gaps.
-    missing: numbers that mark gaps, besides NaN. By default they are looked for; [] says none do.
-    clip: keep non-negative data non-negative, and data within [0, 1] within it.
-    layer: the AnnData layer to fill in place of X.
-    threads: by default, as many as `thread_count()` finds.
-    progress: called with (stage, done, total) as the work advances.
-    return_report: return `(filled, Report)`.
+    Returns
+    -------
+    filled
+        A new object of the kind given, with its labels. float32 stays float32, and observed values
+        come back bit for bit.
+    report : Report
+        With `return_report`.
+
+    Notes
+    -----
+    {methods}
+    Examples
+    --------
+    >>> import geneimpute as gi, numpy as np
+    >>> gi.impute(np.array([[1, 2, np.nan], [1, 2, 3], [9, 8, 7]]), "knn", k=1)[0]
+    array([1., 2., 3.])
     """
-    chosen = method_named(method)
-    settings = chosen.settings(options)
-    clip = Option("clip", bool).check(clip)
-    if library_of(X) == "dask" and layer is None:
-        from .dask_arrays import impute_dask_array
+    chosen = METHODS.named(method)
+    settings, clip = chosen.settings(options), CLIP.check(clip)
+    if reference is not None:
+        if return_report:
+            raise OptionError("return_report", "cannot be used with reference: see Model.report")
+        given: dict[str, Any] = {"groups": groups, "batches": batches} | options
+        if not isinstance(reference, Model):
+            given |= {"missing": missing, "clip": clip, "threads": threads, "progress": progress}
+            own_layer = layer if library_of(reference) == "anndata" else None
+            reference = fit(reference, method, layer=own_layer, seed=seed, **given)
+        else:
+            reference.refuse_options(method=chosen.name, clip=clip, **given)
+        return reference.transform(X, missing=missing, layer=layer, threads=threads)
 
-        with running(threads, seed, progress) as run:
-            results = impute_dask_array(X, chosen, settings, (groups, batches), clip, threads, run)
-        return results if return_report else results[0]
+    with running(threads, seed, progress) as run:
+        if library_of(X) == "dask" and layer is None:
+            from .sources.dask import impute_dask_array
 
+            labels = groups, batches
+            results = impute_dask_array(X, chosen, settings, labels, missing, clip, threads, run)
+        else:
+            matrix = without_codes(as_matrix(X, layer), missing)
+            model = chosen.fit(matrix, Design.of(matrix, groups, batches), settings, clip, run)
+            results = matrix.wrap(model.filled), model.report
+    return results if return_report else results[0]
+
+
+impute.__doc__ = (impute.__doc__ or "").replace("{methods}", METHODS.described())
+
+
+def fit(
+    X: Any,
+    method: str = DEFAULT_METHOD,
+    *,
+    groups: Labels = None,
+    batches: Labels = None,
+    missing: Missing = None,
+    clip: bool = True,
+    layer: str | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Model:
+    """Fit a method to a cohort, to fill new samples from it now or after `Model.save`.
+
+    Parameters
+    ----------
+    X : matrix of genes x samples
+        The cohort, with or without gaps.
+    method, groups, batches, missing, clip, layer, threads, seed, progress, **options
+        As for `impute`. They govern `Model.transform` too.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> import geneimpute as gi, numpy as np
+    >>> model = gi.fit(np.array([[1, 2], [1, 2.1], [9, 8]]), "knn", k=1)
+    >>> model.transform(np.array([np.nan, 3, 7]))
+    array([3., 3., 7.])
+    """
+    chosen = METHODS.named(method)
+    settings, clip = chosen.settings(options), CLIP.check(clip)
     matrix = without_codes(as_matrix(X, layer), missing)
     with running(threads, seed, progress) as run:
-        values = matrix.values.astype(np.float64, copy=False)
-        problem = Problem(values, run, Design.of(matrix, groups, batches))
-        fill = complete(chosen, problem, settings, clip)
-
-    cautions = warn_of_cautions(chosen, matrix, problem.survey, fill)
-    filled = matrix.wrap(fill.values.astype(matrix.values.dtype, copy=False))
-    if not return_report:
-        return filled
-    return filled, report_of(chosen, settings, fill, np.isnan(values), cautions, run)
-
-
-def report_of(
-    method: Method[Any],
-    settings: Any,
-    fill: Fill,
-    gaps: Mask,
-    cautions: list[Warning],
-    run: Runtime,
-) -> Report:
-    return Report(
-        method=method.name,
-        parameters=asdict(settings) | fill.chosen,
-        filled=gaps,
-        fallback=np.zeros(gaps.shape, bool) if fill.fallback is None else fill.fallback,
-        converged=fill.converged,
-        iterations=fill.iterations,
-        details=fill.details,
-        per_cell=fill.per_cell,
-        warnings=tuple(map(str, cautions)),
-        seed=run.seed,
-        threads=run.threads,
-        instruction_set=instruction_set(),
-        versions=versions(),
-    )
-
-
-def warn_of_cautions(
-    method: Method[Any], matrix: Matrix, found: Survey, fill: Fill
-) -> list[Warning]:
-    cautions: list[Warning] = []
-    for axis, (kind, other, counts, name) in enumerate(
-        [
-            ("gene", "sample", found.gene_counts, matrix.gene),
-            ("sample", "gene", found.sample_counts, matrix.sample),
-        ]
-    ):
-        if empty := [name(int(index)) for index in np.flatnonzero(counts == 0)]:
-            source = f"{other} means" if method.constant is None else f"{method.constant:g}"
-            if fill.never_seen is not None and fill.never_seen.shape[axis] == 1:
-                source = "low values"
-            cautions.append(
-                FallbackWarning(
-                    f"{len(empty)} {kind}(s) with no observed value, filled with {source}: "
-                    + some_of(empty)
-                )
-            )
-    if fill.fallback is not None:
-        others = fill.fallback & (found.gene_counts > 0)[:, None] & (found.sample_counts > 0)
-        if others.any():
-            first = matrix.cell(*divmod(int(others.argmax()), others.shape[1]))
-            cautions.append(
-                FallbackWarning(
-                    f"{method.name} could not fill {others.sum()} cell(s), the first at {first}; "
-                    "they got a simpler estimate"
-                )
-            )
-    if not fill.converged:
-        cautions.append(
-            ConvergenceWarning(
-                f"{method.name} did not converge in {fill.iterations} iterations: raise max_iter"
-            )
-        )
-    for caution in cautions:
-        warnings.warn(caution, stacklevel=3)
-    return cautions
+        model = chosen.fit(matrix, Design.of(matrix, groups, batches), settings, clip, run)
+        return model.prepared(run)

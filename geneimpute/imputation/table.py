@@ -2,44 +2,30 @@
 
 from typing import Any
 
-from ..options import Option
-from .bisa import BISA
-from .bpca import BPCA
-from .cell_blocks import BIBPCA, BIILLS
-from .gaussian import AUTO, GAUSSIAN
-from .knn import KNN
-from .lls import LLS
-from .low_values import DOWNSHIFT, MINPROB
+from ..core.methods import MethodTable
+from ..core.model_file import store_by_name
 from .method import Method
-from .mknn import MKNN
-from .nmf import NMF
-from .simple import MEAN, ZERO
-from .sknn import SKNN
-from .svd import SVD
+from .methods.bisa import BISA
+from .methods.bpca import BPCA
+from .methods.cell_blocks import BIBPCA, BIILLS
+from .methods.gaussian.method import AUTO, GAUSSIAN
+from .methods.knn import KNN
+from .methods.lls import LLS
+from .methods.low_values import DOWNSHIFT, MINPROB
+from .methods.mknn import MKNN
+from .methods.nmf import NMF
+from .methods.simple import MEAN, ZERO
+from .methods.sknn import SKNN
+from .methods.svd import SVD
 
-METHODS: dict[str, Method[Any]] = {
-    method.name: method
-    for method in (
-        AUTO,
-        GAUSSIAN,
-        KNN,
-        SKNN,
-        MKNN,
-        SVD,
-        BPCA,
-        LLS,
-        BISA,
-        BIBPCA,
-        BIILLS,
-        NMF,
-        DOWNSHIFT,
-        MINPROB,
-        MEAN,
-        ZERO,
-    )
-}
-DEFAULT_METHOD = "auto"
+METHODS: MethodTable[Method[Any]] = MethodTable(
+    [
+        *(AUTO, GAUSSIAN, KNN, SKNN, MKNN, SVD, BPCA, LLS, BISA, BIBPCA, BIILLS, NMF),
+        *(DOWNSHIFT, MINPROB, MEAN, ZERO),
+    ]
+)
+DEFAULT_METHOD = AUTO.name
+# These give standard errors and draws, and fill a matrix in chunks.
+CHUNKED_METHODS = MethodTable([AUTO, GAUSSIAN])
 
-
-def method_named(name: str) -> Method[Any]:
-    return METHODS[Option("method", str, choices=tuple(METHODS)).check(name)]
+store_by_name(Method, METHODS.named)

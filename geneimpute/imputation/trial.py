@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Doubles, Indexes, Mask
-from ..holdout import count_at_rate, hide_at_random, without
+from ..core.holdout import count_at_rate, hide_at_random, without
 from .method import Problem
 
 # Hiding more would favour the options that suit a sparser matrix than the user's.

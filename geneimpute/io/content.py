@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels.text import PADDING
+from .._system.files import STREAM, PathLike
 from ..errors import InputError
 from .options import ReadOptions
-from .output import STREAM, PathLike
 
 Bytes = NDArray[np.uint8]
 

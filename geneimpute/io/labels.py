@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from .._system.files import PathLike
+from .._system.isa import isa_code
+from ..core.headings import QUANTITIES, plain_words
+from ..core.runtime import Runtime
 from ..errors import FileWarning, InputError, some_of
-from ..headings import QUANTITIES, plain_words
-from ..isa import isa_code
-from ..runtime import Runtime
 from . import FileNote
 from .content import load
 from .formats.cls import is_cls, parse_cls
 from .formats.table import FORMATS, format_by_magic
 from .options import SEPARATORS, ReadOptions, matching
-from .output import PathLike
 from .reading import name_of, naming
 from .text.grid import Grid
 

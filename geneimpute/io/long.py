@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from .._kernels import pivot as kernels
 from ..arrays import Doubles, Indexes
+from ..core.headings import QUANTITIES, names_labels, plain_words
 from ..errors import InputError, OptionError, some_of
-from ..headings import QUANTITIES, names_labels, plain_words
 from .options import ReadOptions, chosen_columns
 from .table import Annotation, Annotations, Table
 from .tool import Recognised, Tool, no_flags

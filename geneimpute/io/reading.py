@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._system.files import STREAM, PathLike
+from .._system.isa import isa_code
+from .._system.threads import thread_count
+from ..core.matrix import as_matrix
+from ..core.runtime import Runtime
 from ..errors import FileWarning, InputError, OptionError, some_of
-from ..isa import isa_code
-from ..matrix import as_matrix
-from ..runtime import Runtime
-from ..threads import thread_count
 from . import FileNote
 from .content import load
 from .formats.cls import ClassFileError
 from .formats.table import FORMATS, format_by_magic
 from .options import ReadOptions, listed, read_options
-from .output import STREAM, PathLike
 from .table import Table
 from .text.grid import Grid
 from .text.reading import read_text

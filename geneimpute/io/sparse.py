@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any
 
+from .._system.files import STREAM, PathLike
 from ..errors import FileWarning, OptionError, require
 from .content import first_bytes, load
 from .formats import mtx
 from .options import ReadOptions
-from .output import STREAM, PathLike
 from .reading import naming
 from .typed import damage_in
 

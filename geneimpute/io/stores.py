@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from .._system.files import atomic_name
 from ..errors import FileWarning, InputError, OptionError, require, some_of
-from .output import atomic_name, split_name
+from .output import split_name
 from .reading import naming
 from .typed import damage_in
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..matrix import Matrix
+from ..arrays import Floats, Indexes
+from ..core.matrix import Matrix
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,18 @@ class Table(Matrix):
 
     def __repr__(self) -> str:
         return f"Table({len(self.genes)} genes x {len(self.samples)} samples)"
+
+    def regrown(self, values: Floats, genes: list[Any], rows: Indexes) -> "Table":
+        """The annotations follow their genes, and are empty for new ones."""
+        places = rows.tolist()
+        notes = tuple(
+            replace(note, values=["" if row < 0 else note.values[row] for row in places])
+            for note in self.annotations.genes
+        )
+        # An AnnData object's layers would no longer fit.
+        original = None if self.annotations.format == "h5ad" else self.annotations.original
+        annotations = replace(self.annotations, genes=notes, original=original)
+        return Table(values, genes, self.samples, annotations=annotations)
 
     def to_frame(self) -> Any:
         """The numbers, with genes in rows."""

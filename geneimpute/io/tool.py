@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
+from ..core.headings import plain_words
 from ..errors import OptionError
-from ..headings import plain_words
 from .formats.table import modules_that_read
 from .options import ReadOptions
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..core.matrix import as_floats
 from ..errors import InputError, MissingExtraError, require, some_of
-from ..matrix import as_floats
 from .content import Bytes, unpadded
 from .options import ReadOptions, chosen_columns
 from .table import Annotation, Annotations, Table

@@ -6,27 +6,18 @@ import warnings
 from collections.abc import Iterator
 from typing import IO, Any
 
-from ..containers import library_of, mostly_numbers, polars_parts
+from .._system.files import STREAM, PathLike, atomic, check_writable, file_identity
+from .._system.isa import isa_code
+from .._system.threads import thread_count
+from ..core.containers import library_of, mostly_numbers, polars_parts
+from ..core.headings import names_annotation
+from ..core.matrix import as_matrix
+from ..core.runtime import Runtime
 from ..errors import FileWarning, InputError, require, some_of
-from ..headings import names_annotation
-from ..isa import isa_code
-from ..matrix import as_matrix
 from ..options import Option
-from ..runtime import Runtime
-from ..threads import thread_count
 from .formats import plain
 from .formats.table import FORMATS
-from .output import (
-    FOREIGN_ENDINGS,
-    SAMPLES_ENDING,
-    STREAM,
-    Packing,
-    PathLike,
-    atomic,
-    check_writable,
-    file_identity,
-    split_name,
-)
+from .output import FOREIGN_ENDINGS, SAMPLES_ENDING, Packing, split_name
 from .table import Annotation, Annotations, Table
 from .text.writing import as_texts, line
 

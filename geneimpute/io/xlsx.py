@@ -13,8 +13,8 @@ from math import isfinite
 from numbers import Real
 from typing import IO, Any
 
+from ..core.runtime import Runtime
 from ..errors import InputError
-from ..runtime import Runtime
 from .table import Table
 from .text.writing import Style, as_texts, blocks, in_place
 

@@ -97,7 +97,7 @@ def closed(sets: Mask, tallies: Tallies) -> Mask:
 
 
 def _code_lengths(counts: np.ndarray, sizes: Indexes, strata: Indexes) -> Doubles:
-    """In nats, by node. P(c) is learnt in each stratum, at the price that a half-count prior sets."""
+    """In nats, by node. P(c) is learnt in each stratum, under a half-count prior."""
     from scipy.special import gammaln
 
     starts = np.append(0, (sizes + 1).cumsum())

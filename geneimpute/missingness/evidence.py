@@ -8,7 +8,7 @@ from ..arrays import Singles
 
 @dataclass(frozen=True)
 class Evidence:
-    """Matrices of the values' shape, which are read at the gaps; None where there is nothing to say.
+    """Matrices of the values' shape, which are read at the gaps; None if there is nothing to say.
 
     structural: the chance that a platform, plex or study lacks the gene.
     absent: the chance that it is switched off in that group.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Doubles, Indexes, Mask, Singles
-from ..design import Design
+from ..core.design import Design
 from .evidence import NO_EVIDENCE, Evidence
 from .pattern import Pattern
 from .tallies import sample_offsets
@@ -74,7 +74,7 @@ class GapModel:
         return replace(self, pattern=self.pattern.without_found_batches())
 
     def evidence(self, values: Doubles, in_pool: Indexes | None = None) -> Evidence:
-        """`in_pool` gives each row's place among the fitted rows, or -1. By default they are those."""
+        """`in_pool` gives each row's place among the fitted rows, or -1; None means those."""
         if not self.along_rows:
             return self.pattern.evidence(values)
         if in_pool is None:
@@ -103,7 +103,7 @@ class GapModel:
     def _share(self, values: Doubles) -> float:
         """Of the gaps, those that are structural even if there is censoring too."""
         cells = self.pattern.structural_share() * values.size
-        return cells and min(cells / max(np.count_nonzero(values != values), 1), 1)
+        return cells and min(cells / max(int(np.count_nonzero(values != values)), 1), 1)
 
     def _by_sample(self, cells: np.ndarray) -> np.ndarray:
         return cells.T if self.along_rows else cells

@@ -128,8 +128,8 @@ class Pattern:
         assert self.structure is not None
         structure, tallies = self.structure, Tallies(values, self.offsets)
         sets, sizes = structure.sets, structure.sets.sum(axis=1)
-        rates = structure.lacking * structure.batch[:, None] * (1 - structure.censored)
-        rates = structure.at_levels(rates, tallies.levels_in_and_outside(sets)[1])
+        by_bin = structure.lacking * structure.batch[:, None] * (1 - structure.censored)
+        rates = structure.at_levels(by_bin, tallies.levels_in_and_outside(sets)[1])
         seen = sizes - tallies.gaps_in(sets)
         # Levels at which few genes are left need each of them the more.
         odds = rates / (1.05 - rates) * ((2 * seen > sizes) & (seen < tallies.observed[:, None]))

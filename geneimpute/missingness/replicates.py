@@ -26,7 +26,7 @@ class Replicates:
         return cls(groups, float(np.median(variances)) if variances.size else 1.0)
 
     def estimates(self, tallies: Tallies) -> tuple[Singles, Singles, Singles]:
-        """Genes x samples: the group's mean, its variance as a prediction, and that one's freedom."""
+        """Genes x samples: the group's mean, its variance as a prediction, and its freedom."""
         counts, means, squares, freedom = tallies.scatter_within(self.groups)
         freedom = freedom.sum(axis=1, keepdims=True) + PRIOR_FREEDOM
         variances = (squares.sum(axis=1, keepdims=True) + PRIOR_FREEDOM * self.variance) / freedom

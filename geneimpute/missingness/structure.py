@@ -112,7 +112,7 @@ class Structure:
 
 
 def _lowness(inside: Singles, seen: Mask, ragged: Mask) -> tuple[Doubles, Doubles]:
-    """By set: the chance that a ragged gene lies under a well-seen one, and its z (Mann-Whitney)."""
+    """By set: the chance that a ragged gene lies under another, and its z (Mann-Whitney)."""
     chances, scores = np.full(inside.shape[1], 0.5), np.zeros(inside.shape[1])
     for at, levels in enumerate(inside.T):
         low, others = levels[ragged[:, at]], np.sort(levels[seen[:, at] & ~ragged[:, at]])
@@ -123,8 +123,8 @@ def _lowness(inside: Singles, seen: Mask, ragged: Mask) -> tuple[Doubles, Double
     return chances, scores
 
 
-def _falling(hits: Doubles, trials: Doubles) -> Doubles:
-    """The rates hits / trials, pooled along each row until they never rise (isotonic regression)."""
+def _falling(hits: np.ndarray, trials: np.ndarray) -> Doubles:
+    """Hits / trials, pooled along each row until they never rise (isotonic regression)."""
     hits, trials = (np.pad(each.cumsum(axis=1), ((0, 0), (1, 0))) for each in (hits, trials))
     # pooled[s, i, j] is the rate over bins i to j.
     counts = trials[:, None, 1:] - trials[:, :-1, None]

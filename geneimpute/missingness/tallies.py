@@ -44,7 +44,7 @@ class Tallies:
 
     @cached_property
     def levels(self) -> Singles:
-        return self.totals / np.maximum(self.observed, 1)
+        return self.totals / self.observed.clip(1)
 
     def gaps_in(self, sets: Mask) -> Singles:
         """Genes x sets. `sets` is sets x samples."""

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..arrays import Doubles, Indexes
+from ..core.matrix import Matrix, as_matrix
 from ..errors import InputError
-from ..matrix import Matrix, as_matrix
 from .style import BLUE, FAINT, GREY, INK, ORANGE, Axes, Figure, heat_map, name_ticks, styled
 
 if TYPE_CHECKING:

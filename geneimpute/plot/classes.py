@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..alignment import with_genes
-from ..matrix import as_matrix
+from ..core.alignment import with_genes
+from ..core.matrix import as_matrix
 from ..selection.annotations import annotated
 from ..selection.classes import Classes
 from ..selection.metrics import area_under, reliability, wilson_interval

@@ -4,7 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..design import Design
+from ..core.design import Design
+from ..core.holdout import HIDE
+from ..core.matrix import as_matrix
+from ..core.report import Report
 from ..errors import InputError
 from ..evaluation.diagnostics import (
     HiddenCheck,
@@ -13,9 +16,6 @@ from ..evaluation.diagnostics import (
     check_on_hidden_cells,
     gene_step,
 )
-from ..holdout import HIDE
-from ..imputation.report import Report
-from ..matrix import as_matrix
 from .style import (
     BLUE,
     FAINT,

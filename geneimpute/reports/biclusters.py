@@ -4,9 +4,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .. import plot
+from ..core.matrix import Matrix, as_matrix
 from ..errors import some_of
-from ..matrix import Matrix, as_matrix
-from .document import Document, Listing, Part, Picture
+from .document import Document
+from .parts import Listing, Part, Picture
 from .wording import SOFTWARE, dimensions, fact_rows, settings_phrase, shown
 
 if TYPE_CHECKING:

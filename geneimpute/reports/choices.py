@@ -1,6 +1,6 @@
 """The model behind the fills of `auto` or `gaussian`, in words."""
 
-from ..imputation.report import Report
+from ..core.report import Report
 from .causes import causes_sentence, design_sentence
 from .wording import shown
 

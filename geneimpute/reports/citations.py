@@ -1,34 +1,4 @@
-"""How a methods paragraph names each method, and the works that it cites."""
-
-IMPUTATION_METHODS = {
-    "auto": "a multivariate normal model fitted by expectation-maximisation (Dempster et al. 1977) "
-    "and refined by local covariances",
-    "gaussian": "a multivariate normal model fitted by expectation-maximisation "
-    "(Dempster et al. 1977)",
-    "knn": "k nearest neighbours (Troyanskaya et al. 2001)",
-    "sknn": "sequential k nearest neighbours (Kim et al. 2004)",
-    "mknn": "Mahalanobis nearest neighbours (after Yang et al. 2005)",
-    "svd": "iterated singular value decomposition (Troyanskaya et al. 2001)",
-    "bpca": "Bayesian principal component analysis (Oba et al. 2003)",
-    "lls": "local least squares (Kim et al. 2005)",
-    "bisa": "biclusters found by simulated annealing (after Zhu et al. 2017)",
-    "bibpca": "bicluster-based Bayesian principal component analysis (Meng et al. 2014)",
-    "biills": "bicluster-based iterated local least squares (after Cheng et al. 2012)",
-    "nmf": "non-negative matrix factorisation (Lee and Seung 2001)",
-    "minprob": "draws near each sample's lowest values (Lazar et al. 2016)",
-    "downshift": "draws from a down-shifted normal distribution (Tyanova et al. 2016)",
-    "mean": "each gene's mean",
-    "zero": "zero",
-}
-
-FACTORISATION_METHODS = {
-    "hals": "hierarchical alternating least squares (Cichocki and Phan 2009)",
-    "mu": "multiplicative updates of the squared error (Lee and Seung 2001)",
-    "kl": "multiplicative updates of the Kullback-Leibler divergence (Lee and Seung 2001)",
-    "gnmf": "graph-regularised non-negative matrix factorisation (Cai et al. 2011)",
-    "mrcnmf": "a reconstruction of multi-regulariser constrained NMF, which adds low-rank and "
-    "sparse terms to graph-regularised NMF (Cai et al. 2011)",
-}
+"""How a methods paragraph names each gene score, and the works that it may cite."""
 
 GENE_SCORES = {
     "rfsc": "the revised feature score criterion, which adds a reward for unequal spread to the "
@@ -48,6 +18,7 @@ REFERENCES = {
     "Golub et al. 1999": "Science 286:531",
     "Kim et al. 2004": "BMC Bioinformatics 5:160",
     "Kim et al. 2005": "Bioinformatics 21:187",
+    "Kotliar et al. 2019": "eLife 8:e43803",
     "Lazar et al. 2016": "Journal of Proteome Research 15:1116",
     "Lee and Seung 2001": "Advances in Neural Information Processing Systems 13:556",
     "Meng et al. 2014": "IEEE Journal of Biomedical and Health Informatics 18:863",
@@ -57,10 +28,6 @@ REFERENCES = {
     "Yang et al. 2005": "Computer Applications 25(12):2868",
     "Zhu et al. 2017": "doi:10.3969/j.issn.1000-386x.2017.11.046",
 }
-
-
-def imputation_phrase(method: str) -> str:
-    return IMPUTATION_METHODS.get(method, f"the method '{method}'")
 
 
 def references_in(paragraph: str) -> list[str]:

@@ -5,8 +5,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .. import plot
-from .citations import FACTORISATION_METHODS, GENE_SCORES
-from .document import Document, Listing, Part, Picture
+from ..factor.table import SOLVERS
+from .citations import GENE_SCORES
+from .document import Document
+from .parts import Listing, Part, Picture
 from .wording import SOFTWARE, dimensions, fact_rows, percent, settings_phrase
 
 if TYPE_CHECKING:
@@ -127,7 +129,7 @@ def _paragraph(facts: dict[str, Any], genes: int) -> str:
         model = (
             f"Of {genes:,} genes, {used['genes']:,} were chosen by "
             f"{_score_phrase(used['score'], used['keep'])}. They were reduced to {used['rank']} "
-            f"metagene(s) by {FACTORISATION_METHODS[used['method']]}, and a linear support vector "
+            f"metagene(s) by {SOLVERS[used['method']].summary}, and a linear support vector "
             "machine separated the classes."
         )
     else:

@@ -5,9 +5,10 @@ from typing import Any
 
 from .. import plot
 from ..evaluation.display import labels, printable, problems
+from ..imputation.table import METHODS
 from ..plot.ranking import WAYS
-from .citations import imputation_phrase
-from .document import Document, Listing, Part, Picture
+from .document import Document
+from .parts import Listing, Part, Picture
 from .wording import SOFTWARE, decimals, dimensions, joined, percent
 
 
@@ -56,7 +57,7 @@ def _paragraph(table: Any) -> str:
     facts = table.attrs
     offset = facts["log_offset"]
     scale = "" if offset is None else f" of log2(value + {offset:g})"
-    methods = "; ".join(f"{name}, {imputation_phrase(name)}" for name in table["method"].unique())
+    methods = "; ".join(f"{name}, {METHODS[name].cited}" for name in table["method"].unique())
     return (
         f"Imputation methods were compared on a matrix of {facts['genes']:,} genes and "
         f"{facts['samples']:,} samples, using {SOFTWARE} (seed = {facts['seed']}). In each of "

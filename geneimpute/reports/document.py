@@ -1,35 +1,14 @@
 """A report: the facts for scripts, and the parts of the page that shows them to people."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..imputation.report import versions
-from ..io.output import PathLike, is_page, write_json, write_text
+from .._system.files import PathLike
+from ..core.report import envelope, versions
+from ..io.output import is_page, write_json, write_text
 from .citations import references_in
-
-FORMAT_VERSION = 1
-
-
-@dataclass(frozen=True)
-class Picture:
-    """`draw` gives a figure. It is called only for a page, so JSON needs no Matplotlib."""
-
-    title: str
-    caption: str
-    draw: Callable[[], Any]
-
-
-@dataclass(frozen=True)
-class Listing:
-    """A table, from rows that share their keys."""
-
-    title: str
-    rows: Sequence[Mapping[str, Any]]
-    caption: str = ""
-
-
-Part = Picture | Listing
+from .parts import Part
 
 
 @dataclass(frozen=True)
@@ -53,9 +32,7 @@ class Document:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "format_version": FORMAT_VERSION,
-            "kind": self.kind,
-            "input": self.source,
+            **envelope(self.kind, self.source),
             **self.facts,
             "warnings": list(self.warnings),
             "methods_paragraph": self.methods,

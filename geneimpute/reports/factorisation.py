@@ -5,9 +5,10 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from .. import plot
+from ..factor.table import SOLVERS
 from ..plot.factors import program_scores
-from .citations import FACTORISATION_METHODS
-from .document import Document, Listing, Part, Picture
+from .document import Document
+from .parts import Listing, Part, Picture
 from .wording import SOFTWARE, decimals, dimensions, fact_rows, settings_phrase
 
 if TYPE_CHECKING:
@@ -149,7 +150,7 @@ def _paragraph(
     settings = {"method": fit.method, **fit.parameters, "negatives": fit.non_negative.rule}
     text = (
         f"A matrix of {genes:,} genes and {len(fit.clusters):,} samples was factorised into "
-        f"{fit.rank} metagene(s) by {FACTORISATION_METHODS[fit.method]}, using {SOFTWARE} "
+        f"{fit.rank} metagene(s) by {SOLVERS[fit.method].summary}, using {SOFTWARE} "
         f"({settings_phrase(settings | {'seed': fit.seed})})."
     )
     if choice:

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from .. import plot
-from ..design import Design
+from ..core.design import Design
+from ..core.matrix import Matrix, as_matrix
+from ..core.report import Report
 from ..evaluation.diagnostics import (
     HiddenCheck,
     IntensityProfile,
@@ -15,13 +17,12 @@ from ..evaluation.diagnostics import (
     check_on_hidden_cells,
 )
 from ..evaluation.matched import LEAST_SHARE
-from ..imputation.report import Report
-from ..matrix import Matrix, as_matrix
+from ..imputation.table import METHODS
 from ..plot.imputation import draw_check
 from ..plot.ranking import WAYS
 from .choices import choices, model_sentence
-from .citations import imputation_phrase
-from .document import Document, Listing, Part, Picture
+from .document import Document
+from .parts import Listing, Part, Picture
 from .wording import SOFTWARE, decimals, dimensions, fact_rows, percent, settings_phrase
 
 CAUSES = "random", "structural", "censored"
@@ -167,7 +168,7 @@ def _paragraph(report: Report, checks: list[HiddenCheck], view: View) -> str:
     text = (
         f"In a matrix of {genes:,} genes and {samples:,} samples, {report.filled.sum():,} missing "
         f"values ({percent(report.filled.mean())}) were filled with "
-        f"{imputation_phrase(method)}, using {SOFTWARE} ({settings}).{model_sentence(report)}"
+        f"{METHODS[method].cited}, using {SOFTWARE} ({settings}).{model_sentence(report)}"
     )
     if report.fallback.any():
         text += f" Of these, {report.fallback.sum():,} got a simpler estimate."

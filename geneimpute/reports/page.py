@@ -7,11 +7,15 @@ from collections.abc import Iterable
 from html import escape
 from importlib.resources import files
 from itertools import chain
+from typing import TYPE_CHECKING
 
-from ..imputation.report import versions
+from ..core.report import versions
 from .citations import references_in
-from .document import Document, Listing, Part, Picture
+from .parts import Listing, Part, Picture
 from .wording import shown
+
+if TYPE_CHECKING:
+    from .document import Document
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 CSS_PIXELS_PER_INCH = 96
@@ -21,7 +25,7 @@ WIDE_LETTERS = 80
 NUMBER = re.compile(r"[-+\d.,e%]*")
 
 
-def render(document: Document) -> str:
+def render(document: "Document") -> str:
     title = escape(document.title)
     tiles = "".join(
         f"<div><b>{escape(figure)}</b>{escape(caption)}</div>"

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._kernels import acsp as kernel
 from ..arrays import Doubles, Floats, Indexes, Mask
-from ..runtime import Runtime
+from ..core.runtime import Runtime
 
 # Values between returns to Python, where Ctrl-C is heard: about 50 ms.
 UNINTERRUPTED_VALUES = 2**21

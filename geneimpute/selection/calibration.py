@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Doubles, Indexes
+from ..core.model_file import storable
 
 # The classes' order is the scores' even when the scores are worthless.
 LEAST_SLOPE = 1e-3
@@ -21,6 +22,7 @@ DOUBT = 1.0
 MOST_STEPS = 50
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Calibration:
     slope: float

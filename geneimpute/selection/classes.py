@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..alignment import labels_by_sample
 from ..arrays import Indexes
+from ..core.alignment import labels_by_sample
+from ..core.matrix import Matrix
 from ..errors import InputError, some_of
-from ..matrix import Matrix
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..alignment import names_or_numbers
+from .._system.files import PathLike
 from ..arrays import Doubles, Indexes
-from .classifier import Classifier, as_samples, probability_columns
+from ..core.alignment import as_samples, names_or_numbers
+from .classifier import Classifier, probability_columns
 from .metrics import area_under, roc_curve, wilson_interval
 from .pipeline import Design, Pipeline
 
@@ -145,6 +146,10 @@ class Classification:
         import pandas as pd
 
         return pd.DataFrame(self.gene_columns()).set_index("gene")["stability"]
+
+    def save(self, path: PathLike) -> None:
+        """Write the `classifier` to a model file, which `geneimpute.load` reads back."""
+        self.classifier.save(path)
 
     def predict(self, X: Any, *, threads: int | None = None) -> Any:
         """The `class` column of `classifier.predict`: a Series if the samples have names.

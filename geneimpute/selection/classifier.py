@@ -1,6 +1,5 @@
 """A fitted classifier, and how one is made."""
 
-import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -8,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..alignment import names_or_numbers, with_genes
 from ..arrays import Doubles, Floats
+from ..core.alignment import as_samples, names_or_numbers, with_genes
+from ..core.matrix import Matrix
+from ..core.model_file import Saveable, storable
+from ..core.runtime import Runtime, running
 from ..errors import FallbackWarning, OptionError, some_of
-from ..matrix import Matrix, as_matrix
 from ..options import checked_options
-from ..runtime import Runtime, running
 from .calibration import Calibration
 from .cohort import Cohort
 from .ensemble import Ensemble, fit_ensemble
@@ -25,8 +25,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@storable
 @dataclass(frozen=True, repr=False, eq=False)
-class Classifier:
+class Classifier(Saveable):
     """Gives new samples a class and probabilities. It holds only arrays, names and numbers.
 
     Attributes
@@ -135,14 +136,6 @@ class Classifier:
 
 def probability_columns(classes: Sequence[Any], columns: list[Any]) -> dict[str, list[Any]]:
     return {f"probability_{name}": column for name, column in zip(classes, columns, strict=True)}
-
-
-def as_samples(X: Any) -> Matrix:
-    """A Series or a one-dimensional array is one sample."""
-    pandas = sys.modules.get("pandas")
-    if pandas is not None and isinstance(X, pandas.Series):
-        return as_matrix(X.to_frame())
-    return as_matrix(X[:, None] if isinstance(X, np.ndarray) and X.ndim == 1 else X)
 
 
 def unlike_samples(matrix: Matrix, reasons: list[str]) -> str:

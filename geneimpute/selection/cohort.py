@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Doubles, Floats, Indexes
+from ..core.matrix import Matrix
+from ..core.runtime import Runtime
 from ..errors import InputError, OptionError, some_of
-from ..matrix import Matrix
 from ..options import Option
-from ..runtime import Runtime
 from .classes import Classes, one_for_each_sample
 from .folds import draw_folds
 from .ranking import check_magnitude

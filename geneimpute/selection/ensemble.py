@@ -12,7 +12,8 @@ import numpy as np
 
 from .._kernels import winsorise
 from ..arrays import Doubles, Floats, Indexes, Singles, highest
-from ..runtime import Runtime
+from ..core.model_file import storable
+from ..core.runtime import Runtime
 from .blend import Blend
 from .calibration import Calibration
 from .cohort import Cohort
@@ -34,6 +35,7 @@ MOST_CONTRASTS = 3
 MARKERS = 50
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     """scores = (clip(values, lows, highs) - means)' coefficients + intercepts; a gap adds nothing.

@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Doubles, Floats, Indexes
+from ..core.model_file import storable
+from ..core.runtime import Runtime
 from ..errors import require
 from ..factor.projection import project
 from ..factor.start import isometry, starting_factors, with_unit_columns
 from ..factor.table import DEFAULT_SOLVER, SOLVERS
 from ..factor.target import Target
 from ..options import option
-from ..runtime import Runtime
 from .cohort import Cohort
 from .scores import ScoreOptions, chosen_genes, class_scores
 
@@ -28,6 +29,7 @@ ITERATIONS = {"hals": 30, "mu": 200, "kl": 200, "gnmf": 200}
 SCALINGS = ("none", "range")
 
 
+@storable
 class Design(NamedTuple):
     """What tuning chooses."""
 
@@ -58,6 +60,7 @@ class ClassifierOptions(ScoreOptions):
     cost: float = option(1.0, "The SVM's penalty on margin errors, C.", above=0, maximum=1e4)
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Features:
     """From the chosen genes of any samples to the SVM's input."""
@@ -113,6 +116,7 @@ def _metagenes(scaled: Doubles, rank: int, method: str, run: Runtime) -> Floats:
     return with_unit_columns(solution.w, solution.h)[0]
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Pipeline:
     """`rows` are the chosen genes, best first.

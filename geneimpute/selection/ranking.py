@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Doubles, Floats, Indexes
+from ..core.matrix import as_matrix, check_scale
+from ..core.runtime import running
 from ..errors import InputError
-from ..matrix import as_matrix, check_scale
 from ..options import Option, checked_options
-from ..runtime import running
 from .annotations import annotated
 from .classes import Classes
 from .scores import ScoreOptions, chosen_genes, class_scores
@@ -29,6 +29,13 @@ class GeneRanking:
     marks: for each of those, the place in `classes` of the class that it was chosen for. With
         two classes, that is the one in which it is higher.
     class_scores, means, sds: classes x genes. Means and sds are after ACSP.
+
+    Examples
+    --------
+    >>> import geneimpute as gi, numpy as np
+    >>> X = np.array([[1, 2, 1, 2], [1, 2, 8, 9]])
+    >>> int(gi.rank_genes(X, ["a", "a", "b", "b"]).scores.argmax())
+    1
     """
 
     score: str

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Doubles, Floats, Indexes, Mask
+from ..core.model_file import storable
 
 # Evenly spaced genes that are compared, beside the markers: enough for errors of 3% of an sd.
 GENES_COMPARED = 1000
@@ -25,6 +26,7 @@ ROUNDING, NEARLY = 2e-4, 1e-2
 LEVEL, SPREAD, DISTANCE, AGREEMENT, EVENNESS = range(5)
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Profile:
     """The training samples' mean and variance of the genes at `rows`."""
@@ -71,6 +73,7 @@ class Profile:
         return np.array(measures).T, count
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Resemblance:
     """`lows` and `highs` are the limits of each measure.

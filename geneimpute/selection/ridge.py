@@ -7,7 +7,7 @@ from scipy.linalg.lapack import dposv
 
 from .._kernels import linalg
 from ..arrays import Doubles, Indexes, Singles
-from ..runtime import Runtime
+from ..core.runtime import Runtime
 
 # The penalty, over the samples' mean squared length: the same share whatever the genes' number.
 PENALTY = 0.5

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Doubles, Floats, Indexes, Mask, highest
+from ..core.runtime import Runtime
 from ..errors import OptionError
 from ..options import option
-from ..runtime import Runtime
 from .acsp import Moments, moments
 
 USUAL_SHARE = 0.8

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Doubles
+from ..core.runtime import Runtime
 from ..errors import OptionError
 from ..options import Option
-from ..runtime import Runtime
 from .calibration import Calibration
 from .cohort import Cohort
 from .pipeline import SCALINGS, ClassifierOptions, Design, Pipeline, pipelines

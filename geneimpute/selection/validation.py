@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Doubles, Indexes
+from ..core.jobs import outcomes
+from ..core.matrix import as_matrix
+from ..core.runtime import Progress, Runtime, running
 from ..errors import InputError
-from ..jobs import outcomes
-from ..matrix import as_matrix
 from ..options import Option
-from ..runtime import Progress, Runtime, running
 from .annotations import annotated
 from .classification import Classification
 from .classifier import Recipe

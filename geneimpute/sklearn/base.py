@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from ..matrix import Matrix, as_matrix
+from ..core.matrix import Matrix, as_matrix
 from ..options import declared_options
 
 Init = TypeVar("Init", bound=Callable[..., None])
@@ -47,7 +47,7 @@ def declaring(declarations: Iterable[type]) -> Callable[[Init], Init]:
     return decorate
 
 
-class _Turned(Matrix):
+class _Transposed(Matrix):
     """Messages speak of the rows and columns that the user gave."""
 
     def gene(self, row: int) -> str:
@@ -78,7 +78,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         )
         samples = X.index if hasattr(X, "iloc") else None
         genes = getattr(self, "feature_names_in_", None)
-        return as_matrix(_Turned(np.ascontiguousarray(values.T), genes, samples))
+        return as_matrix(_Transposed(np.ascontiguousarray(values.T), genes, samples))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

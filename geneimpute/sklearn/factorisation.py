@@ -7,16 +7,16 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ..arrays import Floats
+from ..core.matrix import Matrix
 from ..errors import renaming_option
 from ..factor.api import nmf
 from ..factor.rank import choose_rank
 from ..factor.sparse import SparseMatrix, is_sparse, sparse_matrix
 from ..factor.table import DEFAULT_SOLVER, SOLVERS
-from ..matrix import Matrix
-from .base import Estimator, _Turned, declaring
+from .base import Estimator, _Transposed, declaring
 
 
-class _TurnedSparse(_Turned, SparseMatrix):
+class _TurnedSparse(_Transposed, SparseMatrix):
     """Messages speak of the rows and columns that the user gave."""
 
 
@@ -42,6 +42,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
 
     Examples
     --------
+    >>> from geneimpute.sklearn import NMF
     >>> NMF(1).fit_transform([[3, 4], [6, 8]]).round(3).tolist()
     [[5.0], [10.0]]
     """

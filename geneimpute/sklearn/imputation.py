@@ -1,15 +1,17 @@
 """The Imputer estimator."""
 
+import warnings
 from typing import Any, Self
 
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Floats
-from ..imputation.api import impute
+from ..core.codes import Missing, without_codes
+from ..core.runtime import running
+from ..errors import FallbackWarning
+from ..imputation.api import fit
 from ..imputation.table import DEFAULT_METHOD, METHODS
-from ..runtime import running
-from ..transfer.trained import Trained
 from .base import Estimator, declaring
 
 
@@ -20,7 +22,19 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignor
     `transform` fills a new sample from those samples and itself alone, so its result is the same
     in any batch. A training sample gets the fills that `fit` gave it. Labels are never used.
 
-    Attributes: report_, the fit's Report, whose arrays are genes x samples; n_iter_.
+    Attributes
+    ----------
+    model_ : Model
+        What `geneimpute.fit` gives. Its `save` writes a file that later releases read.
+    report_ : Report
+        Of the fit. Its arrays are genes x samples.
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> from geneimpute.sklearn import Imputer
+    >>> Imputer("mean").fit([[1, 10], [3, 20]]).transform([[float("nan"), 12]])
+    array([[ 2., 12.]])
     """
 
     @declaring(method.options for method in METHODS.values())
@@ -28,35 +42,40 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignor
         self,
         method: str = DEFAULT_METHOD,
         *,
+        missing: Missing = None,
         clip: bool = True,
         threads: int | None = None,
         seed: int = 0,
         **options: Any,
     ) -> None:
         self.method = method
+        self.missing = missing
         self.clip = clip
         self.threads = threads
         self.seed = seed
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        filled, self.report_ = impute(
+        self.model_ = fit(
             self._matrix(X, reset=True),
             self.method,
+            missing=self.missing,
             clip=self.clip,
             threads=self.threads,
             seed=self.seed,
-            return_report=True,
             **self._options(),
         )
-        self.trained_ = Trained(filled, self.report_, self.clip)
+        self.report_ = self.model_.report
         self.n_iter_ = self.report_.iterations or 1
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
-        return self.fit(X).trained_.filled.copy().T
+        return self.fit(X).model_.filled.copy().T
 
     def transform(self, X: Any) -> Floats:
-        check_is_fitted(self, "trained_")
-        matrix = self._matrix(X, reset=False)
+        check_is_fitted(self, "model_")
+        matrix = without_codes(self._matrix(X, reset=False), self.missing)
+        # An error would end a whole cross-validation over one odd sample.
+        if problem := self.model_.scale_problem(matrix):
+            warnings.warn(problem, FallbackWarning, stacklevel=2)
         with running(self.threads, self.report_.seed) as run:
-            return self.trained_.fill(matrix, run).astype(matrix.values.dtype, copy=False)
+            return self.model_.fill(matrix, run).astype(matrix.values.dtype, copy=False)

@@ -11,10 +11,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..arrays import Doubles, Mask
+from ..core.matrix import Matrix
+from ..core.runtime import running
 from ..errors import FallbackWarning, InputError, renaming_option
-from ..matrix import Matrix
 from ..options import Option
-from ..runtime import running
 from ..selection.classifier import Recipe, unlike_samples
 from ..selection.cohort import Cohort
 from ..selection.pipeline import ClassifierOptions, Pipeline
@@ -59,6 +59,7 @@ class GeneSelector(SelectorMixin, _Supervised):  # type: ignore[misc]
 
     Examples
     --------
+    >>> from geneimpute.sklearn import GeneSelector
     >>> X = [[1, 1], [2, 2], [1, 8], [2, 9]]
     >>> GeneSelector(1).fit(X, ["a", "a", "b", "b"]).get_support().tolist()
     [False, True]
@@ -113,6 +114,8 @@ class TumorClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from geneimpute.sklearn import TumorClassifier
     >>> X = np.random.default_rng(0).normal(8, 1, (30, 200))
     >>> X[15:, :10] += 3
     >>> model = TumorClassifier().fit(X, ["a"] * 15 + ["b"] * 15)

@@ -9,7 +9,7 @@ import pytest
 
 import geneimpute as gi
 from benchmarks.datasets import synthetic
-from geneimpute.io.output import atomic
+from geneimpute._system.files import atomic
 from geneimpute.io.table import Annotation, Annotations
 
 GENES = ["=SUM(A1)", "NA", "<b>&amp;", 'a "b", c', "Größe 猫", "007", "1-Mar", "_x0041_"]

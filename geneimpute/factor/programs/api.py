@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Doubles, Indexes
+from ...core.runtime import Progress, Runtime, running
 from ...errors import FallbackWarning, InputError, OptionError, renaming_option, some_of
 from ...options import Option
-from ...runtime import Progress, Runtime, running
 from ..api import warn_unconverged
 from ..method import FitOptions, Solver
 from ..projection import least_squares, sparse_cross

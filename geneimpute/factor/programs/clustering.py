@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import Doubles, Floats, Indexes
-from ...runtime import Runtime
+from ...core.runtime import Runtime
 from .counts import reciprocal
 
 # A factor is an outlier if it is far from its nearest neighbours, this share of the runs in number.

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..._kernels.nmf import Columns
 from ...arrays import Doubles, Indexes, highest
+from ...core.runtime import Runtime
 from ...errors import InputError
-from ...runtime import Runtime
 from ..projection import least_squares
 from ..sparse import bands, with_values
 

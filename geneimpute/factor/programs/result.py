@@ -30,6 +30,14 @@ class Programs:
         For each rank that was tried: the silhouette of the restarts' factors, up to 1; the share
         of the scaled counts' sum of squares that the programmes leave; and the share of the
         factors that were no outliers.
+
+    Examples
+    --------
+    >>> import geneimpute as gi, numpy as np
+    >>> X = np.kron(np.eye(2), np.ones((30, 5))) + np.random.default_rng(0).random((60, 10)) / 9
+    >>> counts = np.random.default_rng(0).poisson(9 * X.repeat(5, axis=1))
+    >>> gi.programs(counts, 2, runs=4).usages.size
+    100
     """
 
     method: str

@@ -1,6 +1,6 @@
 """The read counts of HTSeq and STAR, which have no header and end or begin with summary rows."""
 
-from ...headings import names_labels
+from ...core.headings import names_labels
 from ..options import ReadOptions
 from ..text.grid import Grid
 from ..text.layout import SUMMARY_ROWS, Layout

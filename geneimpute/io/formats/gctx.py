@@ -5,11 +5,11 @@ from typing import IO, Any
 
 import numpy as np
 
+from ..._system.files import PathLike
+from ...core.runtime import Runtime
 from ...errors import require
-from ...runtime import Runtime
 from ..content import Bytes
 from ..options import ReadOptions
-from ..output import PathLike
 from ..table import Annotation, Annotations, Table, distinct
 from ..text.writing import as_texts
 from ..typed import damage_in, hdf5_file, typed_table

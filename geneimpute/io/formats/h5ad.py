@@ -6,12 +6,12 @@ from typing import IO, Any
 
 import numpy as np
 
-from ...containers import anndata_values, anndata_with
+from ..._system.files import PathLike
+from ...core.containers import anndata_values, anndata_with
+from ...core.runtime import Runtime
 from ...errors import InputError, require
-from ...runtime import Runtime
 from ..content import Bytes, unpadded
 from ..options import ReadOptions
-from ..output import PathLike
 from ..table import Annotation, Annotations, Table
 from ..text.writing import as_texts
 from ..typed import chosen_samples, damage_in, hdf5_file, typed_table

@@ -10,12 +10,12 @@ from typing import IO, Any
 
 import numpy as np
 
+from ..._system.files import STREAM, PathLike
+from ..._system.isa import isa_code
+from ...core.runtime import Runtime
 from ...errors import InputError, some_of
-from ...isa import isa_code
-from ...runtime import Runtime
 from ..content import Bytes, load, unpadded
 from ..options import ReadOptions
-from ..output import STREAM, PathLike
 from ..table import Annotation, Annotations, Table
 from ..text.grid import Grid
 from ..text.writing import as_texts

@@ -7,11 +7,11 @@ from typing import IO
 
 import numpy as np
 
+from ..._system.files import PathLike
+from ...core.runtime import Runtime
 from ...errors import InputError
-from ...runtime import Runtime
 from ..content import Bytes, unpadded
 from ..options import ReadOptions
-from ..output import PathLike
 from ..table import Annotation, Annotations, Table
 from ..typed import typed_table
 

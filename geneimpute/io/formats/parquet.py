@@ -10,17 +10,17 @@ from typing import IO, Any
 
 import numpy as np
 
+from ..._system.files import PathLike
 from ...arrays import Doubles, Indexes
-from ...columns import judge
-from ...containers import mostly_numbers
+from ...core.columns import judge
+from ...core.containers import mostly_numbers
+from ...core.headings import names_annotation, names_labels
+from ...core.matrix import as_floats
+from ...core.runtime import Runtime
 from ...errors import InputError, require
-from ...headings import names_annotation, names_labels
-from ...matrix import as_floats
-from ...runtime import Runtime
 from ..content import Bytes, unpadded
 from ..long import as_long, pivot
 from ..options import ReadOptions, chosen_columns
-from ..output import PathLike
 from ..table import Annotation, Annotations, Table, distinct
 from ..text.writing import as_texts
 from ..tool import flagged_rows, recognise, remarks_on

@@ -2,7 +2,7 @@
 
 import re
 
-from ...headings import names_labels
+from ...core.headings import names_labels
 from ..options import ReadOptions
 from ..text.grid import Grid
 from ..text.layout import Layout

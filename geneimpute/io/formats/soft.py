@@ -6,12 +6,12 @@ from typing import IO
 
 import numpy as np
 
+from ..._system.files import PathLike
 from ...arrays import Indexes
+from ...core.runtime import Runtime
 from ...errors import InputError, some_of
-from ...runtime import Runtime
 from ..content import Bytes
 from ..options import ReadOptions
-from ..output import PathLike
 from ..table import Annotation, Annotations, Table
 from ..text.body import Body
 from ..text.grid import START, STOP, Grid

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
+from ...core.headings import QUANTITIES, plain_words
 from ...errors import InputError, some_of
-from ...headings import QUANTITIES, plain_words
 from ..options import ReadOptions
 from ..text.grid import Grid
 from ..text.layout import Layout

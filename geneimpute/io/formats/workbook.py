@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from ..._system.files import PathLike
+from ...core.runtime import Runtime
 from ...errors import InputError, OptionError, require, some_of
-from ...runtime import Runtime
 from ..content import Bytes, padded, unpadded
 from ..options import ReadOptions
-from ..output import PathLike
 from ..strays import without_strays
 from ..table import Annotation, Table
 from ..text.grid import Grid

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Doubles, Indexes
-from ...columns import judge
+from ...core.columns import judge
+from ...core.headings import names_annotation, names_labels, names_summary
 from ...errors import InputError, some_of
-from ...headings import names_annotation, names_labels, names_summary
 from ..options import ReadOptions, chosen_columns
 from ..table import Annotation, Annotations, Margins, Table
 from ..tool import remarks_on

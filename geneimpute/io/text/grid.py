@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from ..._kernels import text as kernels
 from ...arrays import Doubles, Indexes
+from ...core.runtime import Runtime
 from ...errors import InputError, OptionError
-from ...runtime import Runtime
 from ..content import Bytes, padded, unpadded
 from ..formulas import restored
 from ..options import SEPARATORS, ReadOptions

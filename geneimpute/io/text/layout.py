@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Doubles, Mask
+from ...core.headings import names_labels, names_sample_annotation
 from ...errors import InputError
-from ...headings import names_labels, names_sample_annotation
 from ..options import ReadOptions
 from ..tool import Tool
 from .grid import Grid

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...runtime import Runtime
+from ...core.runtime import Runtime
 from ..table import Annotation, Table
 from .writing import Columns, Style, as_texts, blocks, line, quoted
 

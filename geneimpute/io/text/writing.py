@@ -12,8 +12,8 @@ import numpy as np
 
 from ..._kernels import text as kernels
 from ...arrays import Floats
+from ...core.runtime import Runtime
 from ...errors import InputError
-from ...runtime import Runtime
 from ..formulas import disarmed
 from ..table import Annotation, Table
 

@@ -1,0 +1,1 @@
+"""The operating system: threads, memory, instruction sets and files."""

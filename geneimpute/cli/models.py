@@ -1,0 +1,44 @@
+"""Model files on the command line."""
+
+import os
+from typing import Any, TypeVar
+
+import click
+
+from ..core.model_file import is_model_file
+from ..errors import InputError
+from ..imputation.api import fit
+from ..imputation.model import Model
+from .design import design_for
+from .inputs import Source
+from .paths import OUTPUT
+
+Kind = TypeVar("Kind")
+_MAKERS = {"Model": "impute", "Factorisation": "nmf", "Classifier": "classify"}
+
+save_model_flag = click.option(
+    "--save-model", type=OUTPUT, metavar="FILE", help="Keep the fitted model, for new samples."
+)
+
+
+def load_as(path: str, kind: type[Kind]) -> Kind:
+    from ..io.models import load
+
+    if not isinstance(model := load(path), kind):
+        made, wanted = _MAKERS[type(model).__name__], _MAKERS[kind.__name__]
+        raise InputError(f"{path} holds a model from {made}, but this needs one from {wanted}")
+    return model
+
+
+def cohort_model(
+    source: Source, path: str, labels: tuple[str | None, str | None], **arguments: Any
+) -> Model:
+    """The model in `path`, or one fitted to the matrix there, which is read like the input."""
+    if not (os.path.isfile(path) and is_model_file(path)):
+        cohort = source.read(arguments["threads"], path)
+        return fit(
+            cohort, missing=source.missing, **design_for(cohort.samples, *labels), **arguments
+        )
+    model = load_as(path, Model)
+    model.refuse_options(groups=labels[0], batches=labels[1], **arguments)
+    return model

@@ -1,0 +1,163 @@
+"""Match labels to samples, and the genes of a new matrix to those of a fitted model."""
+
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats, Indexes, Mask
+from ..errors import FallbackWarning, InputError, OptionError, some_of
+from .matrix import Matrix, as_matrix
+
+# An imputer needs this share of its genes: arrays of one family share more, and others none.
+LEAST_SHARED = 0.1
+
+
+def labels_by_sample(labels: Any, matrix: Matrix, option: str) -> list[Any]:
+    """A Series or a mapping is matched by sample name; any other sequence by position."""
+    if (
+        isinstance(labels, str)
+        or not hasattr(labels, "__iter__")
+        or getattr(labels, "ndim", 1) != 1
+    ):
+        raise OptionError(option, f"must hold one label for each sample, not be {labels!r:.60}")
+    if hasattr(labels, "keys") and matrix.samples is not None:
+        by_name: dict[Any, Any] = {}
+        for name, label in labels.items():
+            if by_name.setdefault(name, label) is not label and by_name[name] != label:
+                raise OptionError(option, f"has two labels for sample '{name}'")
+        if unknown := [f"'{name}'" for name in matrix.samples if name not in by_name]:
+            raise OptionError(
+                option,
+                f"has no label for sample {some_of(unknown)}: name the labels as the samples "
+                "are named, or give a plain list in their order",
+            )
+        return [by_name[name] for name in matrix.samples]
+    in_order = [label for _, label in labels.items()] if hasattr(labels, "keys") else list(labels)
+    samples = matrix.values.shape[1]
+    if len(in_order) != samples:
+        raise OptionError(
+            option, f"has {len(in_order)} labels for {samples} samples: give one for each column"
+        )
+    return in_order
+
+
+def with_genes(
+    matrix: Matrix, genes: Sequence[Any] | None, count: int, used: Sequence[int] | None = None
+) -> Matrix:
+    """The matrix with the model's `count` genes as its rows: by name if both sides have names.
+
+    Repeated names pair up in order. Absent genes become gaps, with a warning, so long as most of
+    the rows that the model reads, `used`, are there.
+    """
+    if (rows := _rows_of(matrix, genes, count)) is None:
+        return matrix
+    assert genes is not None
+    used = range(count) if used is None else used
+    if absent := [f"'{genes[row]}'" for row in used if rows[row] < 0]:
+        lack = f"the new matrix lacks {len(absent)} of the model's {len(used)} genes"
+        if 2 * len(absent) > len(used):
+            raise InputError(f"{lack} ({some_of(absent)}): give it the same identifiers, in rows")
+        warnings.warn(f"{lack}, which count as missing: {some_of(absent)}", stacklevel=3)
+    return Matrix(np.where(rows[:, None] < 0, np.nan, matrix.values[rows]), genes, matrix.samples)
+
+
+def _rows_of(matrix: Matrix, genes: Sequence[Any] | None, count: int) -> Indexes | None:
+    """Each of the model's genes' row in the matrix, or -1. None if they are the same."""
+    if genes is None or matrix.genes is None:
+        if len(matrix.values) != count:
+            raise InputError(
+                f"the new matrix has {len(matrix.values)} genes (rows), but the model has {count}: "
+                "give the same genes in the same order, or name them in both"
+            )
+        return None
+    if list(genes) == list(matrix.genes):
+        return None
+    places = {key: row for row, key in enumerate(_numbered(matrix.genes))}
+    return np.array([places.get(key, -1) for key in _numbered(genes)])
+
+
+@dataclass(frozen=True)
+class Aligned:
+    """New samples, `given`, as a `matrix` of a model's genes, which came from its `rows`."""
+
+    given: Matrix
+    matrix: Matrix
+    rows: Indexes | None
+
+    @property
+    def absent(self) -> Mask | None:
+        return None if self.rows is None else self.rows < 0
+
+    def restored(self, values: Floats) -> Any:
+        """The user's kind of object, with `values` for the model's genes, and then the others."""
+        given, rows = self.given, self.rows
+        values = np.ascontiguousarray(values, given.values.dtype)
+        if rows is None:
+            return given.wrap(values)
+        assert given.genes is not None
+        assert self.matrix.genes is not None
+        others = np.setdiff1d(np.arange(len(given.values)), rows)
+        genes = [*self.matrix.genes, *(given.genes[row] for row in others)]
+        if (unfilled := others[np.isnan(given.values[others]).any(axis=1)]).size:
+            names = some_of([given.gene(row) for row in unfilled])
+            message = f"the model lacks {unfilled.size} gene(s) with gaps, which are left: {names}"
+            warnings.warn(message, FallbackWarning, stacklevel=3)
+        return given.regrown(
+            np.vstack([values, given.values[others]]), genes, np.append(rows, others)
+        )
+
+
+def align_samples(given: Matrix, genes: Sequence[Any] | None, count: int) -> Aligned:
+    if (rows := _rows_of(given, genes, count)) is None:
+        return Aligned(given, given, None)
+    assert genes is not None
+    if (shared := np.count_nonzero(rows >= 0)) < LEAST_SHARED * count:
+        raise InputError(
+            f"the new samples share too few genes with the model: {shared:,} of its {count:,}. It "
+            f"has {some_of([repr(str(gene)) for gene in genes[:3]])}, and they {given.gene(0)}: "
+            "give both the same identifiers, in rows"
+        )
+    values = np.where(rows[:, None] < 0, np.nan, given.values[rows])
+    return Aligned(given, Matrix(values, genes, given.samples), rows)
+
+
+def as_samples(X: Any, layer: str | None = None) -> Matrix:
+    """A Series or a one-dimensional array is one sample, and comes back as one."""
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(X, pandas.Series):
+        column = as_matrix(X.to_frame(), layer)
+        return _Column(
+            column.values, X.index, column.samples, lambda values: _series(X, values, X.index)
+        )
+    if isinstance(X, np.ndarray) and X.ndim == 1:
+        return replace(as_matrix(X[:, None], layer), wrap=np.ravel)
+    return as_matrix(X, layer)
+
+
+class _Column(Matrix):
+    def regrown(self, values: Floats, genes: list[Any], rows: Indexes) -> Any:
+        like = self.wrap(self.values)
+        return _series(like, values, genes).rename_axis(like.index.names)
+
+
+def _series(like: Any, values: Floats, genes: Any) -> Any:
+    return sys.modules["pandas"].Series(values[:, 0], genes, name=like.name)
+
+
+def _numbered(names: Sequence[Any]) -> list[tuple[str, int]]:
+    seen: Counter[str] = Counter()
+    keys = []
+    for name in map(str, names):
+        keys.append((name, seen[name]))
+        seen[name] += 1
+    return keys
+
+
+def names_or_numbers(names: Sequence[Any] | None, count: int) -> list[Any]:
+    """For reports: the names as text, or positions where there are none."""
+    return list(range(count)) if names is None else [str(name) for name in names]

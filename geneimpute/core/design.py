@@ -1,0 +1,56 @@
+"""The samples' groups and batches."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Indexes
+from .alignment import labels_by_sample
+from .matrix import Matrix
+
+Labels = Iterable[Any] | Mapping[Any, Any] | None
+"""One for each sample: by name in a Series or a mapping, and else in their order."""
+
+
+@dataclass(frozen=True)
+class Design:
+    """By sample: its column in the user's matrix, and its group and batch, numbered from 0."""
+
+    columns: Indexes
+    groups: Indexes | None = None
+    batches: Indexes | None = None
+    group_names: tuple[str, ...] = ()
+    batch_names: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, matrix: Matrix, groups: Labels = None, batches: Labels = None) -> "Design":
+        """A Series or a mapping is matched by sample name; any other sequence by position."""
+        group_names, group_numbers = _numbered(groups, matrix, "groups")
+        batch_names, batch_numbers = _numbered(batches, matrix, "batches")
+        columns = np.arange(matrix.values.shape[1])
+        return cls(columns, group_numbers, batch_numbers, group_names, batch_names)
+
+    @property
+    def declared(self) -> bool:
+        return self.groups is not None or self.batches is not None
+
+    def take(self, samples: Indexes) -> "Design":
+        groups = None if self.groups is None else self.groups[samples]
+        batches = None if self.batches is None else self.batches[samples]
+        return replace(self, columns=self.columns[samples], groups=groups, batches=batches)
+
+
+def _numbered(labels: Any, matrix: Matrix, option: str) -> tuple[tuple[str, ...], Indexes | None]:
+    """A sample whose label is missing belongs with no other, and has a number past the names."""
+    if labels is None:
+        return (), None
+    # Letters serve too: "AAABBB".
+    labels = labels_by_sample(list(labels) if isinstance(labels, str) else labels, matrix, option)
+    texts = np.array([str(label) for label in labels])
+    unknown = np.isin(texts, ["", "nan", "None", "<NA>"])
+    names = np.unique(texts[~unknown])
+    numbers = names.searchsorted(texts)
+    numbers[unknown] = names.size + np.arange(np.count_nonzero(unknown))
+    return tuple(names.tolist()), numbers

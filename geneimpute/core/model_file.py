@@ -1,0 +1,156 @@
+"""The model file: a zip of model.json and NumPy arrays. docs/models.md describes format 1.
+
+Only classes marked `storable` are built, field by field, so loading runs no code from the file.
+Their names and fields are the format: a change to either needs a new version and a migration.
+"""
+
+import json
+import os
+import zipfile
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from math import isfinite, prod
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._system.files import PathLike, atomic
+from .._version import __version__
+from ..errors import InputError
+
+FORMAT, FORMAT_VERSION = "geneimpute model", 1
+INDEX = "model.json"
+
+Stored = TypeVar("Stored", bound=type)
+_CLASSES: dict[str, type] = {}
+_NAMED: dict[type, Callable[[str], Any]] = {}
+
+
+def storable(kind: Stored) -> Stored:
+    """Let a dataclass, or a named tuple, into model files."""
+    assert _CLASSES.setdefault(kind.__name__, kind) is kind, f"{kind.__name__} is taken"
+    return kind
+
+
+def store_by_name(kind: type, find: Callable[[str], Any]) -> None:
+    """Store only the `name` of such objects, which `find` turns back into one."""
+    _NAMED[kind] = find
+
+
+class Saveable:
+    def save(self, path: PathLike) -> None:
+        """Write a model file, whole or not at all, which `geneimpute.load` reads back.
+
+        Parameters
+        ----------
+        path : str or path
+            By custom it ends in .model. docs/models.md says what of the training data it holds.
+        """
+        arrays: list[np.ndarray] = []
+        index = {"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": __version__}
+        text = json.dumps(index | {"model": _encoded(self, arrays)}, allow_nan=False)
+        with atomic(path) as file, zipfile.ZipFile(file, "w") as archive:
+            # Without a date, the same model gives the same bytes.
+            archive.writestr(zipfile.ZipInfo(INDEX), text)
+            for number, array in enumerate(arrays):
+                with archive.open(
+                    zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True
+                ) as member:
+                    np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
+
+
+def _encoded(value: Any, arrays: list[np.ndarray]) -> Any:
+    """JSON holds plain values and lists as they are, and all else as an object of one key."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, np.ndarray) and value.dtype.kind in "fiub":
+        arrays.append(value)
+        return {"array": len(arrays) - 1}
+    if named := next((kind for kind in _NAMED if isinstance(value, kind)), None):
+        return {named.__name__: value.name}
+    if _CLASSES.get(type(value).__name__) is type(value):
+        names = getattr(value, "_fields", None) or [field.name for field in fields(value)]  # type: ignore[arg-type]
+        return {
+            type(value).__name__: {name: _encoded(getattr(value, name), arrays) for name in names}
+        }
+    if isinstance(value, Mapping):
+        return {"dict": [_encoded(list(item), arrays) for item in value.items()]}
+    if not hasattr(value, "__iter__"):
+        return str(value)  # a label of another type, such as a date
+    items = [_encoded(item, arrays) for item in value]
+    return {"tuple": items} if isinstance(value, tuple) else items
+
+
+def is_model_file(path: PathLike) -> bool:
+    """By the name of its first part, which a cut-off file still has."""
+    with open(path, "rb") as file:
+        start = file.read(30 + len(INDEX))
+    return start.startswith(b"PK") and start.endswith(INDEX.encode())
+
+
+def read_model(path: PathLike, max_gb: float) -> Saveable:
+    """Raises InputError for a file that is no model, or is damaged, too large or newer."""
+    name, size = os.fspath(path), os.path.getsize(path)
+    if size > max_gb * 1e9:
+        raise InputError(f"{name} takes {size / 1e9:.3g} GB, past the limit: raise max_gb")
+    with open(path, "rb") as file:
+        if file.read(2) != b"PK":
+            raise InputError(f"{name} is not a geneimpute model file")
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return _read(archive, name, size)
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # A changed byte can upset any step.
+            raise InputError(f"{name} is damaged or cut off ({error!r:.100})") from None
+
+
+def _read(archive: zipfile.ZipFile, name: str, size: int) -> Saveable:
+    if INDEX not in archive.namelist():
+        raise InputError(f"{name} is not a geneimpute model file: it has no {INDEX}")
+    # Nothing in a model is compressed, so nothing may unpack to more than the file.
+    if sum(member.file_size for member in archive.infolist()) > size:
+        raise InputError(f"{name} is damaged or was repacked: its parts claim more than it holds")
+    index = json.loads(archive.read(INDEX))
+    if index.get("format") != FORMAT:
+        raise InputError(f"{name} is not a geneimpute model file")
+    if index["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{name} has format {index['format_version']}, from a newer geneimpute "
+            f"({index.get('written_by')}); this one reads up to format {FORMAT_VERSION}: upgrade it"
+        )
+    unread = {member.filename: member for member in archive.infolist()}
+
+    def array(number: int) -> np.ndarray:
+        member = unread.pop(f"{number}.npy")
+        with archive.open(member) as part:
+            np.lib.format.read_magic(part)
+            shape, _, dtype = np.lib.format.read_array_header_1_0(part)
+            if (
+                dtype.kind not in "fiub"
+                or part.tell() + prod(shape) * dtype.itemsize != member.file_size
+            ):
+                raise ValueError(f"{member.filename} does not fit its header")
+            part.seek(0)
+            return np.lib.format.read_array(part, allow_pickle=False)
+
+    def decoded(value: Any) -> Any:
+        if isinstance(value, list):
+            return [decoded(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        ((tag, content),) = value.items()
+        plain = {"array": array, "float": float, "tuple": tuple, "dict": dict}
+        plain |= {kind.__name__: find for kind, find in _NAMED.items()}
+        if tag in plain:
+            return plain[tag](decoded(content))  # type: ignore[operator]
+        return _CLASSES[tag](**{field: decoded(item) for field, item in content.items()})
+
+    model = decoded(index["model"])
+    if not isinstance(model, Saveable):
+        raise TypeError("it holds no model")
+    return model

@@ -1,0 +1,90 @@
+"""What an imputation did."""
+
+import platform
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+
+from .._version import __version__
+from ..arrays import Doubles, Mask
+from .model_file import storable
+
+FORMAT_VERSION = 1
+
+
+def envelope(kind: str, source: str) -> dict[str, Any]:
+    """What every JSON report starts with."""
+    return {"format_version": FORMAT_VERSION, "kind": kind, "input": source}
+
+
+def versions() -> dict[str, str]:
+    """Of everything that could change a result."""
+    return {
+        "geneimpute": __version__,
+        "numpy": np.__version__,
+        "scipy": scipy.__version__,
+        "python": platform.python_version(),
+    }
+
+
+@storable
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What an imputation did. Arrays are genes x samples.
+
+    Attributes
+    ----------
+    parameters : dict
+        The method's options, with those chosen from the data filled in. They repeat the run.
+    filled, fallback : ndarray of bool
+        The gaps, and those of them that got a simpler estimate than the method's own.
+    details, per_cell : dict
+        Facts and arrays particular to the method. The arrays are NaN where they do not apply.
+
+    Examples
+    --------
+    >>> import geneimpute as gi
+    >>> report = gi.impute([[1, None], [3, 4]], "mean", return_report=True)[1]
+    >>> report.to_dict()["filled_cells"]
+    1
+    """
+
+    method: str
+    parameters: dict[str, Any]
+    filled: Mask
+    fallback: Mask
+    converged: bool
+    iterations: int | None
+    details: dict[str, Any]
+    per_cell: dict[str, Doubles]
+    warnings: tuple[str, ...]
+    seed: int
+    threads: int
+    instruction_set: str
+    versions: dict[str, str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The facts as JSON would hold them, with counts in place of the arrays."""
+        genes, samples = self.filled.shape
+        return {
+            "method": self.method,
+            "parameters": self.parameters,
+            "genes": genes,
+            "samples": samples,
+            "filled_cells": int(self.filled.sum()),
+            "fallback_cells": int(self.fallback.sum()),
+            "converged": self.converged,
+            "iterations": self.iterations,
+            "details": self.details,
+            "warnings": list(self.warnings),
+            "seed": self.seed,
+            "threads": self.threads,
+            "instruction_set": self.instruction_set,
+            "versions": self.versions,
+        }
+
+    def __repr__(self) -> str:
+        facts = ", ".join(f"{name}={value!r}" for name, value in self.to_dict().items())
+        return f"Report({facts})"

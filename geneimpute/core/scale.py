@@ -1,0 +1,134 @@
+"""The one rule for raw or logged, and the scale on which values are most nearly normal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Doubles, Floats
+from .model_file import storable
+
+SAMPLED_CELLS = 10_000
+# In central ranges. Clipping here keeps squares within float32.
+FARTHEST = 1e6
+# Logged matrices have a skewness under 1.5, and raw ones over 3. Proportions pile up at 0.
+LEAST_SKEW = 2.0
+LEAST_SKEW_OF_PROPORTIONS = 3.0
+# In central ranges: how far a fill may lie beyond the observed values.
+OVERSHOOT = 0.25
+# An extreme that this share of the cells equals, and at least so many, is a bound of the assay.
+PILE_SHARE = 0.003
+SMALLEST_PILE = 5
+
+
+@storable
+@dataclass(frozen=True)
+class Scale:
+    """y = (f(x) - centre) / unit. f is x itself or, given a `cofactor`, asinh(x / cofactor).
+
+    That is a logarithm well above the cofactor, yet takes zeros and negative values.
+    `walls` are the lowest and highest values if cells pile up there, and else infinite. Each gene
+    is then divided by its root mean square, to the power `evenness`.
+    """
+
+    cofactor: float | None
+    centre: float
+    unit: float
+    walls: tuple[float, float] = (-np.inf, np.inf)
+    evenness: float = 0.0
+
+    @classmethod
+    def of(cls, cells: Doubles, cofactor: float | None) -> "Scale":
+        """`cells` is a sorted sample of the observed values."""
+        marks = _quantiles(cells, [0, 0.005, 0.5, 0.995, 1])
+        lowest, low, middle, high, highest = (
+            marks if cofactor is None else np.arcsinh(marks / cofactor)
+        )
+        unit = float(high - low or highest - lowest or abs(middle) or 1)
+        pile = min(max(int(PILE_SHARE * cells.size), SMALLEST_PILE), cells.size)
+        walls = (
+            float(cells[0]) if cells[0] == cells[pile - 1] else -np.inf,
+            float(cells[-1]) if cells[-1] == cells[-pile] else np.inf,
+        )
+        return cls(cofactor, float(middle), unit, walls)
+
+    @classmethod
+    def logarithmic(cls, cells: Doubles) -> "Scale":
+        return cls.of(cells, _cofactor(cells))
+
+    def gene_units(self, values: Doubles) -> Doubles | None:
+        """What to divide each row by, which is on this scale, so that all span about one unit."""
+        if not self.evenness:
+            return None
+        counts = np.maximum(np.count_nonzero(values == values, axis=1), 1)
+        return (6 * np.sqrt(np.nansum(values**2, axis=1) / counts).clip(1e-12)) ** self.evenness
+
+    def transform(self, values: Doubles, out: Doubles | None = None) -> Doubles:
+        if self.cofactor is None:
+            inner = np.subtract(values, self.centre, out, order="C")
+        else:
+            inner = np.divide(values, self.cofactor, out, order="C")
+            np.arcsinh(inner, out=inner)
+            inner -= self.centre
+        inner *= 1 / self.unit
+        return np.clip(inner, -FARTHEST, FARTHEST, out=inner)
+
+    def inverse(self, inner: Doubles) -> Doubles:
+        values = inner * self.unit + self.centre
+        return values if self.cofactor is None else self.cofactor * np.sinh(values)
+
+    def bounds(self, lowest: float, highest: float) -> tuple[float, float]:
+        """Of fills, on this scale, given the extremes of the observed values."""
+        low, high = self.transform(np.array([lowest, highest]))
+        reach = OVERSHOOT * np.not_equal(self.walls, (lowest, highest))
+        if self.cofactor is None:
+            return low - reach[0], high + reach[1]
+        # An overshoot would be a large multiple here, and positive data should stay positive.
+        floor, ceiling = self.transform(
+            np.array([lowest / 100 if lowest > 0 else -np.inf, 2 * highest])
+        )
+        return max(low - reach[0], floor), ceiling if reach[1] else high
+
+    def slope(self, inner: Doubles) -> Doubles | float:
+        """dx / dy."""
+        if self.cofactor is None:
+            return self.unit
+        return self.unit * self.cofactor * np.cosh(inner * self.unit + self.centre)
+
+
+def sorted_cells(values: Floats) -> Doubles:
+    """A sample of the observed values."""
+    if values.size > SAMPLED_CELLS:
+        drawn = values.flat[
+            np.random.default_rng([0, 2, 5]).integers(values.size, size=SAMPLED_CELLS)
+        ]
+        values = drawn if np.count_nonzero(drawn == drawn) > SAMPLED_CELLS // 20 else values
+    return np.sort(values[values == values]).astype(np.float64, copy=False)
+
+
+def _quantiles(cells: Doubles, shares: list[float]) -> Doubles:
+    return cells[np.rint(np.multiply(shares, cells.size - 1)).astype(np.intp)]
+
+
+def is_raw(cells: Doubles) -> bool:
+    """Whether sorted cells are skewed enough to want a logarithm, as intensities are."""
+    if cells.size == 0 or cells[-1] <= 0:
+        return False
+    deviations = np.clip(cells, *_quantiles(cells, [0.001, 0.999]))
+    deviations -= deviations.mean()
+    if not deviations.any():
+        return False
+    deviations /= np.abs(deviations).max()
+    skew = np.mean(deviations**2 * deviations) / np.mean(deviations**2) ** 1.5
+    proportions = cells[0] >= 0 and cells[-1] <= 1
+    return bool(skew > (LEAST_SKEW_OF_PROPORTIONS if proportions else LEAST_SKEW))
+
+
+def _cofactor(cells: Doubles) -> float:
+    """Where noise takes over: among the negative values, the smallest counts, or below them all."""
+    positive, negative = cells[cells > 0], cells[cells < 0]
+    if cells[0] > 0:
+        return float(_quantiles(positive, [0.001])[0] / 1000)
+    cofactor = 1.5 * _quantiles(positive, [0.05])[0]
+    if negative.size:
+        cofactor = max(cofactor, -4 * _quantiles(negative, [0.5])[0])
+    return float(cofactor)

@@ -1,0 +1,82 @@
+"""What the user is told of a fill: warnings, and the report."""
+
+import warnings
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from .._system.isa import instruction_set
+from ..arrays import Mask
+from ..core.matrix import Matrix
+from ..core.report import Report, versions
+from ..core.runtime import Runtime
+from ..core.survey import Survey
+from ..errors import ConvergenceWarning, FallbackWarning, some_of
+from .problem import Fill
+
+
+def report_of(
+    method: str,
+    settings: Any,
+    fill: Fill,
+    gaps: Mask,
+    cautions: list[Warning],
+    run: Runtime,
+) -> Report:
+    return Report(
+        method=method,
+        parameters=asdict(settings) | fill.chosen,
+        filled=gaps,
+        fallback=np.zeros(gaps.shape, bool) if fill.fallback is None else fill.fallback,
+        converged=fill.converged,
+        iterations=fill.iterations,
+        details=fill.details,
+        per_cell=fill.per_cell,
+        warnings=tuple(map(str, cautions)),
+        seed=run.seed,
+        threads=run.threads,
+        instruction_set=instruction_set(),
+        versions=versions(),
+    )
+
+
+def warn_of_cautions(
+    method: str, constant: float | None, matrix: Matrix, survey: Survey, fill: Fill
+) -> list[Warning]:
+    cautions: list[Warning] = []
+    for axis, (kind, other, counts, name) in enumerate(
+        [
+            ("gene", "sample", survey.gene_counts, matrix.gene),
+            ("sample", "gene", survey.sample_counts, matrix.sample),
+        ]
+    ):
+        if empty := [name(int(index)) for index in np.flatnonzero(counts == 0)]:
+            source = f"{other} means" if constant is None else f"{constant:g}"
+            if fill.never_seen is not None and fill.never_seen.shape[axis] == 1:
+                source = "low values"
+            cautions.append(
+                FallbackWarning(
+                    f"{len(empty)} {kind}(s) with no observed value, filled with {source}: "
+                    + some_of(empty)
+                )
+            )
+    if fill.fallback is not None:
+        others = fill.fallback & (survey.gene_counts > 0)[:, None] & (survey.sample_counts > 0)
+        if others.any():
+            first = matrix.cell(*divmod(int(others.argmax()), others.shape[1]))
+            cautions.append(
+                FallbackWarning(
+                    f"{method} could not fill {others.sum()} cell(s), the first at {first}; "
+                    "they got a simpler estimate"
+                )
+            )
+    if not fill.converged:
+        cautions.append(
+            ConvergenceWarning(
+                f"{method} did not converge in {fill.iterations} iterations: raise max_iter"
+            )
+        )
+    for caution in cautions:
+        warnings.warn(caution, stacklevel=5)
+    return cautions

@@ -1,0 +1,1 @@
+"""The imputation methods, one module each. `..table` lists them."""

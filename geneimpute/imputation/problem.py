@@ -1,0 +1,72 @@
+"""What an imputation method is given, and what it gives back."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Doubles, Mask
+from ..core.design import Design
+from ..core.runtime import Runtime
+from ..core.survey import Survey, survey
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A matrix to fill: genes x samples, C-contiguous float64, NaN for gaps, never written to.
+
+    Every gene and sample has an observed value, and there is a gap, so both sides are at least 2.
+    `design` has the samples' groups and batches.
+    """
+
+    values: Doubles
+    run: Runtime
+    design: Design | None = None
+
+    @cached_property
+    def survey(self) -> Survey:
+        return survey(self.values, self.run)
+
+
+@dataclass(frozen=True)
+class Fill:
+    """A method's answer.
+
+    values: a new C-contiguous matrix. Only its gaps are read; one left NaN gets its sample's mean
+        and counts as a fallback.
+    chosen: the options that were None and were chosen from the data. Passing them back skips
+        the tuning.
+    fallback: cells that the method itself filled by a simpler rule.
+    details: further facts for the report, as JSON would hold them.
+    per_cell: further arrays for the report, shaped like `values`.
+    never_seen: from a method that takes gaps for low values, a row of fills for a gene with no
+        observed value, or a column for such a sample.
+    counts: the expected numbers of gaps: all, structural, censored and absent.
+    """
+
+    values: Doubles
+    chosen: dict[str, Any] = field(default_factory=dict)
+    fallback: Mask | None = None
+    converged: bool = True
+    iterations: int | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+    per_cell: dict[str, Doubles] = field(default_factory=dict)
+    never_seen: Doubles | None = None
+    counts: Doubles | None = None
+
+    def transposed(self) -> "Fill":
+        def flip(array: Any) -> Any:
+            return None if array is None else np.ascontiguousarray(array.T)
+
+        return replace(
+            self,
+            values=flip(self.values),
+            fallback=flip(self.fallback),
+            per_cell={name: flip(array) for name, array in self.per_cell.items()},
+            never_seen=flip(self.never_seen),
+        )
+
+    def standard_errors(self) -> Doubles:
+        """NaN where no model gave one."""
+        return self.per_cell.get("standard_error", np.broadcast_to(np.nan, self.values.shape))

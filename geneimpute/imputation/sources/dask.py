@@ -1,0 +1,156 @@
+"""`impute` on a Dask array. Its tasks run wherever Dask would run them; none holds the whole."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.delayed import delayed
+
+from ..._system.isa import isa_code
+from ..._system.memory import require_memory
+from ..._system.threads import thread_count
+from ...arrays import Doubles, Indexes
+from ...core.codes import Missing, checked_codes, without_codes
+from ...core.design import Design, Labels
+from ...core.matrix import Matrix, as_matrix, float_type
+from ...core.report import Report
+from ...core.runtime import Runtime, running
+from ...core.survey import Survey, survey
+from ...errors import InputError
+from ..cautions import report_of, warn_of_cautions
+from ..driver import checked_chunk, fit_on, joined_surveys
+from ..method import Method
+from ..methods.gaussian.adjacent import SEGMENT
+from ..methods.gaussian.chunks import ChunkModel, GaussianOptions
+
+# Dask ships py.typed, but leaves most of these without annotations.
+lazily: Any = delayed
+arrays: Any = da
+
+
+@dataclass(frozen=True)
+class _Tasks:
+    """What every task knows. Chunks are cut across the long axis, whose lines count as genes."""
+
+    transposed: bool
+    codes: list[float] | None
+    threads: int | None
+    chunks: int
+    isa: int
+
+    @contextmanager
+    def running(self, alone: bool = False) -> Iterator[Runtime]:
+        """A worker uses the caller's instruction set, or the widest that it has."""
+        # Dask runs the chunks side by side already.
+        with running(
+            self.threads or max(thread_count() // (1 if alone else self.chunks), 1)
+        ) as run:
+            yield replace(run, isa=min(self.isa, isa_code()))
+
+    def survey(self, cells: Any, start: int) -> Survey:
+        with self.running() as run:
+            return survey(checked_chunk(cells, start, self.transposed, self.codes), run)
+
+    def take(self, cells: Any, start: int, genes: Indexes) -> Doubles:
+        return checked_chunk(cells, start, self.transposed, self.codes or [])[genes - start]
+
+    def apply(self, function: Callable[[Doubles, Runtime], Any], parts: list[Doubles]) -> Any:
+        with self.running(alone=True) as run:
+            return function(np.concatenate(parts), run)
+
+    def fill(self, cells: Any, model: ChunkModel, block_info: Any = None) -> Doubles:
+        """The chunk's completion and, if wanted, its standard errors, one above the other."""
+        start = block_info[0]["array-location"][self.transposed][0]
+        with self.running() as run:
+            chunk = checked_chunk(cells, start, self.transposed, self.codes or [])
+            fill = model.fill(chunk, start, run)
+        layers = fill.values[None]
+        if model.options.standard_errors:
+            layers = np.stack([fill.values, fill.standard_errors()])
+        return layers.transpose(0, 2, 1) if self.transposed else layers
+
+
+class _InDask:
+    """A `Source`, whose `apply` leaves its result on the cluster."""
+
+    def __init__(self, X: Any, codes: list[float] | None, threads: int | None, isa: int) -> None:
+        self.transposed = X.shape[0] < X.shape[1]
+        axis = int(self.transposed)
+        cut = X if X.numblocks[1 - axis] == 1 else X.rechunk({axis: "auto", 1 - axis: -1})
+        # Each cut moves down to the start of its segment, on all of which a gene's fills depend.
+        self.starts = np.unique(
+            np.cumsum([0, *cut.chunks[axis][:-1]]) // SEGMENT * SEGMENT
+        ).tolist()
+        self.cut = cut.rechunk({axis: tuple(np.diff(self.starts, append=X.shape[axis]).tolist())})
+        self.tasks = _Tasks(self.transposed, codes, threads, self.cut.npartitions, isa)
+        delayed_chunks = self.cut.to_delayed(optimize_graph=False).ravel()
+        self.chunks = list(zip(delayed_chunks, self.starts, strict=True))
+
+    def survey(self, run: Runtime) -> Survey:
+        run.tick("surveying and fitting", 0, 2)
+        parts = [lazily(self.tasks.survey)(*chunk) for chunk in self.chunks]
+        return lazily(joined_surveys)(parts).compute()
+
+    def most_fitted(self, survey: Survey) -> None:
+        return None
+
+    def apply(
+        self, function: Callable[[Doubles, Runtime], Any], genes: Indexes, run: Runtime
+    ) -> Any:
+        run.tick("surveying and fitting", 1, 2)
+        wanted = zip(self.chunks, np.split(genes, genes.searchsorted(self.starts[1:])), strict=True)
+        parts = [lazily(self.tasks.take)(*chunk, rows) for chunk, rows in wanted if rows.size]
+        return lazily(self.tasks.apply)(function, parts).persist()
+
+
+def impute_dask_array(
+    X: Any,
+    method: Method[Any],
+    settings: Any,
+    labels: tuple[Labels, Labels],
+    missing: Missing,
+    clip: bool,
+    threads: int | None,
+    run: Runtime,
+) -> tuple[Any, Report]:
+    """Survey and fit now, so that errors and warnings come now; fill when it is computed."""
+    if np.isnan(X.shape).any():
+        X = X.copy().compute_chunk_sizes()
+    if X.ndim != 2 or 0 in X.shape:
+        raise InputError(f"expected a matrix of genes x samples, not an array of shape {X.shape}")
+    names = Matrix(np.empty((0, X.shape[1])))
+    design = Design.of(names, *labels)
+    if not isinstance(settings, GaussianOptions):
+        # A method that needs all the genes at once runs in this process.
+        job, remedy = f"gathering this array for {method.name}", "use auto, which works in blocks"
+        require_memory(2 * X.nbytes, job, remedy)
+        matrix = without_codes(as_matrix(X.compute()), missing)
+        gathered = method.fit(matrix, design, settings, clip, run)
+        return arrays.from_array(gathered.filled, X.chunks, name=False), gathered.report
+
+    codes = None if missing is None else checked_codes(missing)
+    source = _InDask(X, codes, threads, run.isa)
+    whole, model = fit_on(source, design, settings, clip, run)
+    # Only filling every chunk would count the gaps by cause.
+    summary = model.summary(None).compute()
+    run.tick("surveying and fitting", 2, 2)
+    if source.transposed:
+        whole, summary = whole.transposed(), summary.transposed()
+    cautions = warn_of_cautions(method.name, None, names, whole, summary)
+
+    chunks = (1 + settings.standard_errors,), *source.cut.chunks
+    meta = np.empty((0, 0, 0))
+    layers = arrays.map_blocks(
+        source.tasks.fill, source.cut, model, new_axis=0, chunks=chunks, meta=meta
+    )
+    errors = {"standard_error": layers[1].rechunk(X.chunks)} if settings.standard_errors else {}
+    cells = arrays.ma.filled(X.astype(np.float64), np.nan)
+    gaps = arrays.isnan(cells) | arrays.isin(cells, codes) if codes else arrays.isnan(cells)
+    empty_genes = arrays.from_array(whole.gene_counts == 0, (X.chunks[0],))
+    empty_samples = arrays.from_array(whole.sample_counts == 0, (X.chunks[1],))
+    summary = replace(summary, per_cell=errors, fallback=empty_genes[:, None] | empty_samples)
+    filled = layers[0].astype(float_type(X.dtype)).rechunk(X.chunks)
+    return filled, report_of(method.name, settings, summary, gaps, cautions, run)

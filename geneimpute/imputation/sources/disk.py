@@ -1,0 +1,244 @@
+"""Fill a matrix on disk, a chunk at a time, under a memory budget."""
+
+import mmap
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from math import lcm
+from typing import Any
+
+import numpy as np
+
+from ..._system.memory import available_memory, require_memory, size_in_words
+from ...arrays import Doubles, Indexes
+from ...core.codes import Missing, checked_codes
+from ...core.design import Design, Labels
+from ...core.matrix import Matrix
+from ...core.runtime import Progress, Runtime, running
+from ...core.survey import Survey, survey
+from ...errors import InputError, OptionError
+from ...options import Option
+from ..cautions import report_of, warn_of_cautions
+from ..driver import checked_chunk, fit_on, joined_surveys
+from ..methods.gaussian.adjacent import SEGMENT
+from ..methods.gaussian.chunks import BLOCK_CELLS, MOST_SAMPLED_GENES, whole_segments, working_bytes
+from ..table import CHUNKED_METHODS, DEFAULT_METHOD
+
+# A tight budget shrinks the sample that the model is fitted on, but not below this.
+FEWEST_SAMPLED_GENES = 8192
+SURVEY_BYTES_PER_GENE = 24
+UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
+
+
+def impute_blocks(
+    source: Any,
+    out: Any,
+    method: str = DEFAULT_METHOD,
+    *,
+    memory: int | str | None = None,
+    errors: Any = None,
+    groups: Labels = None,
+    batches: Labels = None,
+    missing: Missing = None,
+    clip: bool = True,
+    threads: int | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Fill a matrix that is larger than memory, from one array on disk into another.
+
+    Parameters
+    ----------
+    source, out : arrays of genes x samples
+        Any that can be sliced, such as np.memmap, Zarr's and h5py's.
+    method : {"auto", "gaussian"}
+        The fills are those of `impute`, unless the budget is so tight that the model must be
+        fitted on fewer genes.
+    memory : int or str, optional
+        What the job may add to the process: bytes, or text such as "500M". By default, all.
+    errors : array, optional
+        A third array, which receives the standard errors.
+    groups, batches, missing, clip, threads, seed, progress, **options
+        As for `impute`, except that a number which seems to mark gaps must be named.
+
+    Returns
+    -------
+    dict
+        The facts of `Report.to_dict`.
+
+    Examples
+    --------
+    >>> import geneimpute as gi, numpy as np
+    >>> source = np.random.default_rng(0).normal(size=(100, 5))
+    >>> source[0, 0] = np.nan
+    >>> gi.impute_blocks(source, np.empty((100, 5)), memory="500M")["filled_cells"]
+    1
+    """
+    chosen = CHUNKED_METHODS.named(method)
+    settings = chosen.settings(options)
+    if settings.standard_errors and errors is None:
+        raise OptionError("errors", "must be an array that can receive the standard errors")
+    settings = replace(settings, standard_errors=errors is not None)
+    clip = Option("clip", bool).check(clip)
+    _check_arrays(source, {"out": out} | ({} if errors is None else {"errors": errors}))
+    names = Matrix(np.empty((0, source.shape[1])))
+    design = Design.of(names, groups, batches)
+    codes = None if missing is None else checked_codes(missing)
+
+    with running(threads, seed, progress) as run:
+        budget = _Budget(memory, max(source.shape), min(source.shape), run.threads)
+        stored = _OnDisk(source, budget, codes)
+        whole, model = fit_on(stored, design, settings, clip, run)
+        counts = np.zeros(4)
+        for start, chunk in stored.chunks("filling", _missing_share(whole), run):
+            fill = model.fill(chunk, start, run.quiet())
+            stored.write(out, start, fill.values)
+            if errors is not None:
+                stored.write(errors, start, fill.standard_errors())
+            counts += 0 if fill.counts is None else fill.counts
+            del fill
+
+    summary = model.summary(counts)
+    if stored.transposed:
+        whole, summary = whole.transposed(), summary.transposed()
+    cautions = warn_of_cautions(chosen.name, None, names, whole, summary)
+    report = report_of(chosen.name, settings, summary, np.empty((0, 0), bool), cautions, run)
+    return report.to_dict() | _counts(whole)
+
+
+def _missing_share(whole: Survey) -> float:
+    return 1 - whole.sample_counts.sum() / (whole.gene_counts.size * whole.sample_counts.size)
+
+
+def _counts(found: Survey) -> dict[str, int]:
+    genes, samples = found.gene_counts.size, found.sample_counts.size
+    seen = np.count_nonzero(found.gene_counts) * np.count_nonzero(found.sample_counts)
+    return {
+        "genes": genes,
+        "samples": samples,
+        "filled_cells": genes * samples - int(found.sample_counts.sum()),
+        "fallback_cells": genes * samples - int(seen),
+    }
+
+
+def _check_arrays(source: Any, outputs: dict[str, Any]) -> None:
+    shape = getattr(source, "shape", ())
+    if len(shape) != 2 or 0 in shape or not hasattr(source, "dtype"):
+        raise InputError(f"expected an array of genes x samples, not one of shape {shape}")
+    needed = np.dtype(np.float32 if source.dtype.kind == "f" else np.float64)
+    needed = np.promote_types(needed, source.dtype) if source.dtype.kind == "f" else needed
+    for name, array in outputs.items():
+        if getattr(array, "shape", None) != shape:
+            raise OptionError(name, f"must be an array of the source's shape, {shape}")
+        if array.dtype.kind != "f" or (name == "out" and array.dtype.itemsize < needed.itemsize):
+            raise OptionError(name, f"holds {array.dtype}, but the values need {needed}")
+        if isinstance(array, np.ndarray) and not array.flags.writeable:
+            raise OptionError(name, "is read-only")
+        both = isinstance(array, np.ndarray) and isinstance(source, np.ndarray)
+        if array is source or (both and np.may_share_memory(array, source)):
+            raise OptionError(
+                name, "is the source itself, which a stopped job would leave half filled"
+            )
+
+
+class _Budget:
+    """How many genes may be held at a time. It refuses a job that cannot fit."""
+
+    def __init__(self, memory: int | str | None, genes: int, samples: int, threads: int) -> None:
+        self.genes, self.samples, self.threads = genes, samples, threads
+        self.given = memory is not None
+        self.total = available_memory() if memory is None else _bytes_in(memory)
+        self.sampled_genes(0)
+
+    def _needed(self, fitted: int, filled: int, missing: float) -> float:
+        working = working_bytes(fitted, filled, self.samples, missing, self.threads)
+        return working + SURVEY_BYTES_PER_GENE * self.genes
+
+    def sampled_genes(self, missing: float) -> int:
+        self.fitted = min(MOST_SAMPLED_GENES, self.genes)
+        while (needed := self._needed(self.fitted, 0, missing)) > self.total:
+            if self.fitted <= FEWEST_SAMPLED_GENES:
+                if self.given:
+                    raise OptionError(
+                        "memory", f"must be at least {size_in_words(needed + 1e6)} for this matrix"
+                    )
+                require_memory(needed, "filling this matrix in blocks", "give the job more memory")
+                break
+            self.fitted = max(self.fitted * 7 // 8, FEWEST_SAMPLED_GENES)
+        return self.fitted
+
+    def block_genes(self, missing: float) -> int:
+        genes = max(BLOCK_CELLS // self.samples, 1)
+        while genes > SEGMENT and self._needed(self.fitted, genes, missing) > self.total:
+            genes = genes * 7 // 8
+        return genes
+
+
+def _bytes_in(memory: int | str) -> float:
+    """Units are powers of 1024, as SLURM's are."""
+    parts = re.fullmatch(r"(\d+\.?\d*) *([kmgt]?)(?:i?b)?", str(memory).strip().lower())
+    if parts is None:
+        raise OptionError("memory", f"must be a size such as 500M or 2GB, not {memory!r}")
+    return float(parts[1]) * UNITS[parts[2]]
+
+
+@dataclass(frozen=True)
+class _OnDisk:
+    """A `Source`: an array on disk, seen with its long axis as the genes."""
+
+    array: Any
+    budget: _Budget
+    codes: list[float] | None
+
+    @property
+    def transposed(self) -> bool:
+        return bool(self.array.shape[0] < self.array.shape[1])
+
+    def _span(self, start: int, size: int) -> tuple[slice, slice]:
+        span = slice(start, min(start + size, self.budget.genes))
+        return (slice(None), span) if self.transposed else (span, slice(None))
+
+    def chunks(self, stage: str, missing: float, run: Runtime) -> Iterator[tuple[int, Doubles]]:
+        size, genes = self.budget.block_genes(missing), self.budget.genes
+        # The store's own chunks whole, where they fit, so that none is decompressed twice.
+        both = lcm((getattr(self.array, "chunks", None) or (1, 1))[self.transposed], SEGMENT)
+        size = size // both * both or whole_segments(size)
+        codes = self.codes if stage == "surveying" else self.codes or []
+        for start in range(0, genes, size):
+            cells = self.array[self._span(start, size)]
+            yield start, checked_chunk(cells, start, self.transposed, codes)
+            del cells
+            _release(self.array)
+            run.tick(stage, min(start + size, genes), genes)
+
+    def survey(self, run: Runtime) -> Survey:
+        return joined_surveys([survey(chunk, run) for _, chunk in self.chunks("surveying", 0, run)])
+
+    def most_fitted(self, survey: Survey) -> int:
+        return self.budget.sampled_genes(_missing_share(survey))
+
+    def apply(
+        self, function: Callable[[Doubles, Runtime], Any], genes: Indexes, run: Runtime
+    ) -> Any:
+        rows = np.empty((genes.size, self.budget.samples))
+        for start, chunk in self.chunks("sampling", 0, run):
+            within = slice(*genes.searchsorted([start, start + len(chunk)]))
+            rows[within] = chunk[genes[within] - start]
+        del chunk
+        return function(rows, run)
+
+    def write(self, target: Any, start: int, chunk: Doubles) -> None:
+        target[self._span(start, len(chunk))] = chunk.T if self.transposed else chunk
+        _release(target)
+
+
+def _release(array: Any) -> None:
+    """Hand a mapped file's pages back to the system's cache: they count as the process's memory."""
+    mapping = array
+    while isinstance(mapping, np.ndarray):
+        mapping = mapping.base
+    # A copy-on-write map would lose its changes.
+    shared = isinstance(array, np.memmap) and array.mode != "c"
+    if shared and isinstance(mapping, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        mapping.madvise(mmap.MADV_DONTNEED)

@@ -1,0 +1,1 @@
+"""The search for each gene's nearest genes."""

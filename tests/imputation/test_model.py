@@ -1,0 +1,191 @@
+"""`fit`, new samples, and the model file."""
+
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import geneimpute as gi
+from benchmarks.datasets import hide, nrmse, synthetic
+from geneimpute.imputation.table import METHODS
+from tests.command import run
+
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "models"
+LEVELS = np.random.default_rng(1).normal(10, 2, (300, 1))
+TRUTH = pd.DataFrame(LEVELS + synthetic(300, 24, 0) / 2).add_prefix("s").add_prefix("g", axis=0)
+X = TRUTH.mask(hide(TRUTH.to_numpy())[1])
+COHORT, NEW = X.iloc[:, :20], X.iloc[:, 20:]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return gi.fit(COHORT)
+
+
+def test_genes_are_matched_by_name_and_absent_ones_come_back_filled(model):
+    given = NEW.sample(frac=0.7, random_state=0)
+    filled = model.transform(given)
+    pd.testing.assert_frame_equal(filled, model.transform(given.reindex(NEW.index)))
+    pd.testing.assert_frame_equal(filled, gi.impute(given, reference=COHORT))
+    pd.testing.assert_frame_equal(filled, gi.impute(given, reference=model))
+    gaps = given.reindex(NEW.index).isna().to_numpy()
+    assert nrmse(filled.to_numpy(), TRUTH.to_numpy()[:, 20:], gaps) < 0.2
+    pd.testing.assert_series_equal(model.transform(given["s21"]), filled["s21"])
+    pd.testing.assert_series_equal(model.transform(NEW["s21"]), model.transform(NEW)["s21"])
+
+
+def test_genes_that_the_model_lacks_are_kept(model):
+    extra = pd.DataFrame([[1, np.nan, 3, 4]], ["other"], NEW.columns, float)
+    with pytest.warns(gi.FallbackWarning, match="lacks 1 gene.*'other'"):
+        filled = model.transform(pd.concat([extra, NEW]))
+    pd.testing.assert_frame_equal(filled, pd.concat([model.transform(NEW), extra]))
+
+
+def test_polars_and_anndata_come_back_as_they_came(model):
+    polars, anndata = pytest.importorskip("polars"), pytest.importorskip("anndata")
+    given = NEW.iloc[:99:-1]
+    expected = model.transform(given)
+    frame = model.transform(polars.from_pandas(given.reset_index()))
+    assert frame["index"].to_list() == list(NEW.index)
+    assert_array_equal(frame.drop("index").to_numpy(), expected)
+    pd.testing.assert_frame_equal(model.transform(anndata.AnnData(given.T)).to_df().T, expected)
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [("bpca", {"rank": 1}), ("gaussian", {"ridge": 100}), ("lls", {"k": 2}), ("knn", {"k": 1})],
+)
+def test_the_options_of_fit_govern_transform(method, options):
+    usual, other = (
+        gi.fit(TRUTH.iloc[:, :20], method, **each).transform(NEW) for each in ({}, options)
+    )
+    errors = [
+        np.sqrt(((fills - TRUTH.iloc[:, 20:]) ** 2).to_numpy().mean()) for fills in (usual, other)
+    ]
+    assert errors[1] > 1.1 * errors[0]
+
+
+@pytest.mark.parametrize(
+    "change", [lambda x: 2**x, lambda x: (x - x.mean()) / x.std(), lambda x: x * 100]
+)
+def test_another_scale_is_refused(model, change):
+    with pytest.raises(gi.InputError, match="sample 's20' is on another scale"):
+        model.transform(change(NEW))
+
+
+def test_too_few_shared_genes_and_options_beside_a_model_are_refused(model):
+    with pytest.raises(gi.InputError, match="share too few genes with the model: 10 of its 300"):
+        model.transform(NEW[:10])
+    with pytest.raises(gi.InputError, match="ridge cannot be used with a model"):
+        gi.impute(NEW, reference=model, ridge=1)
+
+
+@pytest.mark.filterwarnings("ignore::geneimpute.FallbackWarning")
+def test_an_absent_gene_is_not_censored_but_a_gap_may_be():
+    censored = TRUTH.mask(TRUTH < 8)
+    model, gene = gi.fit(censored.iloc[:, :20]), (TRUTH["s20"] - 8.3).abs().idxmin()
+    sample = censored["s20"].copy()
+    sample[gene] = np.nan
+    assert model.transform(sample)[gene] < model.transform(sample.drop(gene))[gene] - 0.01
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_loaded_model_gives_the_same_bytes(method, tmp_path):
+    model = gi.fit(COHORT, method)
+    model.save(tmp_path / "cohort.model")
+    loaded = gi.load(tmp_path / "cohort.model")
+    assert loaded.transform(X).to_numpy().tobytes() == model.transform(X).to_numpy().tobytes()
+    assert loaded.report.to_dict() == model.report.to_dict()
+
+
+def test_the_command_saves_and_another_process_fills_alike(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    given = NEW.iloc[:49:-1]
+    gi.write(COHORT, "cohort.tsv")
+    given.assign(note="kept").to_csv("new.csv")
+    assert run("impute", "cohort.tsv", "-o", "filled.tsv", "--save-model", "c.model").exit_code == 0
+    assert run("impute", "new.csv", "-o", "a.csv", "--reference", "cohort.tsv").exit_code == 0
+    command = "-m geneimpute impute new.csv -o b.csv --reference c.model"
+    subprocess.run([sys.executable, *command.split()], check=True, capture_output=True)
+    assert Path("a.csv").read_bytes() == Path("b.csv").read_bytes()
+    written = pd.read_csv("b.csv", index_col=0, float_precision="round_trip")
+    assert_array_equal(written[NEW.columns], model.transform(given))
+    assert written["note"].notna().tolist() == [False] * 50 + [True] * 250
+
+
+@pytest.mark.parametrize("pipeline", ["ensemble", "paper"])
+def test_the_command_predicts_from_a_saved_classifier(pipeline, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    classes = pd.Series(["a", "b"] * 12, X.columns, name="class")
+    data = X + 3 * np.outer(np.arange(300) < 20, classes == "b")
+    gi.write(data.iloc[:, :20], "cohort.tsv")
+    gi.write(data.iloc[::-1, [21]], "patient.tsv")
+    gi.write(2 ** data.iloc[:, [21]], "unlogged.tsv")
+    classes.to_csv("labels.csv")
+    flags = "--labels", "labels.csv", "--repeats", 1, "--folds", 2, "--model", pipeline
+    assert run("classify", "cohort.tsv", *flags, "--save-model", "c.model").exit_code == 0
+    assert run("predict", "c.model", "patient.tsv").stdout.startswith("s21\tb\t")
+    refused = run("predict", "c.model", "unlogged.tsv")
+    assert (refused.exit_code, "no class" in refused.stdout) == (1, True)
+    wrong = run("impute", "patient.tsv", "-o", "out.tsv", "--reference", "c.model")
+    assert "holds a model from classify" in wrong.output
+
+
+def test_a_factorisation_is_saved_whole(tmp_path):
+    fit = gi.nmf(COHORT, 3, negatives="shift")
+    fit.save(tmp_path / "nmf.model")
+    loaded = gi.load(tmp_path / "nmf.model")
+    pd.testing.assert_frame_equal(loaded.W, fit.W)
+    pd.testing.assert_frame_equal(loaded.project(NEW), fit.project(NEW))
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.model")), ids=lambda path: path.stem)
+def test_files_of_format_1_still_open(path):
+    """make.py wrote them. They are never written again."""
+    new, model = gi.read(FIXTURES / "new.tsv"), gi.load(path)
+    apply = {gi.Model: "transform", gi.Factorisation: "project", gi.Classifier: "predict"}
+    result = getattr(model, apply[type(model)])(new).select_dtypes("number")
+    assert_allclose(result, np.load(FIXTURES / "expected.npz")[path.stem], rtol=1e-6, atol=1e-9)
+
+
+def rewritten(source, target, change, compression=zipfile.ZIP_STORED):
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w", compression) as new:
+        for name in old.namelist():
+            new.writestr(name, change(name, old.read(name)))
+    return target
+
+
+def test_bad_files_are_refused_by_their_cause(model, tmp_path):
+    good, bad = tmp_path / "good.model", tmp_path / "bad.model"
+    model.save(good)
+    content = good.read_bytes()
+    middle = len(content) // 2
+    for damaged, message in [
+        (b"gene\ta\n", "not a geneimpute model"),
+        (content[:middle], "damaged or cut off"),
+        (content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :], "damaged"),
+    ]:
+        bad.write_bytes(damaged)
+        with pytest.raises(gi.InputError, match=message):
+            gi.load(bad)
+
+    def with_index(**changes):
+        def change(name, data):
+            return json.dumps(json.loads(data) | changes) if name == "model.json" else data
+
+        return rewritten(good, bad, change)
+
+    with pytest.raises(gi.InputError, match="format 2, from a newer"):
+        gi.load(with_index(format_version=2))
+    with pytest.raises(gi.InputError, match="damaged"):
+        gi.load(with_index(model={"Path": {}}))
+    with pytest.raises(gi.InputError, match="claim more than it holds"):
+        gi.load(rewritten(good, bad, lambda name, data: bytes(len(data)), zipfile.ZIP_DEFLATED))
+    with pytest.raises(gi.InputError, match="raise max_gb"):
+        gi.load(good, max_gb=1e-6)
