@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Indexes
+from ..core.codes import Missing, without_codes
 from ..core.matrix import Matrix, as_matrix
 from ..core.methods import Declaration, MethodTable
 from ..core.runtime import Progress, running
@@ -44,6 +45,7 @@ def biclusters(
     count: int = COUNT.default,
     method: str = METHOD.default,
     *,
+    missing: Missing = None,
     threads: int | None = None,
     seed: int = 0,
     progress: Progress | None = None,
@@ -65,6 +67,8 @@ def biclusters(
     method : {"annealing", "deletion"}
         Annealing seeks correlated genes. Deletion is Cheng and Church's (2000) search for a low
         residue, which flat genes have too.
+    missing : number or list of numbers, optional
+        Those that mark gaps. By default, codes such as -999 are looked for; [] says there are none.
     threads : int, optional
         By default, every core that the process may use.
     seed : int
@@ -94,7 +98,7 @@ def biclusters(
     """
     method, delta, count = METHOD.check(method), DELTA.check(delta), COUNT.check(count)
     settings = search_settings(method, options)
-    matrix = as_matrix(X)
+    matrix = without_codes(as_matrix(X), missing)
     values = matrix.values.astype(np.float64, copy=False)
     least = f"at least {settings.min_genes} genes and {settings.min_samples} samples"
     found: list[Bicluster] = []

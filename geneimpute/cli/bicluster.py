@@ -6,6 +6,7 @@ import click
 
 from .._system.files import STREAM
 from ..bicluster.api import COUNT, DELTA, METHOD, METHODS, biclusters, search_settings
+from ..core.codes import without_codes
 from ..io.output import write_results
 from .console import progress_bar
 from .flags import option_flags, seed_flag, threads_flag
@@ -62,11 +63,11 @@ def command(
     search_settings(method, options)
     if output:
         check_plain_table(output)
-    table = source.read(threads)
+    # Here, so that the report shows gaps too.
+    table = without_codes(source.read(threads), source.missing)
     with progress_bar() as progress:
-        found = biclusters(
-            table, delta, count, method, threads=threads, seed=seed, progress=progress, **options
-        )
+        options |= {"threads": threads, "seed": seed, "progress": progress}
+        found = biclusters(table, delta, count, method, missing=[], **options)
     if output:
         write_results(output, found.members())
     if report:

@@ -130,12 +130,14 @@ def command(
     new = source.read(threads, predict) if predict else None
     with progress_bar() as progress:
         settings |= options | {"executor": executor, "threads": threads, "progress": progress}
-        found = classify(table, classes, **settings)
+        found = classify(table, classes, missing=source.missing, **settings)
+    genes = found.gene_columns()
+    predictions = (
+        None if new is None else found.predict_columns(new, threads, missing=source.missing)
+    )
+
     if save_model:
         found.save(save_model)
-    genes = found.gene_columns()
-    predictions = None if new is None else found.predict_columns(new, threads)
-
     results = [found.confusion_columns(), genes, found.sample_columns(), predictions or {}]
     for path, columns in zip(files.values(), results, strict=False):
         write_results(path, columns)

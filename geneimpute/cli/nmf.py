@@ -16,6 +16,7 @@ from ..factor.programs.api import DEFAULT_RUNS, OUTLIER_DISTANCE, VARIABLE_GENES
 from ..factor.rank import RankChoice, choose_rank
 from ..factor.restarts import restart_settings
 from ..factor.result import Factorisation
+from ..factor.sparse import dense_without_codes
 from ..factor.table import DEFAULT_SOLVER, SOLVERS
 from .cluster import cluster_flags
 from .console import progress_bar
@@ -160,13 +161,14 @@ def command(
     }
     parts = ["W", "H", "genes", "clusters", *(part for part, wanted in extras.items() if wanted)]
     files = output.claim(parts) if output else {}
-    table = read_matrix(source, threads)
-    new = read_matrix(source, threads, project) if project else None
+    table, new = dense_without_codes(read_matrix(source, threads), source.missing), None
+    if project:
+        new = dense_without_codes(read_matrix(source, threads, project), source.missing)
 
     choice = agreement = None
     with progress_bar() as progress:
         shared: dict[str, Any] = {"negatives": negatives, "threads": threads, "seed": seed}
-        shared |= options | {"progress": progress}
+        shared |= options | {"missing": [], "progress": progress}
         if rank is None or choosing:
             with renaming_option("ranks", "rank"):
                 choice = choose_rank(table, rank, method, runs=runs, executor=executor, **shared)

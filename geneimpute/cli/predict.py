@@ -28,7 +28,8 @@ def command(model: str, source: Source, output: str | None, threads: int | None)
     """
     if output:
         results_format(output)
-    predictions = load_as(model, Classifier).predict_columns(source.read(threads), threads)
+    classifier = load_as(model, Classifier)
+    predictions = classifier.predict_columns(source.read(threads), threads, missing=source.missing)
     if output:
         write_results(output, predictions)
     else:

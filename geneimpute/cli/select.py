@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from .._system.files import STREAM
+from ..core.codes import without_codes
 from ..errors import OptionError
 from ..io.labels import read_labels
 from ..io.output import write_results
@@ -94,13 +95,14 @@ def command(
         check_plain_table(output)
     table = source.read(threads)
     classes = sample_labels(table, labels, "labels", label_column())
-    ranking = rank_genes(table, classes, genes=genes, threads=threads, **options)
+    matrix = without_codes(table, source.missing)  # here, so that the report shows gaps too
+    ranking = rank_genes(matrix, classes, genes=genes, missing=[], threads=threads, **options)
     if output or report != STREAM:
         write_results(output or STREAM, ranking.columns())
     if report:
         from ..reports import selection_report
 
-        selection_report(ranking, table, classes, source=source.name).write(report)
+        selection_report(ranking, matrix, classes, source=source.name).write(report)
     say(
         f"Ranked {len(ranking):,} genes by {ranking.score} over {len(ranking.classes)} classes, "
         f"and chose {len(ranking.order):,}."

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.codes import Missing
 from ..core.matrix import Matrix
 from ..core.runtime import Progress, Runtime, running
 from ..errors import ConvergenceWarning, FallbackWarning, OptionError, some_of
@@ -13,7 +14,7 @@ from ..options import Option
 from .method import FitOptions, Solution, Solver
 from .negatives import NonNegative, needing_dense
 from .result import Factorisation
-from .sparse import intake, staying_sparse
+from .sparse import dense_without_codes, intake, staying_sparse
 from .start import Factors, starting_factors, with_unit_columns
 from .table import DEFAULT_SOLVER, SOLVERS
 from .target import Target
@@ -26,6 +27,7 @@ def nmf(
     rank: int,
     method: str = DEFAULT_SOLVER,
     *,
+    missing: Missing = None,
     layer: str | None = None,
     negatives: str = "refuse",
     start: tuple[Any, Any] | None = None,
@@ -44,6 +46,8 @@ def nmf(
     rank : int
         The number of metagenes.
     method : {'hals', 'mu', 'kl', 'gnmf', 'mrcnmf'}
+    missing : number or list of numbers, optional
+        Those that mark gaps. By default, codes such as -999 are looked for; [] says there are none.
     layer : str, optional
         The AnnData layer to use in place of X.
     negatives : {'refuse', 'shift', 'split', 'exp2'}
@@ -74,7 +78,7 @@ def nmf(
     solver = SOLVERS.named(method)
     settings = solver.settings(options)
     rank = RANK.check(rank)
-    data = Prepared.of(X, layer, negatives, solver)
+    data = Prepared.of(X, missing, layer, negatives, solver)
     data.target.check_rank(rank)
     with running(threads, seed, progress) as run:
         if start is None:
@@ -98,9 +102,12 @@ class Prepared:
     target: Target
 
     @classmethod
-    def of(cls, X: Any, layer: str | None, negatives: str, solver: Solver[Any]) -> "Prepared":
+    def of(
+        cls, X: Any, missing: Missing, layer: str | None, negatives: str, solver: Solver[Any]
+    ) -> "Prepared":
         obstacle = solver.name if solver.dense_copies else needing_dense(negatives)
-        matrix = staying_sparse(intake(X, layer), obstacle, max(solver.dense_copies, 3))
+        matrix = dense_without_codes(intake(X, layer), missing)
+        matrix = staying_sparse(matrix, obstacle, max(solver.dense_copies, 3))
         non_negative = NonNegative.learn(negatives, matrix.values)
         target = Target(non_negative.apply(matrix))
         if target.has_gaps:

@@ -15,6 +15,7 @@ import numpy as np
 
 from ..arrays import Doubles, Indexes
 from ..core.alignment import names_or_numbers
+from ..core.codes import Missing
 from ..core.runtime import Progress, Runtime, running
 from ..errors import InputError
 from ..options import Option
@@ -122,6 +123,7 @@ def consensus(
     method: str = DEFAULT_SOLVER,
     *,
     runs: int = DEFAULT_RUNS,
+    missing: Missing = None,
     layer: str | None = None,
     negatives: str = "refuse",
     executor: Executor | None = None,
@@ -134,7 +136,7 @@ def consensus(
 
     Parameters
     ----------
-    X, rank, method, layer, negatives, threads, seed, progress, **options
+    X, rank, method, missing, layer, negatives, threads, seed, progress, **options
         As for `nmf`.
     runs : int
         Each fits two random halves of the genes, and all of them, from random starts.
@@ -157,7 +159,7 @@ def consensus(
     solver = SOLVERS.named(method)
     settings = restart_settings(solver, options, runs)
     rank = Option("rank", int, minimum=2).check(rank)
-    data = Prepared.of(X, layer, negatives, solver)
+    data = Prepared.of(X, missing, layer, negatives, solver)
     data.target.check_rank(rank)
     check_samples(data.target)
     with running(threads, seed, progress) as run:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Doubles
+from ..core.codes import Missing
 from ..core.runtime import Progress, Runtime, running
 from ..errors import InputError, OptionError
 from ..options import Option
@@ -128,6 +129,7 @@ def choose_rank(
     *,
     repeats: int | None = None,
     runs: int = DEFAULT_RUNS,
+    missing: Missing = None,
     layer: str | None = None,
     negatives: str = "refuse",
     executor: Executor | None = None,
@@ -140,7 +142,7 @@ def choose_rank(
 
     Parameters
     ----------
-    X, method, layer, negatives, executor, threads, seed, progress, **options
+    X, method, missing, layer, negatives, executor, threads, seed, progress, **options
         As for `consensus`.
     ranks : iterable of int, optional
         By default 2 to 10.
@@ -169,7 +171,7 @@ def choose_rank(
     restarting = restart_settings(solver, options, runs) if runs else None
     settings = solver.settings({"tol": TRIAL_TOL} | options)
     repeats = Option("repeats", int, optional=True, minimum=1).check(repeats)
-    data = Prepared.of(X, layer, negatives, solver)
+    data = Prepared.of(X, missing, layer, negatives, solver)
     tried = checked_ranks(ranks, data.target)
     if runs:
         check_samples(data.target)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Doubles, Floats, Indexes, highest
 from ..core.alignment import names_or_numbers, with_genes
+from ..core.codes import Missing
 from ..core.containers import library_of
 from ..core.matrix import Matrix
 from ..core.model_file import Saveable, storable
@@ -17,7 +18,7 @@ from ..errors import InputError
 from ..options import Option
 from .negatives import NonNegative, needing_dense
 from .projection import project
-from .sparse import SparseMatrix, intake, staying_sparse
+from .sparse import SparseMatrix, dense_without_codes, intake, staying_sparse
 
 NO_CLUSTER = -1
 _COUNT = Option("count", int, minimum=1)
@@ -171,17 +172,25 @@ class Factorisation(Saveable):
             rows = highest(np.where(loading > 0, score, -np.inf), count)
             yield rows[loading[rows] > 0]
 
-    def project(self, X: Any, *, layer: str | None = None, threads: int | None = None) -> Any:
+    def project(
+        self,
+        X: Any,
+        *,
+        missing: Missing = None,
+        layer: str | None = None,
+        threads: int | None = None,
+    ) -> Any:
         """H for new samples (genes x samples), from the genes observed in each.
 
         Genes are matched by name if both matrices have names. `kl` minimises its divergence; the
-        other methods use non-negative least squares, without their regularisers.
+        other methods use non-negative least squares, without their regularisers. `missing` is as
+        for `nmf`, and is not remembered from it.
         """
-        matrix = intake(X, layer)
+        matrix = dense_without_codes(intake(X, layer), missing)
         return labelled(self.coefficients_of(matrix, threads), self.metagenes, matrix.samples)
 
     def coefficients_of(self, matrix: Matrix, threads: int | None = None) -> Floats:
-        """`project`, always as an array."""
+        """`project`, always as an array, of a matrix whose gaps are all NaN."""
         matrix = staying_sparse(matrix, needing_dense(self.non_negative.rule), 3)
         w, halves = self.loadings, 2 if self.non_negative.rule == "split" else 1
         if isinstance(matrix, SparseMatrix):

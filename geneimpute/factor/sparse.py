@@ -11,8 +11,9 @@ from .._kernels.nmf import repeats_a_position
 from .._system.memory import require_memory, size_in_words
 from ..arrays import Indexes
 from ..core import containers
+from ..core.codes import Missing, checked_codes, without_codes
 from ..core.matrix import Matrix, as_floats, as_matrix
-from ..errors import FallbackWarning, InputError
+from ..errors import FallbackWarning, InputError, OptionError
 from ..options import LARGEST_COUNT
 
 BAND_VALUES = 1 << 20  # stored values at a time, which bounds temporary arrays
@@ -48,6 +49,15 @@ def intake(data: Any, layer: str | None = None) -> Matrix:
     elif layer is None and is_sparse(data) and data.ndim == 2:
         return sparse_matrix(data)
     return as_matrix(data, layer)
+
+
+def dense_without_codes(matrix: Matrix, missing: Missing) -> Matrix:
+    """`without_codes`, which leaves sparse data alone: its zeros are observed values."""
+    if not isinstance(matrix, SparseMatrix):
+        return without_codes(matrix, missing)
+    if missing is not None and checked_codes(missing):
+        raise OptionError("missing", "applies to dense data only: store NaN in a sparse one's gaps")
+    return matrix
 
 
 def sparse_matrix(

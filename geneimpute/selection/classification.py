@@ -9,6 +9,7 @@ import numpy as np
 from .._system.files import PathLike
 from ..arrays import Doubles, Indexes
 from ..core.alignment import as_samples, names_or_numbers
+from ..core.codes import Missing
 from .classifier import Classifier, probability_columns
 from .metrics import area_under, roc_curve, wilson_interval
 from .pipeline import Design, Pipeline
@@ -151,13 +152,13 @@ class Classification:
         """Write the `classifier` to a model file, which `geneimpute.load` reads back."""
         self.classifier.save(path)
 
-    def predict(self, X: Any, *, threads: int | None = None) -> Any:
+    def predict(self, X: Any, *, missing: Missing = None, threads: int | None = None) -> Any:
         """The `class` column of `classifier.predict`: a Series if the samples have names.
 
         A sample that is unlike the training samples gets None, and a warning gives the reason.
         """
         matrix = as_samples(X)
-        classes = self.classifier.predict_columns(matrix, threads)["class"]
+        classes = self.classifier.predict_columns(matrix, threads, missing=missing)["class"]
         kind = object if None in classes else None
         if matrix.samples is None:
             return np.array(classes, kind)
@@ -165,9 +166,11 @@ class Classification:
 
         return pd.Series(classes, matrix.samples, kind, name="class")
 
-    def predict_columns(self, X: Any, threads: int | None = None) -> dict[str, list[Any]]:
+    def predict_columns(
+        self, X: Any, threads: int | None = None, *, missing: Missing = None
+    ) -> dict[str, list[Any]]:
         """The table of `classifier.predict`, as plain lists."""
-        return self.classifier.predict_columns(X, threads)
+        return self.classifier.predict_columns(X, threads, missing=missing)
 
     @property
     def _design(self) -> dict[str, Any]:

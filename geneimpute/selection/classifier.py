@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Doubles, Floats
 from ..core.alignment import as_samples, names_or_numbers, with_genes
+from ..core.codes import Missing, without_codes
 from ..core.matrix import Matrix
 from ..core.model_file import Saveable, storable
 from ..core.runtime import Runtime, running
@@ -64,7 +65,9 @@ class Classifier(Saveable):
     resemblance: Resemblance
     least_coverage: float
 
-    def predict(self, X: Any, *, threads: int | None = None) -> "pd.DataFrame":
+    def predict(
+        self, X: Any, *, missing: Missing = None, threads: int | None = None
+    ) -> "pd.DataFrame":
         """Classify new samples. No sample's probabilities depend on the others.
 
         Parameters
@@ -72,6 +75,8 @@ class Classifier(Saveable):
         X : matrix or Series
             Genes x samples, or one sample, on the training samples' scale. Genes are matched by
             name if both sides have names, and absent ones count as gaps.
+        missing : number or list of numbers, optional
+            As for `classify`, and not remembered from it.
         threads : int, optional
             By default, all that are allowed.
 
@@ -84,7 +89,7 @@ class Classifier(Saveable):
         """
         import pandas as pd
 
-        columns = self.predict_columns(X, threads)
+        columns = self.predict_columns(X, threads, missing=missing)
         index = pd.Index(columns.pop("sample"), name="sample")
         # Beside a None, pandas would turn classes that are whole numbers into floats.
         names = pd.Series(columns.pop("class"), index, object if any(columns["reason"]) else None)
@@ -92,9 +97,11 @@ class Classifier(Saveable):
         table.insert(0, "class", names.array)
         return table
 
-    def predict_columns(self, X: Any, threads: int | None = None) -> dict[str, list[Any]]:
+    def predict_columns(
+        self, X: Any, threads: int | None = None, *, missing: Missing = None
+    ) -> dict[str, list[Any]]:
         """`predict` as plain lists, which need no pandas. What is left out is None."""
-        given = as_samples(X)
+        given = without_codes(as_samples(X), missing)
         matrix = with_genes(given, self.genes, self.gene_count, self.model.rows.tolist())
         reasons = self.reasons(matrix.values, given.values)
         if any(reasons):
@@ -120,9 +127,9 @@ class Classifier(Saveable):
         """Samples x classes, unchecked, for values that have the training matrix's genes."""
         return self.calibration.probabilities(self.model.scores(values, run))
 
-    def reasons(self, values: Floats, given: Floats) -> list[str]:
+    def reasons(self, values: Floats, given: Floats, leeway: float = 0) -> list[str]:
         """As `Resemblance.reasons`, and for samples with too few genes."""
-        unlike = self.resemblance.reasons(values, given)
+        unlike = self.resemblance.reasons(values, given, leeway)
         return [
             reason
             if share > self.least_coverage

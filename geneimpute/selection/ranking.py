@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Doubles, Floats, Indexes
+from ..core.codes import Missing, without_codes
 from ..core.matrix import as_matrix, check_scale
 from ..core.runtime import running
 from ..errors import InputError
@@ -102,6 +103,7 @@ def rank_genes(
     *,
     keep: float | None = None,
     genes: int | None = None,
+    missing: Missing = None,
     threads: int | None = None,
 ) -> GeneRanking:
     """Rank the genes (rows) by how well they tell the samples' classes apart. Gaps are allowed.
@@ -120,6 +122,8 @@ def rank_genes(
         The share of each class's values that ACSP keeps: 0.8 for rfsc, and otherwise all.
     genes : int, optional
         How many to choose: all, or 50 for clustered_s2n.
+    missing : number or list of numbers, optional
+        Those that mark gaps. By default, codes such as -999 are looked for; [] says there are none.
     threads : int, optional
         By default, all that are allowed.
 
@@ -135,7 +139,7 @@ def rank_genes(
     """
     options = checked_options(ScoreOptions, {"score": score, "keep": keep}, "rank_genes")
     count = GENES.check(genes)
-    matrix = as_matrix(X)
+    matrix = without_codes(as_matrix(X), missing)
     classes = Classes.of(annotated(X, labels, "labels"), matrix)
     check_magnitude(matrix.values)
     if count is None:

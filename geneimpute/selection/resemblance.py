@@ -110,17 +110,19 @@ class Resemblance:
         lows[[DISTANCE, EVENNESS]], highs[AGREEMENT] = -np.inf, np.inf
         return cls(profile, lows, highs, max(float(np.median(genes)), 1), standardised)
 
-    def reasons(self, values: Floats, given: Floats) -> list[str]:
+    def reasons(self, values: Floats, given: Floats, leeway: float = 0) -> list[str]:
         """For each sample, how it is unlike the training samples, or ''.
 
         `values` has the training matrix's genes, and `given` those that the sample came with.
+        `leeway` widens each limit by so many of its least margin.
         """
         if self._genes_z_scored(given):
             reason = "its genes are z-scored across these samples, unlike the training genes"
             return [reason] * given.shape[1]
         measures, genes = self.profile.measures(values[self.profile.rows])
         slack = WIDENING * np.sqrt(np.maximum(1 / np.maximum(genes, 1) - 1 / self.usual_genes, 0))
-        low, high = measures < self.lows - slack[:, None], measures > self.highs + slack[:, None]
+        slack = slack[:, None] + leeway * LEAST_MARGINS
+        low, high = measures < self.lows - slack, measures > self.highs + slack
         z_scored = _z_scored(given, ROUNDING) & (not self.standardised)
         reasons = [""] * len(measures)
         for j in np.flatnonzero(((low | high).any(axis=1) & (genes > 0)) | z_scored).tolist():

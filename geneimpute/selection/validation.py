@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Doubles, Indexes
+from ..core.codes import Missing, without_codes
 from ..core.jobs import outcomes
 from ..core.matrix import as_matrix
 from ..core.runtime import Progress, Runtime, running
@@ -36,6 +37,7 @@ def classify(
     rank: int | Iterable[int] | None = None,
     folds: int = FOLDS.default,
     repeats: int = REPEATS.default,
+    missing: Missing = None,
     executor: Executor | None = None,
     threads: int | None = None,
     seed: int = 0,
@@ -62,6 +64,8 @@ def classify(
         For the paper's pipeline, which chooses among 100, 300, 1000 and 6, 12, 24 by default.
     folds, repeats : int
         Of the outer, stratified cross-validation.
+    missing : number or list of numbers, optional
+        Those that mark gaps. By default, codes such as -999 are looked for; [] says there are none.
     executor : Executor, optional
         Where the folds run.
     threads : int, optional
@@ -90,7 +94,7 @@ def classify(
     >>> found.predict(X[:, [0, 29]]).tolist()
     ['a', 'b']
     """
-    matrix = as_matrix(X)
+    matrix = without_codes(as_matrix(X), missing)
     labels, patients = annotated(X, labels, "labels"), annotated(X, patients, "patients")
     cohort = Cohort.of(matrix, labels, patients, class_weight)
     recipe = Recipe.of(genes, rank, options, matrix.values.shape, "classify")

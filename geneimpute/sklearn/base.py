@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from ..core.codes import Missing, without_codes
 from ..core.matrix import Matrix, as_matrix
 from ..options import declared_options
 
@@ -58,7 +59,9 @@ class _Transposed(Matrix):
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
-    """Takes samples x genes, with NaN for gaps."""
+    """Takes samples x genes, with NaN or the numbers `missing` for gaps."""
+
+    missing: Missing
 
     def _options(self) -> dict[str, Any]:
         """The declared options that were set."""
@@ -78,7 +81,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         )
         samples = X.index if hasattr(X, "iloc") else None
         genes = getattr(self, "feature_names_in_", None)
-        return as_matrix(_Transposed(np.ascontiguousarray(values.T), genes, samples))
+        matrix = as_matrix(_Transposed(np.ascontiguousarray(values.T), genes, samples))
+        return without_codes(matrix, self.missing)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

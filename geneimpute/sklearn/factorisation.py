@@ -7,11 +7,12 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ..arrays import Floats
+from ..core.codes import Missing
 from ..core.matrix import Matrix
 from ..errors import renaming_option
 from ..factor.api import nmf
 from ..factor.rank import choose_rank
-from ..factor.sparse import SparseMatrix, is_sparse, sparse_matrix
+from ..factor.sparse import SparseMatrix, dense_without_codes, is_sparse, sparse_matrix
 from ..factor.table import DEFAULT_SOLVER, SOLVERS
 from .base import Estimator, _Transposed, declaring
 
@@ -30,7 +31,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
     ----------
     n_components : int, optional
         The rank. None chooses it, from 1 to 10, on held-out cells.
-    method, negatives, threads, seed, **options
+    method, missing, negatives, threads, seed, **options
         As for `geneimpute.nmf`.
 
     Attributes
@@ -53,6 +54,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
         n_components: int | None = None,
         *,
         method: str = DEFAULT_SOLVER,
+        missing: Missing = None,
         negatives: str = "refuse",
         threads: int | None = None,
         seed: int = 0,
@@ -60,6 +62,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
     ) -> None:
         self.n_components = n_components
         self.method = method
+        self.missing = missing
         self.negatives = negatives
         self.threads = threads
         self.seed = seed
@@ -80,10 +83,11 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
             self, X, reset=reset, accept_sparse=("csr", "csc"), dtype=[np.float64, np.float32],
             ensure_all_finite=False,
         )  # fmt: skip
-        return _TurnedSparse(sparse_matrix(cells.T).values)
+        return dense_without_codes(_TurnedSparse(sparse_matrix(cells.T).values), self.missing)
 
     def _fit(self, matrix: Matrix) -> None:
         shared: dict[str, Any] = {
+            "missing": [],
             "negatives": self.negatives,
             "threads": self.threads,
             "seed": self.seed,

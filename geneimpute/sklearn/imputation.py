@@ -7,7 +7,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Floats
-from ..core.codes import Missing, without_codes
+from ..core.codes import Missing
 from ..core.runtime import running
 from ..errors import FallbackWarning
 from ..imputation.api import fit
@@ -58,7 +58,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignor
         self.model_ = fit(
             self._matrix(X, reset=True),
             self.method,
-            missing=self.missing,
+            missing=[],
             clip=self.clip,
             threads=self.threads,
             seed=self.seed,
@@ -73,7 +73,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignor
 
     def transform(self, X: Any) -> Floats:
         check_is_fitted(self, "model_")
-        matrix = without_codes(self._matrix(X, reset=False), self.missing)
+        matrix = self._matrix(X, reset=False)
         # An error would end a whole cross-validation over one odd sample.
         if problem := self.model_.scale_problem(matrix):
             warnings.warn(problem, FallbackWarning, stacklevel=2)

@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..arrays import Doubles, Mask
+from ..core.codes import Missing
 from ..core.matrix import Matrix
 from ..core.runtime import running
 from ..errors import FallbackWarning, InputError, renaming_option
@@ -23,6 +24,9 @@ from ..selection.scores import ScoreOptions
 from .base import Estimator, declaring
 
 UNLIKE = Option("unlike", str, choices=("refuse", "warn"))
+# A sample that comes alone, as under leave-one-out, is refused only this far past a limit: ordinary
+# samples stray a fraction of that, and unlogged ones go farther.
+LONE_LEEWAY = 1.0
 
 
 class _Supervised(Estimator):
@@ -48,6 +52,8 @@ class GeneSelector(SelectorMixin, _Supervised):  # type: ignore[misc]
         How many to keep.
     criterion, keep : optional
         `score` and `keep` of `gi.rank_genes`.
+    missing : number or list of numbers, optional
+        As in `gi.rank_genes`.
     threads : int, optional
         By default, all that are allowed.
 
@@ -66,14 +72,26 @@ class GeneSelector(SelectorMixin, _Supervised):  # type: ignore[misc]
     """
 
     @declaring([ScoreOptions])
-    def __init__(self, genes: int = 50, *, threads: int | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        genes: int = 50,
+        *,
+        missing: Missing = None,
+        threads: int | None = None,
+        **options: Any,
+    ) -> None:
         self.genes = genes
+        self.missing = missing
         self.threads = threads
 
     def fit(self, X: Any, y: Any) -> Self:
         with renaming_option("score", "criterion"):
             self.ranking_ = rank_genes(
-                *self._labelled(X, y), genes=self.genes, threads=self.threads, **self._options()
+                *self._labelled(X, y),
+                genes=self.genes,
+                missing=[],
+                threads=self.threads,
+                **self._options(),
             )
         self.scores_ = self.ranking_.scores
         return self
@@ -94,10 +112,12 @@ class TumorClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
         As in `gi.classify`, with `criterion` for its `score`.
     class_weight : "balanced" or mapping, optional
         How much a sample of each class counts.
+    missing : number or list of numbers, optional
+        As in `gi.classify`.
     unlike : {"refuse", "warn"}
         Samples that are unlike the training samples are named in a warning, since an estimator
-        must give each a class. By default, it is an error if all those given are.
-        `classifier_.predict` leaves just such samples without a class.
+        must give each a class. By default, it is an error if all those given are, or a lone one
+        is by far. `classifier_.predict` leaves just such samples without a class.
     threads : int, optional
         By default, all that are allowed.
     seed : int
@@ -130,6 +150,7 @@ class TumorClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
         rank: int | Iterable[int] | None = None,
         *,
         class_weight: str | Mapping[Any, float] | None = None,
+        missing: Missing = None,
         unlike: str = "refuse",
         threads: int | None = None,
         seed: int = 0,
@@ -138,6 +159,7 @@ class TumorClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
         self.genes = genes
         self.rank = rank
         self.class_weight = class_weight
+        self.missing = missing
         self.unlike = unlike
         self.threads = threads
         self.seed = seed
@@ -184,6 +206,8 @@ class TumorClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
         reasons = self.classifier_.reasons(matrix.values, matrix.values)
         if any(reasons):
             problem = unlike_samples(matrix, reasons)
+            if len(reasons) == 1:
+                reasons = self.classifier_.reasons(matrix.values, matrix.values, LONE_LEEWAY)
             if all(reasons) and UNLIKE.check(self.unlike) == "refuse":
                 raise InputError(f"{problem} To get a guess all the same, set unlike='warn'.")
             warnings.warn(f"{problem} Its class is a guess.", FallbackWarning, stacklevel=3)

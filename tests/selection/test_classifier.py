@@ -193,6 +193,18 @@ def test_the_estimator_refuses_a_matrix_on_another_scale():
         model.set_params(unlike="warn").predict_proba(2**X.T)
 
 
+def test_the_estimator_refuses_a_lone_sample_only_if_it_is_far_off():
+    X, labels = cohort()
+    model = TumorClassifier().fit(X.T, labels)
+    shifted = (X[["s0"]] + shift for shift in np.arange(0, 3, 0.05))
+    just_unlike = next(x for x in shifted if model.classifier_.reasons(x.values, x.values)[0])
+    with pytest.warns(gi.FallbackWarning, match="Its class is a guess"):
+        assert len(model.predict(just_unlike.T)) == 1
+    for refused in 2 ** X[["s0"]], pd.concat([just_unlike] * 2, axis=1):
+        with pytest.raises(gi.InputError, match="unlike the training samples"):
+            model.predict(refused.T)
+
+
 def test_the_command_takes_labels_and_patients_by_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X, labels = cohort(20)
