@@ -1,4 +1,4 @@
-from ..arrays import Doubles, Floats, Indexes
+from ..arrays import Doubles, Indexes
 
 def survey(
     values: Doubles, threads: int, isa: int
@@ -6,4 +6,3 @@ def survey(
 def finish(
     values: Doubles, filled: Doubles, lowest: float, highest: float, threads: int, isa: int
 ) -> int: ...
-def oddities(values: Floats) -> tuple[bool, bool]: ...

@@ -64,25 +64,3 @@ def finish(
         unfilled += kernels.finish(
             min(4096, size - start), &values[0, 0] + start, &filled[0, 0] + start, lowest, highest)
     return unfilled
-
-
-def oddities(values):
-    """Whether a float32 or float64 matrix holds an infinity, and whether a signalling NaN."""
-    if not values.flags.c_contiguous:
-        values = np.ascontiguousarray(values)
-    # The upper half of a double holds its exponent and its quiet bit, as a float does.
-    cdef const unsigned[::1] words = values.reshape(-1).view(np.uint32)
-    cdef bint wide = values.itemsize == 8
-    cdef unsigned exponent = 0x7FF00000 if wide else 0x7F800000
-    cdef unsigned quiet = exponent | exponent >> 1
-    cdef unsigned odd = 0
-    cdef Py_ssize_t i
-    with nogil:
-        if wide:
-            for i in range(words.shape[0] // 2):
-                odd |= (words[2 * i + 1] & quiet) == exponent
-        else:
-            for i in range(words.shape[0]):
-                odd |= (words[i] & quiet) == exponent
-    infinite = bool(odd and np.isinf(values).any())
-    return infinite, bool(odd) and not infinite

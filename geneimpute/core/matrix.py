@@ -8,7 +8,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._kernels.cells import oddities
 from ..arrays import Floats, Indexes
 from ..errors import InputError, OptionError
 from . import containers
@@ -72,18 +71,27 @@ def as_matrix(data: Any, layer: str | None = None) -> Matrix:
     if matrix.values.size == 0:
         rows, columns = matrix.values.shape
         raise InputError(f"the matrix is empty: {rows} genes x {columns} samples")
-    any_infinite, signalling = oddities(matrix.values)
-    if signalling:
+    if _may_signal(matrix.values):
         # R's NA is a signalling NaN, which fmin and its kin treat unlike any other.
         matrix = replace(matrix, values=np.where(np.isnan(matrix.values), np.nan, matrix.values))
-    if any_infinite:
-        infinite = np.isinf(matrix.values)
+    infinite = np.isinf(matrix.values)
+    if infinite.any():
         row, column = divmod(int(infinite.argmax()), infinite.shape[1])
         raise InputError(
             f"{matrix.cell(row, column)} is {matrix.values[row, column]}: replace infinite "
             "values (often the log of zero) with a number, or mark them as missing"
         )
     return matrix
+
+
+def _may_signal(values: Floats) -> bool:
+    """Adding a signalling NaN raises the processor's invalid flag, unlike a quiet one."""
+    try:
+        with np.errstate(invalid="raise", over="ignore"):
+            np.add.reduce(values, None, initial=0)
+    except FloatingPointError:
+        return True
+    return False
 
 
 def check_scale(magnitude: float) -> None:

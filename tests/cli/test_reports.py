@@ -191,8 +191,8 @@ def test_the_page_says_what_auto_chose(censored):
     assert done.exit_code == 0, done.output
     text = " ".join(Page("page.html").texts)
     assert "Log-like" in text
-    assert ("Not censored" in text) != censored
-    assert ("fitted detection limit" in text) == ("hidden by intensity" in text) == censored
+    assert ("as censored" in text) == censored
+    assert ("detection limit near" in text) == ("hidden by intensity" in text) == censored
     if censored:
-        limit = text.split("The detection limit is near ")[1].split(", and")[0]
+        limit = text.split("detection limit near ")[1].split()[0]
         assert np.log2(float(limit.replace(",", ""))) == pytest.approx(18, abs=0.5)

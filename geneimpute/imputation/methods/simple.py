@@ -17,7 +17,7 @@ class NoOptions:
 
 
 def fill_zero(problem: Problem, options: NoOptions) -> Fill:
-    return Fill(np.zeros_like(problem.values))
+    return Fill(np.zeros(problem.values.shape))
 
 
 def fill_mean(problem: Problem, options: NoOptions) -> Fill:
