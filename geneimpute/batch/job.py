@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from ..core.report import envelope
 from ..errors import InputError
 from ..imputation.api import impute
@@ -138,6 +140,10 @@ def _fill(job: Job, recipe: Recipe, threads: int | None) -> dict[str, Any]:
         return_report=True,
         **recipe.options,
     )
+    # A warning would name no file, and would not reach the report.
+    replaced = table.values[report.filled]
+    for code in np.unique(replaced[~np.isnan(replaced)]).tolist():
+        cautions.append(f"cells that hold {code:g} were taken for gaps (--missing none keeps them)")
     os.makedirs(os.path.dirname(job.output), exist_ok=True)
     check_replaceable(job.output, job.report, lambda path: save_table(filled, path, None, threads))
     save_table(filled, job.output, None, threads)

@@ -32,12 +32,18 @@ _MOST_TITLE_ROWS = 20
 
 
 def plan(
-    source: str, folder: str, pattern: str | None, ending: str | None, groups: str | None
+    source: str,
+    folder: str,
+    pattern: str | None,
+    ending: str | None,
+    groups: str | None,
+    batches: str | None,
 ) -> list[Job]:
     """In an order that every shard agrees on, with absolute paths."""
-    folder, groups = os.path.abspath(folder), groups and os.path.abspath(groups)
+    folder = os.path.abspath(folder)
+    groups, batches = labels = [path and os.path.abspath(path) for path in (groups, batches)]
     if os.path.isdir(source):
-        entries = _folder_entries(Path(source).absolute(), Path(folder), pattern, groups)
+        entries = _folder_entries(Path(source).absolute(), Path(folder), pattern, labels)
     elif pattern is not None:
         raise OptionError("pattern", "applies to a folder, not to a manifest")
     else:
@@ -48,6 +54,7 @@ def plan(
             entry["input"],
             os.path.join(folder, entry.get("output") or _output_name(entry["name"], ending)),
             entry.get("groups") or groups,
+            batches,
         )
         for entry in entries
     ]
@@ -66,7 +73,7 @@ def _output_name(name: str, ending: str | None) -> str:
 
 
 def _folder_entries(
-    source: Path, folder: Path, pattern: str | None, groups: str | None
+    source: Path, folder: Path, pattern: str | None, labels: list[str | None]
 ) -> list[dict[str, str]]:
     results = folder.resolve()
     if results == source.resolve():
@@ -77,7 +84,8 @@ def _folder_entries(
         raise OptionError(
             "pattern", f"must be like '*.tsv' or '**/*.gct', not '{pattern}'"
         ) from None
-    nested, labels = source.resolve() in results.parents, groups and file_identity(groups)
+    nested = source.resolve() in results.parents
+    skipped = {None, *(file_identity(path) for path in labels if path)}
     of_matrices = {file for path in paths for file in companions(path)}
     entries = [
         {"input": str(path), "name": str(path.relative_to(source))}
@@ -86,7 +94,7 @@ def _folder_entries(
         and not path.is_dir()
         and str(path) not in of_matrices
         and not (nested and results in path.parent.resolve().joinpath(path.name).parents)
-        and file_identity(path) not in (None, labels or None)
+        and file_identity(path) not in skipped
     ]
     if not entries:
         raise InputError(f"{source} has no file that {'matches' if pattern else 'is a matrix'}")

@@ -6,7 +6,6 @@ import warnings
 from collections import Counter
 from concurrent.futures import Executor
 from contextlib import closing, suppress
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -16,7 +15,13 @@ from ..batch.job import Job, Outcome, Recipe, run_job
 from ..batch.ownership import not_ours, starts_as
 from ..batch.plan import SUMMARY, check_apart, plan, shard_of
 from ..core.jobs import outcomes
-from ..errors import ConvergenceWarning, FallbackWarning, FileWarning, OptionError
+from ..errors import (
+    ConvergenceWarning,
+    FallbackWarning,
+    FileWarning,
+    MissingCodeWarning,
+    OptionError,
+)
 from ..io.output import write_results
 from .cluster import cluster_flags
 from .console import EXPECTED_ERRORS, describe, in_flags, say
@@ -86,9 +91,7 @@ def command(
     columns = label_column(), batch_column()
     recipe = Recipe(method, options, reading, not no_clip, seed, *columns).checked()
     folder, given = os.path.abspath(folder), folder
-    everything = plan(source, folder, pattern, ending, groups)
-    if batches:
-        everything = [replace(job, batches=os.path.abspath(batches)) for job in everything]
+    everything = plan(source, folder, pattern, ending, groups, batches)
     part = "" if shard[1] == 1 else ".{}-of-{}".format(*shard)
     summary = os.path.join(given, f"{SUMMARY}{part}.tsv")
     os.makedirs(folder, exist_ok=True)
@@ -97,7 +100,7 @@ def command(
     remove_drafts([summary, *(path for job in jobs for path in job.writes())])
     if not _remove_summary(summary):
         raise not_ours(summary)
-    for category in (ConvergenceWarning, FallbackWarning, FileWarning):
+    for category in (ConvergenceWarning, FallbackWarning, FileWarning, MissingCodeWarning):
         warnings.simplefilter("ignore", category)  # Each is shown below, beside its file's name.
 
     rows, tally = [], Counter[str]()

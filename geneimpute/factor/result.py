@@ -1,6 +1,6 @@
 """A fitted factorisation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -36,6 +36,35 @@ def labelled(values: Floats, rows: Sequence[Any] | None, columns: Sequence[Any] 
 
 def strongest(h: Floats) -> Indexes:
     return np.where(h.any(axis=0), h.argmax(axis=0), NO_CLUSTER)
+
+
+def top_gene_table(
+    headings: tuple[str, str],
+    factors: list[str],
+    genes: Sequence[Any] | None,
+    values: Floats,
+    top_rows: Iterable[Indexes],
+) -> dict[str, list[Any]]:
+    """Each factor's top rows of `values`. `headings` say what the factors and the values are."""
+    factor, value = headings
+    names = range(len(values)) if genes is None else genes
+    table: dict[str, list[Any]] = {factor: [], "rank": [], "gene": [], value: []}
+    for name, column, rows in zip(factors, values.T, top_rows, strict=True):
+        table[factor] += [name] * len(rows)
+        table["rank"] += range(1, len(rows) + 1)
+        table["gene"] += [names[row] for row in rows.tolist()]
+        table[value] += column[rows].tolist()
+    return table
+
+
+def genes_by_factor(
+    factors: list[str], owners: list[str], genes: list[Any]
+) -> dict[str, list[Any]]:
+    """From two columns of `top_gene_table`."""
+    lists: dict[str, list[Any]] = {name: [] for name in factors}
+    for owner, gene in zip(owners, genes, strict=True):
+        lists[owner].append(gene)
+    return lists
 
 
 def annotate(
@@ -145,22 +174,15 @@ class Factorisation(Saveable):
         by: 'specificity' is the loading less the gene's largest on any other metagene, so genes
             that are high everywhere do not crowd the lists; 'loading' is the loading itself.
         """
-        names = range(len(self.loadings)) if self.rows is None else self.rows
-        return {
-            metagene: [names[row] for row in rows.tolist()]
-            for metagene, rows in zip(self.metagenes, self._top_rows(count, by), strict=True)
-        }
+        table = self.top_gene_columns(count, by)
+        return genes_by_factor(self.metagenes, table["metagene"], table["gene"])
 
     def top_gene_columns(self, count: int = 20, by: str = "specificity") -> dict[str, list[Any]]:
         """`top_genes` as one table, with the loadings."""
-        names = range(len(self.loadings)) if self.rows is None else self.rows
-        table: dict[str, list[Any]] = {"metagene": [], "rank": [], "gene": [], "loading": []}
-        for number, rows in enumerate(self._top_rows(count, by)):
-            table["metagene"] += [self.metagenes[number]] * len(rows)
-            table["rank"] += range(1, len(rows) + 1)
-            table["gene"] += [names[row] for row in rows.tolist()]
-            table["loading"] += self.loadings[rows, number].tolist()
-        return table
+        rows = self._top_rows(count, by)
+        return top_gene_table(
+            ("metagene", "loading"), self.metagenes, self.rows, self.loadings, rows
+        )
 
     def _top_rows(self, count: int, by: str) -> Iterator[Indexes]:
         count, w = _COUNT.check(count), self.loadings

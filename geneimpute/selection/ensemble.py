@@ -102,23 +102,23 @@ def fit_ensemble(cohort: Cohort, run: Runtime) -> tuple[Ensemble, Calibration]:
 
 @dataclass(frozen=True)
 class _Genes:
-    """`z` is standardised, and `loudness` is sd / (sd + median sd).
+    """`z` is standardised, and `scales` are sd / (sd + median sd).
 
-    z times loudness lies between genes as they are, where the loud drown the rest, and genes
-    standardised, where those that hold only noise are magnified.
+    z times scales lies between genes as they are, where the most variable outweigh the rest, and
+    genes standardised, where those that hold only noise are magnified.
     """
 
     z: Singles
-    loudness: Singles
+    scales: Singles
     squares: Singles
     products: Doubles | None
 
     @classmethod
     def of(cls, z: Singles, sds: Doubles, run: Runtime) -> "_Genes":
         usual = np.median(sds[sds > 0]) if sds.any() else 1.0
-        loudness = (sds / (sds + usual)).astype(np.float32)
-        products = sample_products(z, loudness, run) if 2 * len(z) >= z.shape[1] else None
-        return cls(z, loudness, np.square(z), products)
+        scales = (sds / (sds + usual)).astype(np.float32)
+        products = sample_products(z, scales, run) if 2 * len(z) >= z.shape[1] else None
+        return cls(z, scales, np.square(z), products)
 
     def members(self, cohort: Cohort, known: Indexes, run: Runtime) -> tuple[list[Ridge], Floats]:
         """Fitted to the samples at the places `known`; and the genes' scores for each class."""
@@ -133,21 +133,21 @@ class _Genes:
             # Each class has the same total to give to its genes.
             variances = _relative(merits) ** power
             variances /= np.maximum(variances.sum(axis=1, keepdims=True), 1)
-            sds = np.sqrt(variances.sum(axis=0), dtype=np.float32) * self.loudness[rows]
+            sds = np.sqrt(variances.sum(axis=0), dtype=np.float32) * self.scales[rows]
             return regression.fit(rows, sds)
 
-        members = [regression.fit(slice(None), self.loudness, self.products)]
+        members = [regression.fit(slice(None), self.scales, self.products)]
         for power, count in STEEPNESS:
             rows = best[: contrasts * count]
             members.append(weighted(rows, scores[:, rows], power))
 
-        sizes = _relative(np.abs(members[2].coefficients.T) / np.maximum(self.loudness[best], 1e-9))
+        sizes = _relative(np.abs(members[2].coefficients.T) / np.maximum(self.scales[best], 1e-9))
         top = _leading(sizes, contrasts * REFIT_GENES)
         members.append(weighted(best[top], sizes[:, top], REFIT_POWER))
 
         rows = best[: contrasts * ROBUST_GENES]
         rfsc = class_scores(cohort.values[rows], part.members, ScoreOptions(), run).scores
-        members.append(weighted(rows, rfsc * self.loudness[rows], ROBUST_POWER))
+        members.append(weighted(rows, rfsc * self.scales[rows], ROBUST_POWER))
         return members, scores
 
     def _moderated_scores(self, known: Indexes, indicators: Doubles) -> Singles:
@@ -160,7 +160,7 @@ class _Genes:
         within = np.sqrt(np.maximum(self.squares @ (shares @ averaging) - shares @ means**2, 0))
         # Of two classes, each has the other's scores.
         offsets = np.abs((means[:1] if len(sizes) == 2 else means[sizes > 0]) - shares @ means)
-        return offsets * (self.loudness / (self.loudness * within + 1 - self.loudness + 1e-6))
+        return offsets * (self.scales / (self.scales * within + 1 - self.scales + 1e-6))
 
 
 def _relative(scores: Floats) -> Floats:

@@ -41,7 +41,7 @@ class Profile:
         With x a sample, m the means, v the variances, and averages over the sample's genes:
         level = mean(x - m) / sqrt(mean v)     spread = ln sqrt(var x / (var m + mean v))
         agreement = atanh cor(x, m)            distance = ln sqrt(mean((x - m)^2 / (v + median v)))
-        evenness = ln(mean |x - m| over the quietest genes / that over the loudest), by thirds of v
+        evenness = ln(mean |x - m| over the third of genes of least v / that over the top third)
         """
         if not len(x):
             return np.zeros((x.shape[1], len(LEAST_MARGINS))), np.zeros(x.shape[1])
@@ -58,7 +58,7 @@ class Profile:
         thirds = np.array([v <= np.quantile(v, 1 / 3), v >= np.quantile(v, 2 / 3)], float)
         # Ten genes' worth of the usual deviation stand in where a sample lacks a third's genes.
         usual_sizes = (thirds @ np.sqrt(2 / np.pi * v) / thirds.sum(axis=1))[:, None]
-        quiet, loud = (thirds @ np.abs(d) + 10 * usual_sizes) / (thirds @ seen + 10)
+        steady, variable = (thirds @ np.abs(d) + 10 * usual_sizes) / (thirds @ seen + 10)
         # The small constants keep a constant sample or profile finite.
         var_m, covariance = np.maximum(mean_mm - mean_m**2, 0), mean_dm - mean_d * mean_m
         var_x = np.maximum(var_m + 2 * covariance + mean_dd - mean_d**2, 0) + 1e-6
@@ -68,7 +68,7 @@ class Profile:
             np.log(var_x / (var_m + mean_v + 1e-6)) / 2,
             np.log(far + 1e-6) / 2,
             np.arctanh(np.clip(correlation, -0.9999, 0.9999)),
-            np.log((quiet + 1e-2) / (loud + 1e-2)),
+            np.log((steady + 1e-2) / (variable + 1e-2)),
         ]
         return np.array(measures).T, count
 

@@ -201,3 +201,19 @@ def test_a_result_is_replaced_once_its_broken_input_is_mended():
     save_matrix("in/a.tsv", genes=50)
     assert tally(batch()) == [1, 2, 0]
     assert not list(Path("out").glob(".*"))
+
+
+def test_a_file_of_batches_among_the_inputs_is_no_matrix(inputs):
+    samples = inputs["a.tsv"].columns
+    plexes = pd.Series(["one", "two"] * len(samples))[: len(samples)].set_axis(samples)
+    plexes.to_csv("in/plexes.csv", header=["plex"], index_label="sample")
+    done = batch("--batches", "in/plexes.csv")
+    assert (done.exit_code, tally(done)) == (0, [3, 0, 0])
+
+
+def test_a_code_for_missing_is_told_of_each_file_and_kept_in_its_report(inputs):
+    for name in "a.tsv", "b.csv.gz":
+        gi.write(inputs[name].fillna(-999), f"in/{name}")
+    assert batch().stderr.count("-999 were taken for gaps") == 2
+    assert "-999" in json.loads(Path("out/a.tsv.report.json").read_text())["warnings"][0]
+    assert Path("out/batch-summary.tsv").read_text().count("-999") == 2

@@ -104,7 +104,9 @@ def programs(
             saved = Checkpoint(checkpoint, target.values, solver.name, settings, run.seed)
         groupings: list[Grouping] = []
         converged: list[bool] = []
-        with closing(_survey(target, solver, settings, ranks, runs, saved, run, executor)) as fits:
+        with closing(
+            _restarts(target, solver, settings, ranks, runs, saved, run, executor)
+        ) as fits:
             for each in ranks:
                 factors, done = zip(*(next(fits) for _ in range(runs)), strict=True)
                 groupings.append(grouped(np.vstack(factors), each, outlier_distance, run))
@@ -165,7 +167,7 @@ def one_restart(
     return np.ascontiguousarray(with_unit_columns(fit.w, fit.h)[0].T), fit.converged
 
 
-def _survey(
+def _restarts(
     target: Target,
     solver: Solver[Any],
     settings: FitOptions,

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...arrays import Doubles, Indexes, highest
 from ...options import Option
-from ..result import annotate, labelled, strongest
+from ..result import annotate, genes_by_factor, labelled, strongest, top_gene_table
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -78,23 +78,13 @@ class Programs:
     def top_genes(self, count: int = 20) -> dict[str, list[Any]]:
         """The `count` genes (or row numbers) with the highest scores in each programme."""
         table = self.top_gene_columns(count)
-        top: dict[str, list[Any]] = {name: [] for name in self.names}
-        for name, gene in zip(table["program"], table["gene"], strict=True):
-            top[name].append(gene)
-        return top
+        return genes_by_factor(self.names, table["program"], table["gene"])
 
     def top_gene_columns(self, count: int = 20) -> dict[str, list[Any]]:
         """`top_genes` as one table, with the scores."""
         count = Option("count", int, minimum=1).check(count)
-        genes = range(len(self.scores)) if self.genes is None else self.genes
-        table: dict[str, list[Any]] = {"program": [], "rank": [], "gene": [], "score": []}
-        for name, scores in zip(self.names, self.scores.T, strict=True):
-            rows = highest(scores, count)
-            table["program"] += [name] * len(rows)
-            table["rank"] += range(1, len(rows) + 1)
-            table["gene"] += [genes[row] for row in rows.tolist()]
-            table["score"] += scores[rows].tolist()
-        return table
+        rows = (highest(scores, count) for scores in self.scores.T)
+        return top_gene_table(("program", "score"), self.names, self.genes, self.scores, rows)
 
     def rank_columns(self) -> dict[str, list[Any]]:
         """A table with a row for each rank that was tried."""
