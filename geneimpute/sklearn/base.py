@@ -70,6 +70,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return {option: value for option, value in values.items() if value is not None}
 
     def _matrix(self, X: Any, reset: bool, fewest_samples: int = 1) -> Matrix:
+        return without_codes(self._as_given(X, reset, fewest_samples), self.missing)
+
+    def _as_given(self, X: Any, reset: bool, fewest_samples: int = 1) -> Matrix:
         """Genes x samples. `reset` notes the genes; otherwise they are checked against those."""
         values = validate_data(
             self,
@@ -81,8 +84,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         )
         samples = X.index if hasattr(X, "iloc") else None
         genes = getattr(self, "feature_names_in_", None)
-        matrix = as_matrix(_Transposed(np.ascontiguousarray(values.T), genes, samples))
-        return without_codes(matrix, self.missing)
+        return as_matrix(_Transposed(np.ascontiguousarray(values.T), genes, samples))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

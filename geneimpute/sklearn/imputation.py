@@ -56,9 +56,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignor
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self.model_ = fit(
-            self._matrix(X, reset=True),
+            self._as_given(X, reset=True),
             self.method,
-            missing=[],
+            missing=self.missing,
             clip=self.clip,
             threads=self.threads,
             seed=self.seed,
