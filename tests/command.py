@@ -12,12 +12,15 @@ from click.testing import CliRunner
 import geneimpute as gi
 from benchmarks.datasets import synthetic
 from geneimpute.cli import main
+from tests.extras import skip_if_for_want_of_an_extra
 
 ROOT = Path(__file__).parents[1]
 
 
 def run(*arguments, **settings):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **settings)
+    done = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **settings)
+    skip_if_for_want_of_an_extra(done.exception)
+    return done
 
 
 def start(*arguments, before="", **settings):
@@ -45,14 +48,17 @@ def save_matrix(path, genes=40, samples=6, seed=0):
 
 # The kernel then fails a write part way, as it does on a full disk.
 SMALL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))"
-# Holds a process inside the writing of any large matrix.
+# Holds a process inside the writing of any large matrix, with its first lines on the disk.
 STALLED_WRITE = """
-import time
+import gc, io, time
 from geneimpute.io.text import page
 blocks = page.blocks
 def stalling(values, *arguments):
     yield from blocks(values, *arguments)
     if len(values) > 1000:
+        for file in gc.get_objects():
+            if type(file) is io.BufferedRandom and not file.closed:
+                file.flush()
         time.sleep(60)
 page.blocks = stalling
 """

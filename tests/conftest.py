@@ -8,6 +8,26 @@ from benchmarks.datasets import SHARED
 from geneimpute.imputation.method import Fill, Method
 from geneimpute.imputation.table import METHODS
 from geneimpute.options import option
+from tests.extras import skipping_for_absent_extras
+
+
+class Module(pytest.Module):
+    def collect(self):
+        with skipping_for_absent_extras():
+            return super().collect()
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return Module.from_parent(parent, path=module_path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    with skipping_for_absent_extras():
+        return (yield)
+
+
+pytest_runtest_setup = pytest_runtest_call
 
 
 @pytest.fixture(params=gi.instruction_sets())

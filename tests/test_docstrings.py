@@ -1,21 +1,28 @@
 """Every public name has a docstring whose example runs."""
 
 import doctest
+from importlib import import_module
 
 import pytest
 
 import geneimpute as gi
-from geneimpute import sklearn
 from geneimpute.imputation.table import METHODS
 from geneimpute.options import declared_options
+from tests.extras import ABSENT
 
-PUBLIC = {name: getattr(module, name) for module in (gi, sklearn) for name in module.__all__}
+MODULES = [gi] if "sklearn" in ABSENT else [gi, import_module("geneimpute.sklearn")]
+PUBLIC = {name: getattr(module, name) for module in MODULES for name in module.__all__}
+
+
+class Runner(doctest.DocTestRunner):
+    def report_unexpected_exception(self, out, test, example, exc_info):
+        raise exc_info[1]
 
 
 @pytest.mark.parametrize("name", PUBLIC)
 def test_the_example_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    runner = Runner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     for test in doctest.DocTestFinder().find(PUBLIC[name], name, globs={}):
         runner.run(test)
     is_error = isinstance(PUBLIC[name], type) and issubclass(PUBLIC[name], Exception)

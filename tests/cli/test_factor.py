@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
 from geneimpute.cli import main
+from tests.extras import skip_if_for_want_of_an_extra
 
 rng = np.random.default_rng(0)
 CODES = np.arange(18) % 3
@@ -35,6 +36,7 @@ def run(tmp_path, monkeypatch):
     def invoke(line, source="in.tsv", status=0):
         name, *flags = line.split()
         done = CliRunner().invoke(main, [name, source, *flags], catch_exceptions=False)
+        skip_if_for_want_of_an_extra(done.exception)
         assert done.exit_code == status, done.output
         return done
 

@@ -161,6 +161,8 @@ def test_sigterm_while_writing_keeps_the_old_output():
 @posix
 @pytest.mark.parametrize("name", ["out.tsv", "out.xlsx", "out.parquet"])
 def test_a_write_that_runs_out_of_room_leaves_nothing(name):
+    if name == "out.parquet":
+        pytest.importorskip("pyarrow")
     save_matrix("in.tsv", 2000)
     process = start("impute", "in.tsv", "-o", name, "--method", "mean", before=SMALL_DISK)
     assert (process.communicate()[1], process.returncode) == (f"Error: {name}: File too large\n", 1)

@@ -170,7 +170,7 @@ def test_annotations_never_become_data_in_another_format(formats, tmp_path, name
     kept = [cells for _, cells in notes(again.annotations.genes + again.annotations.samples)]
     beside = tmp_path / f"out.{ending}.samples.tsv"
     if beside.exists():
-        rows = [line.split("\t") for line in beside.read_text().splitlines()[1:]]
+        rows = [line.split("\t") for line in beside.read_text("utf-8").splitlines()[1:]]
         kept += map(list, zip(*rows, strict=True))
     for heading, cells in notes(table.annotations.genes + table.annotations.samples):
         assert cells in kept, heading

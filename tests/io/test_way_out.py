@@ -96,7 +96,8 @@ def test_some_columns_of_an_h5ad_file_keep_all_the_rest(frame):
     expected = frame.fillna(dict.fromkeys(["s1", "s2", "s3"], 0)).T
     assert np.array_equal(again.X, expected, equal_nan=True)
     assert again.X.compression == "gzip"
-    assert (list(again.layers), list(again.obsm), again.uns["study"]) == (["twice"], ["pca"], "x")
+    layers = [name for name in again.layers if name]  # anndata 0.14 lists X as None
+    assert (layers, list(again.obsm), again.uns["study"]) == (["twice"], ["pca"], "x")
     assert again.raw.shape == data.shape
     pd.testing.assert_frame_equal(again.obs, data.obs)
     assert "layers/twice, obsm/pca" in run("impute", "in.h5ad", "-o", "out.gct", *MEAN).stderr
