@@ -1,6 +1,7 @@
 """Arrays that stay on disk and are read and written by slices: npy, Zarr and HDF5."""
 
 import asyncio
+import mmap
 import os
 import shutil
 import warnings
@@ -9,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -172,8 +173,12 @@ def created(path: str, like: Store, keep_others: bool) -> Iterator[Any]:
     with atomic_name(path) as draft:
         if kind == "npy":
             array = np.lib.format.open_memmap(draft, "w+", dtype, source.shape)
-            _reserve(draft, os.path.getsize(draft))
-            yield array
+            try:
+                _reserve(draft, os.path.getsize(draft))
+                yield array
+            finally:
+                if os.name == "nt":  # Windows can neither rename nor delete a mapped file.
+                    cast(mmap.mmap, array.base).close()
         elif kind == "zarr":
             zarr = require("zarr", "stores")
             try:
