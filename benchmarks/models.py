@@ -35,7 +35,7 @@ def new_samples(sets: list[str]) -> Rows:
             yield {
                 "method": method,
                 "NRMSE": nrmse(filled, truth, hidden),
-                "with 30% of genes absent": nrmse(transform(lacking), truth[:, :10], absent[:, :10]),
+                "30% of genes absent": nrmse(transform(lacking), truth[:, :10], absent[:, :10]),
                 "speed, one sample": speeds[0],
                 "speed, 100": speeds[1],
             }

@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,11 @@ def with_genes(
 
 def _rows_of(matrix: Matrix, genes: Sequence[Any] | None, count: int) -> Indexes | None:
     """Each of the model's genes' row in the matrix, or -1. None if they are the same."""
-    if genes is None or matrix.genes is None:
+    if (
+        genes is None
+        or matrix.genes is None
+        or (_are_numbers(genes) and _are_numbers(matrix.genes))
+    ):
         if len(matrix.values) != count:
             raise InputError(
                 f"the new matrix has {len(matrix.values)} genes (rows), but the model has {count}: "
@@ -77,8 +82,21 @@ def _rows_of(matrix: Matrix, genes: Sequence[Any] | None, count: int) -> Indexes
         return None
     if list(genes) == list(matrix.genes):
         return None
-    places = {key: row for row, key in enumerate(_numbered(matrix.genes))}
-    return np.array([places.get(key, -1) for key in _numbered(genes)])
+    theirs, ours = _numbered(matrix.genes), _numbered(genes)
+    places = {key: row for row, key in enumerate(theirs)}
+    repeated = dict.fromkeys(name for name, turn in ours + theirs if turn)
+    known = dict(ours) if repeated else {}
+    if shared := [f"'{name}'" for name in repeated if (name, 0) in places and name in known]:
+        message = (
+            f"genes of one name are paired in their order, which may be wrong: {some_of(shared)}"
+        )
+        warnings.warn(message, FallbackWarning, stacklevel=4)
+    return np.array([places.get(key, -1) for key in ours])
+
+
+def _are_numbers(names: Sequence[Any]) -> bool:
+    """Whether these are only the rows' numbers, as in a frame that was given no index."""
+    return all(isinstance(name, Integral) and name == row for row, name in enumerate(names))
 
 
 @dataclass(frozen=True)
@@ -93,7 +111,7 @@ class Aligned:
     def absent(self) -> Mask | None:
         return None if self.rows is None else self.rows < 0
 
-    def restored(self, values: Floats) -> Any:
+    def restored(self, values: Floats, layer: str | None = None) -> Any:
         """The user's kind of object, with `values` for the model's genes, and then the others."""
         given, rows = self.given, self.rows
         values = np.ascontiguousarray(values, given.values.dtype)
@@ -108,7 +126,7 @@ class Aligned:
             message = f"the model lacks {unfilled.size} gene(s) with gaps, which are left: {names}"
             warnings.warn(message, FallbackWarning, stacklevel=3)
         return given.regrown(
-            np.vstack([values, given.values[others]]), genes, np.append(rows, others)
+            np.vstack([values, given.values[others]]), genes, np.append(rows, others), layer
         )
 
 
@@ -134,15 +152,15 @@ def as_samples(X: Any, layer: str | None = None) -> Matrix:
         return _Column(
             column.values, X.index, column.samples, lambda values: _series(X, values, X.index)
         )
-    if isinstance(X, np.ndarray) and X.ndim == 1:
-        return replace(as_matrix(X[:, None], layer), wrap=np.ravel)
+    if isinstance(X, np.ndarray | list) and len(X) and np.ndim(X[0]) == 0:
+        return replace(as_matrix(np.asanyarray(X)[:, None], layer), wrap=np.ravel)
     return as_matrix(X, layer)
 
 
 class _Column(Matrix):
-    def regrown(self, values: Floats, genes: list[Any], rows: Indexes) -> Any:
+    def regrown(self, values: Floats, genes: list[Any], rows: Indexes, layer: str | None) -> Any:
         like = self.wrap(self.values)
-        return _series(like, values, genes).rename_axis(like.index.names)
+        return _series(like, values, sys.modules["pandas"].Index(genes).set_names(like.index.names))
 
 
 def _series(like: Any, values: Floats, genes: Any) -> Any:
@@ -152,7 +170,8 @@ def _series(like: Any, values: Floats, genes: Any) -> Any:
 def _numbered(names: Sequence[Any]) -> list[tuple[str, int]]:
     seen: Counter[str] = Counter()
     keys = []
-    for name in map(str, names):
+    # pandas turns Entrez ids into floats if one is missing.
+    for name in (str(int(n) if isinstance(n, float) and n % 1 == 0 else n) for n in names):
         keys.append((name, seen[name]))
         seen[name] += 1
     return keys

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Indexes
+from ..arrays import Floats
 from ..errors import InputError, OptionError
 from .columns import judge
 from .headings import names_annotation
@@ -114,25 +114,3 @@ def polars_with(frame: Any, samples: list[str], values: Floats) -> Any:
     import polars as pl
 
     return frame.with_columns(pl.from_numpy(values, schema=samples, orient="row").get_columns())
-
-
-def with_other_genes(data: Any, values: Floats, genes: list[Any], rows: Indexes) -> Any:
-    """An object like `data` that holds `genes`: its own `rows` and, at -1, new ones."""
-    import pandas as pd
-
-    if library_of(data) == "polars":
-        import polars as pl
-
-        others, samples = polars_parts(data)
-        frame = data.select(pl.all().gather(pl.Series(rows).replace(-1, None)))
-        return polars_with(
-            frame.with_columns(pl.Series(others[0], genes, strict=False)), samples, values
-        )
-    if library_of(data) == "anndata":
-        names = list(map(str, genes))
-        # Other layers, and tables by gene, have nothing for the new genes.
-        var = data.var.reset_index(drop=True).reindex(rows).set_axis(names)
-        return type(data)(
-            values.T.copy(), data.obs.copy(), var, data.uns, obsm=data.obsm, obsp=data.obsp
-        )
-    return pd.DataFrame(values, genes, data.columns).rename_axis(data.index.names)

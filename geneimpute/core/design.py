@@ -48,8 +48,12 @@ def _numbered(labels: Any, matrix: Matrix, option: str) -> tuple[tuple[str, ...]
         return (), None
     # Letters serve too: "AAABBB".
     labels = labels_by_sample(list(labels) if isinstance(labels, str) else labels, matrix, option)
-    texts = np.array([str(label) for label in labels])
-    unknown = np.isin(texts, ["", "nan", "None", "<NA>"])
+    texts = np.array(
+        [f"{label:.15g}" if isinstance(label, float) else str(label) for label in labels]
+    )
+    # As text, "None" is a name like any other: the untreated group's.
+    unknown = np.isin(texts, ["nan", "None", "<NA>"]) & [not isinstance(x, str) for x in labels]
+    unknown |= texts == ""
     names = np.unique(texts[~unknown])
     numbers = names.searchsorted(texts)
     numbers[unknown] = names.size + np.arange(np.count_nonzero(unknown))

@@ -11,6 +11,7 @@ import numpy as np
 from ..arrays import Floats, Indexes
 from ..errors import InputError, OptionError
 from . import containers
+from .other_genes import with_other_genes
 
 # Beyond these, squares and their sums leave the range of float64.
 LARGEST_VALUE = 1e100
@@ -35,9 +36,9 @@ class Matrix:
     samples: Sequence[Any] | None = None
     wrap: Callable[[Floats], Any] = _unchanged
 
-    def regrown(self, values: Floats, genes: list[Any], rows: Indexes) -> Any:
+    def regrown(self, values: Floats, genes: list[Any], rows: Indexes, layer: str | None) -> Any:
         """As `wrap`, for other genes, which were its `rows` or, at -1, are new."""
-        return containers.with_other_genes(self.wrap(self.values), values, genes, rows)
+        return with_other_genes(self.wrap(self.values), values, genes, rows, layer)
 
     def gene(self, row: int) -> str:
         return f"row {row}" if self.genes is None else f"'{self.genes[row]}'"
@@ -79,7 +80,7 @@ def as_matrix(data: Any, layer: str | None = None) -> Matrix:
         row, column = divmod(int(infinite.argmax()), infinite.shape[1])
         raise InputError(
             f"{matrix.cell(row, column)} is {matrix.values[row, column]}: replace infinite "
-            "values (often the log of zero) with a number, or mark them as missing"
+            "values (often the log of zero) with a number, or with NaN"
         )
     return matrix
 

@@ -1,8 +1,9 @@
 """`impute` and `fit`."""
 
+from dataclasses import replace
 from typing import Any, Literal, TypeVar, overload
 
-from ..core.codes import Missing, without_codes
+from ..core.codes import Missing, checked_codes, find_codes, without_codes
 from ..core.containers import library_of
 from ..core.design import Design, Labels
 from ..core.matrix import as_matrix
@@ -155,7 +156,9 @@ def fit(
     """
     chosen = METHODS.named(method)
     settings, clip = chosen.settings(options), CLIP.check(clip)
-    matrix = without_codes(as_matrix(X, layer), missing)
+    matrix = as_matrix(X, layer)
+    codes = find_codes(matrix.values) if missing is None else checked_codes(missing)
+    matrix = without_codes(matrix, codes)
     with running(threads, seed, progress) as run:
         model = chosen.fit(matrix, Design.of(matrix, groups, batches), settings, clip, run)
-        return model.prepared(run)
+        return replace(model, codes=tuple(codes), codes_named=missing is not None).prepared(run)

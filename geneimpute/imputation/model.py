@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Doubles, Floats, Mask
 from ..core.alignment import align_samples, as_samples
-from ..core.codes import Missing, without_codes
+from ..core.codes import Missing, find_codes, with_gaps_for, without_codes
 from ..core.holdout import count_at_rate, hide_at_random, without
 from ..core.matrix import Matrix
 from ..core.model_file import Saveable, storable
@@ -80,6 +80,9 @@ class Model(Saveable):
     # The options with all choices made, even if the cohort had no gap to make them on.
     parameters: dict[str, Any] | None = None
     transfer: Transfer | None = None
+    # The numbers that marked gaps in the cohort, and whether the user named them.
+    codes: tuple[float, ...] = ()
+    codes_named: bool = False
 
     def transform(
         self,
@@ -97,7 +100,7 @@ class Model(Saveable):
             Genes x samples, or one sample, on the cohort's scale. Genes are matched by name if
             both sides have names, and else by position.
         missing, layer, threads
-            As for `impute`.
+            As for `impute`. By default, the numbers that marked gaps in the cohort do so here.
 
         Returns
         -------
@@ -111,12 +114,23 @@ class Model(Saveable):
             If a sample is on another scale than the cohort, or too few genes are shared.
         """
         aligned = align_samples(
-            without_codes(as_samples(X, layer), missing), self.genes, len(self.filled)
+            self.decoded(as_samples(X, layer), missing), self.genes, len(self.filled)
         )
         if problem := self.scale_problem(aligned.matrix):
             raise InputError(problem)
         with running(threads, self.report.seed) as run:
-            return aligned.restored(self.fill(aligned.matrix, run, aligned.absent).T)
+            return aligned.restored(self.fill(aligned.matrix, run, aligned.absent).T, layer)
+
+    def decoded(self, matrix: Matrix, missing: Missing = None) -> Matrix:
+        """With NaN for codes. Each sample is judged alone, so its batch cannot change its fills."""
+        if missing is not None or self.codes_named:
+            return without_codes(matrix, self.codes if missing is None else missing)
+        matrix = without_codes(matrix, self.codes)
+        found = [find_codes(np.ascontiguousarray(column)[:, None]) for column in matrix.values.T]
+        if not any(found):
+            return matrix
+        columns = map(with_gaps_for, matrix.values.T, found)
+        return replace(matrix, values=np.column_stack(list(columns)))
 
     def refuse_options(self, method: str, clip: bool, **given: Any) -> None:
         """Raise for an argument of `fit` that was given, since it would do nothing."""

@@ -93,7 +93,9 @@ class Table(Matrix):
     def __repr__(self) -> str:
         return f"Table({len(self.genes)} genes x {len(self.samples)} samples)"
 
-    def regrown(self, values: Floats, genes: list[Any], rows: Indexes) -> "Table":
+    def regrown(
+        self, values: Floats, genes: list[Any], rows: Indexes, layer: str | None
+    ) -> "Table":
         """The annotations follow their genes, and are empty for new ones."""
         places = rows.tolist()
         notes = tuple(

@@ -95,3 +95,25 @@ def test_the_command_s_flags_settle_a_code(tmp_path):
         f"Filled {GAPS.sum()} gaps" in CliRunner().invoke(main, [*start, "--missing=-500"]).output
     )
     assert "Filled 0 gaps" in CliRunner().invoke(main, [*start, "--missing", "none"]).output
+
+
+@pytest.mark.parametrize("values", [np.round(X), X[:3, :4].round(1), X.astype(np.float32)])
+@pytest.mark.parametrize("code", [-999, -999.9])
+def test_codes_among_few_distinct_values_and_in_single_precision(values, code):
+    values = values.copy()
+    values[0, 0] = np.nan
+    coded, expected = (
+        np.where(np.isnan(values), code, values).astype(values.dtype),
+        gi.impute(values, "mean"),
+    )
+    assert_array_equal(gi.impute(coded, "mean", missing=np.array(code)), expected)
+    with pytest.warns(gi.MissingCodeWarning):
+        assert_array_equal(gi.impute(coded, "mean"), expected)
+
+
+def test_a_group_may_be_called_none_but_a_missing_label_is_no_group():
+    def groups(labels):
+        return gi.impute(X, groups=labels * 4, return_report=True)[1].details["groups"]
+
+    assert groups(["None", "drug", None]) == ["None", "drug"]
+    assert groups([1, 1.0, np.nan]) == ["1"]

@@ -189,3 +189,36 @@ def test_bad_files_are_refused_by_their_cause(model, tmp_path):
         gi.load(rewritten(good, bad, lambda name, data: bytes(len(data)), zipfile.ZIP_DEFLATED))
     with pytest.raises(gi.InputError, match="raise max_gb"):
         gi.load(good, max_gb=1e-6)
+
+
+def test_a_model_remembers_what_marked_the_gaps(model):
+    expected = model.transform(NEW)
+    pd.testing.assert_frame_equal(
+        gi.fit(COHORT.fillna(0), missing=0).transform(NEW.fillna(0)), expected
+    )
+    kept = NEW.fillna(-999)
+    meant = TRUTH.iloc[:, 20:].copy()
+    meant.iloc[0] = -999
+    pd.testing.assert_frame_equal(gi.fit(COHORT, missing=[]).transform(meant), meant)
+    with pytest.warns(gi.MissingCodeWarning):
+        pd.testing.assert_frame_equal(model.transform(kept), expected)
+
+
+def test_rows_numbers_are_no_names_and_repeated_names_are_named():
+    with pytest.raises(gi.InputError, match="has 250 genes"):
+        gi.fit(COHORT.reset_index(drop=True), "mean").transform(NEW[50:].reset_index(drop=True))
+    twice = X.set_axis(np.repeat(X.index[:150], 2))
+    with pytest.warns(gi.FallbackWarning, match="paired in their order.*'g0'"):
+        gi.fit(twice, "mean").transform(twice[::-1])
+
+
+def test_a_layer_and_two_levels_of_names_survive_absent_genes(model):
+    levels = pd.MultiIndex.from_arrays([X.index, range(300)], names=["symbol", "probe"])
+    nested = gi.fit(COHORT.set_axis(levels), "mean")
+    for given in NEW.set_axis(levels)[20:], NEW.set_axis(levels)["s20"][20:]:
+        pd.testing.assert_index_equal(nested.transform(given).index, levels)
+    anndata = pytest.importorskip("anndata")
+    data = anndata.AnnData(TRUTH.iloc[5:, 20:].T, layers={"log": NEW[5:].T.to_numpy()})
+    filled = model.transform(data, layer="log")
+    assert_array_equal(filled.layers["log"], model.transform(NEW[5:]).T)
+    assert_array_equal(filled.X, TRUTH.iloc[5:, 20:].reindex(X.index).T)
