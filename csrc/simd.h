@@ -211,6 +211,22 @@ GI_INLINE void vu_load_turned(const uint32_t *from, ptrdiff_t stride, vu out[4])
 }
 #endif
 
+/* vs holds 2 VF signed 16-bit numbers, and vs_wrapping the same with arithmetic that wraps.
+ * byte_products: each number is two bytes, those of a below 128 and those of b signed;
+ * low x low + high x high. */
+typedef int16_t vs __attribute__((vector_size(GI_VECTOR_BYTES)));
+typedef uint16_t vs_wrapping __attribute__((vector_size(GI_VECTOR_BYTES)));
+
+GI_INLINE vs_wrapping vs_byte_products(vu a, vu b)
+{
+#if defined(__AVX2__)
+    return (vs_wrapping)GI_X86(maddubs_epi16)((gi_x86_integers)a, (gi_x86_integers)b);
+#else
+    const vs low = (vs)((vs_wrapping)b << 8) >> 8, high = (vs)b >> 8;
+    return (vs_wrapping)(((vs)a & 255) * low + ((vs)a >> 8) * high);
+#endif
+}
+
 /* Appends base + the position of each set bit, and returns the new end. Writing four at a time,
  * up to four past the end, spares a mispredicted branch on most words. */
 GI_INLINE int32_t *gi_append_set_bits(int32_t *out, int32_t base, uint64_t bits)

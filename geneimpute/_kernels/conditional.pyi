@@ -27,6 +27,3 @@ def tilt(
     threads: int,
     isa: int,
 ) -> None: ...
-def factor_scores(
-    rows: Doubles, loadings: Doubles, information: Doubles, scores: Doubles, threads: int, isa: int
-) -> None: ...

@@ -1,20 +1,14 @@
 """Threaded loops that condition a normal on each gene's observed cells."""
 
 from cython.parallel cimport prange, threadid
-from libc.string cimport memcpy
 
-from .dense cimport GI_ACCUMULATE, GI_TRANSPOSE_A, GI_UPPER, gi_dense, gi_dense_kernels
+from .detection cimport detection_of, gi_detection
 
 import numpy as np
 
 from ..arrays import aligned_empty
 
 cdef extern from "conditional.h" nogil:
-    ctypedef struct gi_detection:
-        const double *limit
-        double softness, dropout, strength
-        int by_gene
-
     ctypedef struct gi_normal:
         Py_ssize_t columns
         const double *mean
@@ -50,17 +44,6 @@ cdef extern from "conditional.h" nogil:
 
     const gi_conditional_kernels *gi_conditional(int isa)
 
-cdef enum:
-    CHUNK = 64  # loadings gathered for one product
-
-
-cdef gi_detection _detection(detection):
-    if detection is None:
-        return gi_detection(NULL, 0, 0, 0, 0)
-    cdef const double[::1] limit = detection.limit
-    return gi_detection(
-        &limit[0], detection.softness, detection.dropout, detection.strength, detection.by_gene)
-
 
 cdef class Conditioner:
     """One pass of csrc/conditional.h over some rows, which `run` does a range at a time.
@@ -88,7 +71,7 @@ cdef class Conditioner:
         self.owned = normal, rows, detection, out
         self.normal = gi_normal(
             mean.shape[0], &mean[0], &precision[0, 0], normal.deflation, normal.tail,
-            normal.spread_prior, _detection(detection))
+            normal.spread_prior, detection_of(detection))
         self.genes = gi_genes(
             &values[0, 0], NULL, &first_gap[0], &fills[0], &variances[0], NULL, NULL, NULL,
             &spreads[0])
@@ -131,52 +114,8 @@ def tilt(
     double[::1] variances, int threads, int isa,
 ):
     """Replace independent means and variances by those given that each value was missed."""
-    cdef gi_detection model = _detection(detection)
+    cdef gi_detection model = detection_of(detection)
     cdef const gi_conditional_kernels *kernels = gi_conditional(isa)
     cdef Py_ssize_t i
     for i in prange(means.shape[0], nogil=True, num_threads=threads):
         kernels.tilt(&model, limits[i], &censored[i], &means[i], &variances[i])
-
-
-def factor_scores(
-    const double[:, ::1] rows, const double[:, ::1] loadings, const double[:, ::1] information,
-    double[:, ::1] scores, int threads, int isa,
-):
-    """Solve (I + W_o'W_o) z = s for each gene, where `scores` holds s and then z.
-
-    `information` is I + W'W, from which the gaps' share is taken when they are the fewer.
-    """
-    cdef Py_ssize_t q = loadings.shape[1], gene
-    cdef const gi_dense_kernels *dense = gi_dense(isa)
-    cdef double[:, ::1] scratch = aligned_empty((threads, (q + CHUNK) * q + 8 - q * q % 8), np.float64)
-    for gene in prange(rows.shape[0], nogil=True, schedule="dynamic", num_threads=threads):
-        _solve_scores(
-            dense, &rows[gene, 0], rows.shape[1], &loadings[0, 0], q, &information[0, 0],
-            &scores[gene, 0], &scratch[threadid(), 0])
-
-
-cdef void _solve_scores(
-    const gi_dense_kernels *dense, const double *row, Py_ssize_t m, const double *loadings,
-    Py_ssize_t q, const double *information, double *score, double *system,
-) noexcept nogil:
-    cdef double *gathered = system + q * q
-    cdef Py_ssize_t j, gaps = 0, held = 0
-    for j in range(m):
-        gaps += row[j] != row[j]
-    cdef bint subtract = 2 * gaps < m
-    for j in range(q * q):
-        system[j] = information[j] if subtract else j % (q + 1) == 0
-    for j in range(m):
-        if (row[j] != row[j]) == subtract:
-            memcpy(gathered + held * q, loadings + j * q, q * sizeof(double))
-            held += 1
-        if held == CHUNK or j == m - 1:
-            dense.product_f64(q, q, held, -1 if subtract else 1, gathered, q, gathered, q, system, q,
-                              GI_ACCUMULATE | GI_TRANSPOSE_A | GI_UPPER)
-            held = 0
-    if dense.cholesky_f64(q, 0, system, q):
-        for j in range(q):
-            score[j] /= information[j * (q + 1)]
-    else:
-        dense.forward_f64(q, system, q, score)
-        dense.backward_f64(q, system, q, score)

@@ -1,12 +1,15 @@
 """Counts, means and range of the observed cells."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from .._kernels import cells
-from ..arrays import Doubles, Indexes
+from ..arrays import Doubles, Floats, Indexes
 from .runtime import Runtime
+
+BAND_CELLS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -35,10 +38,20 @@ class Survey:
         return 0.0, 1.0 if self.highest <= 1 else np.inf
 
 
-def survey(values: Doubles, run: Runtime) -> Survey:
-    gene_sums, gene_counts, sample_sums, sample_counts, lowest, highest = cells.survey(
-        values, run.threads, run.isa
-    )
+def survey(values: Floats, run: Runtime) -> Survey:
+    """Of any layout. Float32 is widened a band at a time."""
+    as_it_is = values.dtype == np.float64 and values.flags.c_contiguous
+    band = max(len(values), 1) if as_it_is else max(BAND_CELLS // values.shape[1], 1)
+    parts = [
+        cells.survey(
+            np.ascontiguousarray(values[top : top + band], np.float64), run.threads, run.isa
+        )
+        for top in range(0, max(len(values), 1), band)
+    ]
+    by_part = list(zip(*parts, strict=True))
+    gene_sums, gene_counts = map(np.concatenate, by_part[:2])
+    sample_sums, sample_counts = (reduce(np.add, each) for each in by_part[2:4])
+    lowest, highest = min(by_part[4]), max(by_part[5])
     overall = sample_sums.sum() / max(sample_counts.sum(), 1)
 
     def means(sums: Doubles, counts: Indexes) -> Doubles:

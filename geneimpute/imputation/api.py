@@ -12,6 +12,7 @@ from ..core.runtime import Progress, running
 from ..errors import OptionError
 from ..options import Option
 from .model import Model
+from .named import Genes, named_rows
 from .table import DEFAULT_METHOD, METHODS
 
 Data = TypeVar("Data")
@@ -32,6 +33,7 @@ def impute(
     *,
     groups: Labels = None,
     batches: Labels = None,
+    genes: Genes = None,
     reference: Any = None,
     missing: Missing = None,
     clip: bool = True,
@@ -54,6 +56,9 @@ def impute(
         Each sample's biological condition. auto and gaussian use them.
     batches : sequence or mapping, optional
         Each sample's platform, plex or study. By default they are found from the gaps.
+    genes : sequence, optional
+        Fill only these: names, row numbers or a mask. The others inform the fills, and keep their
+        gaps. auto and gaussian then skip their work for the others.
     reference : matrix or Model, optional
         A cohort to fill from: the same as `fit(reference, ...).transform(X)`.
     missing : number or list of numbers, optional
@@ -95,6 +100,8 @@ def impute(
     if reference is not None:
         if return_report:
             raise OptionError("return_report", "cannot be used with reference: see Model.report")
+        if genes is not None:
+            raise OptionError("genes", "cannot be used with reference, which fills every gene")
         given: dict[str, Any] = {"groups": groups, "batches": batches} | options
         if not isinstance(reference, Model):
             given |= {"missing": missing, "clip": clip, "threads": threads, "progress": progress}
@@ -109,10 +116,14 @@ def impute(
             from .sources.dask import impute_dask_array
 
             labels = groups, batches
-            results = impute_dask_array(X, chosen, settings, labels, missing, clip, threads, run)
+            results = impute_dask_array(
+                X, chosen, settings, labels, genes, missing, clip, threads, run
+            )
         else:
             matrix = without_codes(as_matrix(X, layer), missing)
-            model = chosen.fit(matrix, Design.of(matrix, groups, batches), settings, clip, run)
+            named = named_rows(genes, matrix.genes, len(matrix.values))
+            design = Design.of(matrix, groups, batches)
+            model = chosen.fit(matrix, design, settings, clip, run, named)
             results = matrix.wrap(model.filled), model.report
     return results if return_report else results[0]
 

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..arrays import Doubles, Indexes
+from ..arrays import Floats, Indexes
 from ..core.codes import find_codes
 from ..core.design import Design
 from ..core.matrix import Matrix, as_floats, as_matrix, dense_cells
@@ -32,7 +32,7 @@ class Source(Protocol):
         """How many genes a fit may hold, if memory limits that. Raises if it cannot fit."""
 
     def apply(
-        self, function: Callable[[Doubles, Runtime], Any], genes: Indexes, run: Runtime
+        self, function: Callable[[Floats, Runtime], Any], genes: Indexes, run: Runtime
     ) -> Any:
         """Call it on a fresh copy of those rows, wherever they are best gathered."""
 
@@ -47,7 +47,7 @@ def fit_on(
     genes = genes[sampled_genes(genes, int(samples), source.most_fitted(survey))]
     transposed = source.transposed
 
-    def fit(sample: Doubles, run: Runtime) -> ChunkModel:
+    def fit(sample: Floats, run: Runtime) -> ChunkModel:
         return ChunkModel.fit(sample, genes, survey, design, transposed, options, clip, run)
 
     return survey, source.apply(fit, genes, run)
@@ -55,26 +55,29 @@ def fit_on(
 
 @dataclass(frozen=True)
 class InMemory:
-    """A `Source` of one chunk."""
+    """A `Source` of one chunk, from which so many `results` of its size will be made."""
 
     problem: Problem
+    results: int = 1
 
     @property
     def transposed(self) -> bool:
         return self.problem.values.shape[0] < self.problem.values.shape[1]
 
     @property
-    def values(self) -> Doubles:
+    def values(self) -> Floats:
         return self.problem.values.T if self.transposed else self.problem.values
 
     def survey(self, run: Runtime) -> Survey:
         return self.problem.survey.transposed() if self.transposed else self.problem.survey
 
     def most_fitted(self, survey: Survey) -> None:
-        ChunkModel.require_memory(survey, self.problem.run.threads)
+        ChunkModel.require_memory(
+            survey, self.values.itemsize, self.results, self.problem.run.threads
+        )
 
     def apply(
-        self, function: Callable[[Doubles, Runtime], Any], genes: Indexes, run: Runtime
+        self, function: Callable[[Floats, Runtime], Any], genes: Indexes, run: Runtime
     ) -> Any:
         return function(np.ascontiguousarray(self.values[genes]), run)
 
@@ -82,18 +85,18 @@ class InMemory:
         design = self.problem.design or Design(np.arange(self.problem.values.shape[1]))
         return fit_on(self, design, options, clip, self.problem.run)[1]
 
-    def chunk(self) -> tuple[Doubles, int, Runtime, Survey]:
+    def chunk(self) -> tuple[Floats, int, Runtime, Survey]:
         """The arguments of `ChunkModel.fill`."""
         run = self.problem.run
-        return np.ascontiguousarray(self.values), 0, run, self.survey(run)
+        return self.values, 0, run, self.survey(run)
 
     def restored(self, fill: Fill) -> Fill:
         """The user's way round."""
         return fill.transposed() if self.transposed else fill
 
 
-def checked_chunk(cells: Any, start: int, transposed: bool, codes: list[float] | None) -> Doubles:
-    """Rows from `start` on, or columns if `transposed`, as float64 genes.
+def checked_chunk(cells: Any, start: int, transposed: bool, codes: list[float] | None) -> Floats:
+    """Rows from `start` on, or columns if `transposed`, as genes, in float32 or float64.
 
     The numbers `codes` are gaps. With None, a chunk that seems to hold a code is refused: the
     others could not be made to agree.
@@ -105,7 +108,7 @@ def checked_chunk(cells: Any, start: int, transposed: bool, codes: list[float] |
         find_codes(values, refuse=True)
     elif codes:
         values = np.where(np.isin(values, codes), np.nan, values)
-    return np.ascontiguousarray(values.T if transposed else values, np.float64)
+    return np.ascontiguousarray(values.T if transposed else values)
 
 
 def joined_surveys(parts: Sequence[Survey]) -> Survey:

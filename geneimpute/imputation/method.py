@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
+from ..arrays import Floats, Mask
 from ..core.design import Design
 from ..core.matrix import Matrix
 from ..core.methods import Declaration
@@ -12,6 +13,7 @@ from ..core.runtime import Runtime
 from ..options import Options
 from .cautions import report_of, warn_of_cautions
 from .model import Model, Transfer
+from .named import only_named, without_others
 from .problem import Fill as Fill
 from .problem import Problem as Problem
 from .rules import check_fillable, finished, has_inner_gaps, on_observed_part
@@ -43,15 +45,30 @@ class Method(Declaration[Options]):
             fill = on_observed_part(lambda part: self.fill(part, options), problem, survey)
         else:
             fill = Fill(problem.values.copy())
-        return finished(fill, problem.values, survey, self.constant, clip, problem.run)
+        fill = finished(fill, problem.values, survey, self.constant, clip, problem.run)
+        return fill if problem.named is None else only_named(fill, problem.values, problem.named)
+
+    def problem(self, values: Floats, design: Design, named: Mask | None, run: Runtime) -> Problem:
+        return Problem(values.astype(np.float64, copy=False), run, design, named)
 
     def fit(
-        self, matrix: Matrix, design: Design, options: Options, clip: bool, run: Runtime
+        self,
+        matrix: Matrix,
+        design: Design,
+        options: Options,
+        clip: bool,
+        run: Runtime,
+        named: Mask | None = None,
     ) -> Model:
         """The model holds the completed matrix. It is not yet `prepared` for new samples."""
-        problem = Problem(matrix.values.astype(np.float64, copy=False), run, design)
+        problem = self.problem(matrix.values, design, named, run)
         fill = self.complete(problem, options, clip)
-        cautions = warn_of_cautions(self.name, self.constant, matrix, problem.survey, fill)
-        report = report_of(self.name, options, fill, np.isnan(matrix.values), cautions, run)
+        cautions = warn_of_cautions(
+            self.name, self.constant, matrix, without_others(problem.survey, named), fill
+        )
+        gaps = np.isnan(matrix.values)
+        if named is not None:
+            gaps[~named] = False
+        report = report_of(self.name, options, fill, gaps, cautions, run)
         filled = fill.values.astype(matrix.values.dtype, copy=False)
         return Model(self, asdict(options), clip, filled, matrix.genes, report)  # type: ignore[call-overload]

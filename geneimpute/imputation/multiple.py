@@ -3,8 +3,6 @@
 from itertools import islice
 from typing import Any, TypeVar
 
-import numpy as np
-
 from ..core.codes import Missing, without_codes
 from ..core.design import Design, Labels
 from ..core.matrix import as_matrix
@@ -12,7 +10,6 @@ from ..core.runtime import Progress, running
 from ..options import Option
 from .cautions import warn_of_cautions
 from .driver import InMemory
-from .problem import Problem
 from .table import CHUNKED_METHODS, DEFAULT_METHOD
 
 Data = TypeVar("Data")
@@ -66,8 +63,8 @@ def multiple_imputations(
     matrix = without_codes(as_matrix(X, layer), missing)
     completions = []
     with running(threads, seed, progress) as run:
-        values = matrix.values.astype(np.float64, copy=False)
-        source = InMemory(Problem(values, run, Design.of(matrix, groups, batches)))
+        problem = chosen.problem(matrix.values, Design.of(matrix, groups, batches), None, run)
+        source = InMemory(problem, count)
         draws = source.fitted(settings, clip).draws(*source.chunk())
         for fill in map(source.restored, islice(draws, count)):
             completions.append(matrix.wrap(fill.values.astype(matrix.values.dtype, copy=False)))

@@ -17,12 +17,13 @@ class Problem:
     """A matrix to fill: genes x samples, C-contiguous float64, NaN for gaps, never written to.
 
     Every gene and sample has an observed value, and there is a gap, so both sides are at least 2.
-    `design` has the samples' groups and batches.
+    `design` has the samples' groups and batches. A method may skip the genes that are not `named`.
     """
 
     values: Doubles
     run: Runtime
     design: Design | None = None
+    named: Mask | None = None
 
     @cached_property
     def survey(self) -> Survey:

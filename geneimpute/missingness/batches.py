@@ -6,6 +6,8 @@ from ..arrays import Doubles, Indexes, Mask, Singles
 from .tallies import LevelBins, Tallies
 
 MOST_GENES = 2048
+# The search is quadratic in the samples. Of more, it takes so many, and `closed` adds the rest.
+MOST_SAMPLES = 4096
 # Two samples must share gaps this strongly, and by so many standard errors, to start a search.
 LEAST_CORRELATION = 0.25
 LEAST_SIGNIFICANCE = 5.0
@@ -15,6 +17,8 @@ STRATA = 4
 # A sample joins a set if it lacks this share of at least so many of the genes that the set lacks.
 CLOSING_SHARE = 0.97
 FEWEST_CLOSING = 8
+# Samples whose correlations are in cache together.
+BAND = 128
 
 
 def shared_gap_correlations(missing: Mask) -> tuple[Indexes, Singles] | None:
@@ -26,16 +30,28 @@ def shared_gap_correlations(missing: Mask) -> tuple[Indexes, Singles] | None:
         return None
     # The genes without a gap count, but need not be read.
     total = genes.size * len(missing) / np.count_nonzero(counts)
-    gaps = missing[genes].astype(np.float32)
+    searched = np.arange(missing.shape[1])
+    if searched.size > MOST_SAMPLES:
+        searched = np.sort(np.random.default_rng(0).choice(searched, MOST_SAMPLES, replace=False))
+    gaps = (
+        missing[genes] if searched.size == missing.shape[1] else missing[np.ix_(genes, searched)]
+    ).astype(np.float32)
     both = gaps.T @ gaps
     lacking = both.diagonal().copy()
-    expected = np.outer(lacking, lacking / np.float32(total))
-    sds = np.sqrt(np.maximum(lacking * (1 - lacking / np.float32(total)), 1e-9))
-    correlations = (both - expected) / np.outer(sds, sds)
-    linked = (correlations > max(LEAST_CORRELATION, LEAST_SIGNIFICANCE / total**0.5)) & (both > 3)
-    np.fill_diagonal(linked, False)
-    samples = np.flatnonzero(linked.any(axis=1))
-    return (samples, correlations[np.ix_(samples, samples)]) if samples.size else None
+    rates = lacking / np.float32(total)
+    sds = np.sqrt(np.maximum(lacking * (1 - rates), 1e-9))
+    least = max(LEAST_CORRELATION, LEAST_SIGNIFICANCE / total**0.5)
+    # A correlation passes where both > expected + least sd sd'. One product gives those bounds.
+    linked = np.zeros(searched.size, bool)
+    left, right = np.column_stack([lacking, least * sds]), np.stack([rates, sds])
+    for top in range(0, searched.size, BAND):
+        passing = both[top : top + BAND] > np.maximum(left[top : top + BAND] @ right, 3)
+        np.fill_diagonal(passing[:, top:], False)
+        linked[top : top + BAND] = passing.any(axis=1)
+    if not (samples := np.flatnonzero(linked)).size:
+        return None
+    excess = both[np.ix_(samples, samples)] - np.outer(lacking[samples], rates[samples])
+    return searched[samples], excess / np.outer(sds[samples], sds[samples])
 
 
 def find_sets(tallies: Tallies, samples: Indexes, correlations: Singles) -> Mask:

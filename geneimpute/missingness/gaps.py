@@ -6,12 +6,11 @@ import numpy as np
 
 from ..arrays import Doubles, Indexes, Mask, Singles
 from ..core.design import Design
+from .batches import MOST_SAMPLES
 from .evidence import NO_EVIDENCE, Evidence
 from .pattern import Pattern
 from .tallies import sample_offsets
 
-# The search for batches is quadratic in the samples.
-MOST_SEARCHED_SAMPLES = 4096
 # Batches are hidden on trial if they hold this share of the gaps, in up to so many genes.
 LEAST_STRUCTURAL_SHARE = 0.1
 TRIAL_GENES = 600
@@ -32,19 +31,23 @@ class GapModel:
     along_rows: bool
     offsets: Doubles
     stored: Evidence = NO_EVIDENCE
+    # By row of the pool, its place among the fitted rows or -1. None if they are the same.
+    places: Indexes | None = None
 
     @classmethod
-    def fit(cls, values: Doubles, design: Design, transposed: bool) -> "GapModel":
-        """`design` describes the columns of `values` or, if `transposed`, its rows."""
+    def fit(
+        cls, values: Doubles, design: Design, transposed: bool, rows_too: bool = True
+    ) -> "GapModel":
+        """`design` describes the columns of `values` or, if `transposed`, its rows.
+
+        Without `rows_too`, sets of rows are not considered.
+        """
         offsets = sample_offsets(values)
         labels = (None, None) if transposed else (design.groups, design.batches)
-        search = values.shape[1] <= MOST_SEARCHED_SAMPLES
-        model = cls(
-            Pattern.fit(values, offsets, *labels, search), design, transposed, False, offsets
-        )
-        search = len(values) <= MOST_SEARCHED_SAMPLES
-        if not transposed or not (design.declared or search):
+        model = cls(Pattern.fit(values, offsets, *labels), design, transposed, False, offsets)
+        if not (transposed and rows_too and cls.may_lie_along_rows(design, len(values))):
             return model
+        search = len(values) <= MOST_SAMPLES
         pattern = Pattern.fit(values.T, None, design.groups, design.batches, search)
         other = replace(model, pattern=pattern, along_rows=True)
         # A block of gaps is a set of samples as much as a set of genes. On a tie the samples stand,
@@ -54,6 +57,17 @@ class GapModel:
         if design.declared or share > max(model._share(values) + margin, LEAST_STRUCTURAL_SHARE):
             return other._storing(values)
         return model
+
+    @staticmethod
+    def may_lie_along_rows(design: Design, rows: int) -> bool:
+        """For a transposed matrix. Undeclared, so many rows are more likely genes than samples."""
+        return design.declared or rows <= MOST_SAMPLES
+
+    def fitted_on(self, rows: Indexes, pool: int) -> "GapModel":
+        """The same, knowing that its rows were those of a pool of so many."""
+        places = np.full(pool, -1)
+        places[rows] = np.arange(rows.size)
+        return replace(self, places=places)
 
     @classmethod
     def blank(cls, values: Doubles) -> "GapModel":
@@ -74,12 +88,13 @@ class GapModel:
         return replace(self, pattern=self.pattern.without_found_batches())
 
     def evidence(self, values: Doubles, in_pool: Indexes | None = None) -> Evidence:
-        """`in_pool` gives each row's place among the fitted rows, or -1; None means those."""
+        """`in_pool` gives each row's place in the pool, or -1; None means the fitted rows."""
         if not self.along_rows:
             return self.pattern.evidence(values)
         if in_pool is None:
             return self.stored
-        return self.stored.map(lambda cells: cells[in_pool] * (in_pool >= 0)[:, None])
+        at = in_pool if self.places is None else np.where(in_pool < 0, -1, self.places[in_pool])
+        return self.stored.map(lambda cells: cells[at] * (at >= 0)[:, None])
 
     def suspects(self, values: Doubles) -> Singles | None:
         suspects = self.pattern.suspects(self._by_sample(values))

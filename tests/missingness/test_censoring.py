@@ -11,7 +11,7 @@ from scipy.special import ndtr
 
 import geneimpute as gi
 from benchmarks.datasets import hide, synthetic
-from geneimpute.imputation.methods.gaussian import em
+from geneimpute.imputation.methods.gaussian import cohort
 
 _ = np.nan
 pytestmark = pytest.mark.filterwarnings("ignore::geneimpute.FallbackWarning")
@@ -74,7 +74,7 @@ def test_the_detection_curve_is_recovered_and_the_bias_removed(method):
 
 
 def test_the_low_rank_model_takes_censoring_in_too(monkeypatch):
-    monkeypatch.setattr(em, "MOST_COLUMNS", 10)
+    monkeypatch.setattr(cohort, "MOST_COLUMNS", 10)
     truth, X = proteome(1000, 40)
     gaps = np.isnan(X) & ~np.isnan(X).all(axis=1, keepdims=True)
     filled, report = gi.impute(X, return_report=True)

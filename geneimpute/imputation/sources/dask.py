@@ -12,7 +12,7 @@ from dask.delayed import delayed
 from ..._system.isa import isa_code
 from ..._system.memory import require_memory
 from ..._system.threads import thread_count
-from ...arrays import Doubles, Indexes
+from ...arrays import Floats, Indexes, Mask
 from ...core.codes import Missing, checked_codes, without_codes
 from ...core.design import Design, Labels
 from ...core.matrix import Matrix, as_matrix, float_type
@@ -25,6 +25,7 @@ from ..driver import checked_chunk, fit_on, joined_surveys
 from ..method import Method
 from ..methods.gaussian.adjacent import SEGMENT
 from ..methods.gaussian.chunks import ChunkModel, GaussianOptions
+from ..named import Genes, named_rows, over_chunk, without_others
 
 # Dask ships py.typed, but leaves most of these without annotations.
 lazily: Any = delayed
@@ -54,22 +55,26 @@ class _Tasks:
         with self.running() as run:
             return survey(checked_chunk(cells, start, self.transposed, self.codes), run)
 
-    def take(self, cells: Any, start: int, genes: Indexes) -> Doubles:
+    def take(self, cells: Any, start: int, genes: Indexes) -> Floats:
         return checked_chunk(cells, start, self.transposed, self.codes or [])[genes - start]
 
-    def apply(self, function: Callable[[Doubles, Runtime], Any], parts: list[Doubles]) -> Any:
+    def apply(self, function: Callable[[Floats, Runtime], Any], parts: list[Floats]) -> Any:
         with self.running(alone=True) as run:
             return function(np.concatenate(parts), run)
 
-    def fill(self, cells: Any, model: ChunkModel, block_info: Any = None) -> Doubles:
+    def fill(
+        self, cells: Any, model: ChunkModel, named: Mask | None, block_info: Any = None
+    ) -> Floats:
         """The chunk's completion and, if wanted, its standard errors, one above the other."""
         start = block_info[0]["array-location"][self.transposed][0]
         with self.running() as run:
             chunk = checked_chunk(cells, start, self.transposed, self.codes or [])
-            fill = model.fill(chunk, start, run)
+            fill = model.fill(
+                chunk, start, run, None, over_chunk(named, start, len(chunk), self.transposed)
+            )
         layers = fill.values[None]
         if model.options.standard_errors:
-            layers = np.stack([fill.values, fill.standard_errors()])
+            layers = np.stack([fill.values, fill.standard_errors()], dtype=chunk.dtype)
         return layers.transpose(0, 2, 1) if self.transposed else layers
 
 
@@ -98,7 +103,7 @@ class _InDask:
         return None
 
     def apply(
-        self, function: Callable[[Doubles, Runtime], Any], genes: Indexes, run: Runtime
+        self, function: Callable[[Floats, Runtime], Any], genes: Indexes, run: Runtime
     ) -> Any:
         run.tick("surveying and fitting", 1, 2)
         wanted = zip(self.chunks, np.split(genes, genes.searchsorted(self.starts[1:])), strict=True)
@@ -111,6 +116,7 @@ def impute_dask_array(
     method: Method[Any],
     settings: Any,
     labels: tuple[Labels, Labels],
+    genes: Genes,
     missing: Missing,
     clip: bool,
     threads: int | None,
@@ -123,12 +129,13 @@ def impute_dask_array(
         raise InputError(f"expected a matrix of genes x samples, not an array of shape {X.shape}")
     names = Matrix(np.empty((0, X.shape[1])))
     design = Design.of(names, *labels)
+    named = named_rows(genes, None, X.shape[0])
     if not isinstance(settings, GaussianOptions):
         # A method that needs all the genes at once runs in this process.
         job, remedy = f"gathering this array for {method.name}", "use auto, which works in blocks"
         require_memory(2 * X.nbytes, job, remedy)
         matrix = without_codes(as_matrix(X.compute()), missing)
-        gathered = method.fit(matrix, design, settings, clip, run)
+        gathered = method.fit(matrix, design, settings, clip, run, named)
         return arrays.from_array(gathered.filled, X.chunks, name=False), gathered.report
 
     codes = None if missing is None else checked_codes(missing)
@@ -139,18 +146,22 @@ def impute_dask_array(
     run.tick("surveying and fitting", 2, 2)
     if source.transposed:
         whole, summary = whole.transposed(), summary.transposed()
-    cautions = warn_of_cautions(method.name, None, names, whole, summary)
+    cautions = warn_of_cautions(method.name, None, names, without_others(whole, named), summary)
 
     chunks = (1 + settings.standard_errors,), *source.cut.chunks
-    meta = np.empty((0, 0, 0))
+    meta = np.empty((0, 0, 0), float_type(X.dtype))
     layers = arrays.map_blocks(
-        source.tasks.fill, source.cut, model, new_axis=0, chunks=chunks, meta=meta
+        source.tasks.fill, source.cut, model, lazily(named), new_axis=0, chunks=chunks, meta=meta
     )
     errors = {"standard_error": layers[1].rechunk(X.chunks)} if settings.standard_errors else {}
     cells = arrays.ma.filled(X.astype(np.float64), np.nan)
     gaps = arrays.isnan(cells) | arrays.isin(cells, codes) if codes else arrays.isnan(cells)
     empty_genes = arrays.from_array(whole.gene_counts == 0, (X.chunks[0],))
     empty_samples = arrays.from_array(whole.sample_counts == 0, (X.chunks[1],))
-    summary = replace(summary, per_cell=errors, fallback=empty_genes[:, None] | empty_samples)
-    filled = layers[0].astype(float_type(X.dtype)).rechunk(X.chunks)
+    fallback = empty_genes[:, None] | empty_samples
+    if named is not None:
+        rows = arrays.from_array(named, (X.chunks[0],))[:, None]
+        gaps, fallback = gaps & rows, fallback & rows
+    summary = replace(summary, per_cell=errors, fallback=fallback)
+    filled = layers[0].rechunk(X.chunks)
     return filled, report_of(method.name, settings, summary, gaps, cautions, run)

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..._system.memory import available_memory, require_memory, size_in_words
-from ...arrays import Doubles, Indexes
+from ...arrays import Floats, Indexes, Mask
 from ...core.codes import Missing, checked_codes
 from ...core.design import Design, Labels
-from ...core.matrix import Matrix
+from ...core.matrix import Matrix, float_type
 from ...core.runtime import Progress, Runtime, running
 from ...core.survey import Survey, survey
 from ...errors import InputError, OptionError
@@ -22,6 +22,7 @@ from ..cautions import report_of, warn_of_cautions
 from ..driver import checked_chunk, fit_on, joined_surveys
 from ..methods.gaussian.adjacent import SEGMENT
 from ..methods.gaussian.chunks import BLOCK_CELLS, MOST_SAMPLED_GENES, whole_segments, working_bytes
+from ..named import Genes, named_rows, over_chunk, without_others
 from ..table import CHUNKED_METHODS, DEFAULT_METHOD
 
 # A tight budget shrinks the sample that the model is fitted on, but not below this.
@@ -39,6 +40,7 @@ def impute_blocks(
     errors: Any = None,
     groups: Labels = None,
     batches: Labels = None,
+    genes: Genes = None,
     missing: Missing = None,
     clip: bool = True,
     threads: int | None = None,
@@ -59,7 +61,7 @@ def impute_blocks(
         What the job may add to the process: bytes, or text such as "500M". By default, all.
     errors : array, optional
         A third array, which receives the standard errors.
-    groups, batches, missing, clip, threads, seed, progress, **options
+    groups, batches, genes, missing, clip, threads, seed, progress, **options
         As for `impute`, except that a number which seems to mark gaps must be named.
 
     Returns
@@ -84,15 +86,23 @@ def impute_blocks(
     _check_arrays(source, {"out": out} | ({} if errors is None else {"errors": errors}))
     names = Matrix(np.empty((0, source.shape[1])))
     design = Design.of(names, groups, batches)
+    named = named_rows(genes, None, source.shape[0])
     codes = None if missing is None else checked_codes(missing)
 
     with running(threads, seed, progress) as run:
-        budget = _Budget(memory, max(source.shape), min(source.shape), run.threads)
+        budget = _Budget(
+            memory,
+            max(source.shape),
+            min(source.shape),
+            np.dtype(float_type(source.dtype)).itemsize,
+            run.threads,
+        )
         stored = _OnDisk(source, budget, codes)
         whole, model = fit_on(stored, design, settings, clip, run)
         counts = np.zeros(4)
         for start, chunk in stored.chunks("filling", _missing_share(whole), run):
-            fill = model.fill(chunk, start, run.quiet())
+            cells = over_chunk(named, start, len(chunk), stored.transposed)
+            fill = model.fill(chunk, start, run.quiet(), None, cells)
             stored.write(out, start, fill.values)
             if errors is not None:
                 stored.write(errors, start, fill.standard_errors())
@@ -102,23 +112,26 @@ def impute_blocks(
     summary = model.summary(counts)
     if stored.transposed:
         whole, summary = whole.transposed(), summary.transposed()
-    cautions = warn_of_cautions(chosen.name, None, names, whole, summary)
+    cautions = warn_of_cautions(chosen.name, None, names, without_others(whole, named), summary)
     report = report_of(chosen.name, settings, summary, np.empty((0, 0), bool), cautions, run)
-    return report.to_dict() | _counts(whole)
+    return report.to_dict() | _counts(whole, named)
 
 
 def _missing_share(whole: Survey) -> float:
     return 1 - whole.sample_counts.sum() / (whole.gene_counts.size * whole.sample_counts.size)
 
 
-def _counts(found: Survey) -> dict[str, int]:
-    genes, samples = found.gene_counts.size, found.sample_counts.size
-    seen = np.count_nonzero(found.gene_counts) * np.count_nonzero(found.sample_counts)
+def _counts(found: Survey, named: Mask | None) -> dict[str, int]:
+    counts, samples = (
+        found.gene_counts[slice(None) if named is None else named],
+        found.sample_counts.size,
+    )
+    seen = np.count_nonzero(counts) * np.count_nonzero(found.sample_counts)
     return {
-        "genes": genes,
+        "genes": found.gene_counts.size,
         "samples": samples,
-        "filled_cells": genes * samples - int(found.sample_counts.sum()),
-        "fallback_cells": genes * samples - int(seen),
+        "filled_cells": counts.size * samples - int(counts.sum()),
+        "fallback_cells": counts.size * samples - int(seen),
     }
 
 
@@ -145,14 +158,16 @@ def _check_arrays(source: Any, outputs: dict[str, Any]) -> None:
 class _Budget:
     """How many genes may be held at a time. It refuses a job that cannot fit."""
 
-    def __init__(self, memory: int | str | None, genes: int, samples: int, threads: int) -> None:
-        self.genes, self.samples, self.threads = genes, samples, threads
+    def __init__(
+        self, memory: int | str | None, genes: int, samples: int, itemsize: int, threads: int
+    ) -> None:
+        self.genes, self.samples, self.itemsize, self.threads = genes, samples, itemsize, threads
         self.given = memory is not None
         self.total = available_memory() if memory is None else _bytes_in(memory)
         self.sampled_genes(0)
 
     def _needed(self, fitted: int, filled: int, missing: float) -> float:
-        working = working_bytes(fitted, filled, self.samples, missing, self.threads)
+        working = working_bytes(fitted, filled, self.samples, missing, self.threads, self.itemsize)
         return working + SURVEY_BYTES_PER_GENE * self.genes
 
     def sampled_genes(self, missing: float) -> int:
@@ -199,13 +214,17 @@ class _OnDisk:
         span = slice(start, min(start + size, self.budget.genes))
         return (slice(None), span) if self.transposed else (span, slice(None))
 
-    def chunks(self, stage: str, missing: float, run: Runtime) -> Iterator[tuple[int, Doubles]]:
+    def chunks(
+        self, stage: str, missing: float, run: Runtime, holding: Indexes | None = None
+    ) -> Iterator[tuple[int, Floats]]:
+        """Each with its first row: all of them, or those `holding` one of these rows."""
         size, genes = self.budget.block_genes(missing), self.budget.genes
         # The store's own chunks whole, where they fit, so that none is decompressed twice.
         both = lcm((getattr(self.array, "chunks", None) or (1, 1))[self.transposed], SEGMENT)
         size = size // both * both or whole_segments(size)
         codes = self.codes if stage == "surveying" else self.codes or []
-        for start in range(0, genes, size):
+        starts = np.arange(0, genes, size) if holding is None else np.unique(holding // size) * size
+        for start in starts.tolist():
             cells = self.array[self._span(start, size)]
             yield start, checked_chunk(cells, start, self.transposed, codes)
             del cells
@@ -219,16 +238,16 @@ class _OnDisk:
         return self.budget.sampled_genes(_missing_share(survey))
 
     def apply(
-        self, function: Callable[[Doubles, Runtime], Any], genes: Indexes, run: Runtime
+        self, function: Callable[[Floats, Runtime], Any], genes: Indexes, run: Runtime
     ) -> Any:
-        rows = np.empty((genes.size, self.budget.samples))
-        for start, chunk in self.chunks("sampling", 0, run):
+        rows = np.empty((genes.size, self.budget.samples), float_type(self.array.dtype))
+        for start, chunk in self.chunks("sampling", 0, run, genes):
             within = slice(*genes.searchsorted([start, start + len(chunk)]))
             rows[within] = chunk[genes[within] - start]
         del chunk
         return function(rows, run)
 
-    def write(self, target: Any, start: int, chunk: Doubles) -> None:
+    def write(self, target: Any, start: int, chunk: Floats) -> None:
         target[self._span(start, len(chunk))] = chunk.T if self.transposed else chunk
         _release(target)
 

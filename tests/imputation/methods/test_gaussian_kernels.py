@@ -11,9 +11,8 @@ from benchmarks.datasets import synthetic
 from geneimpute.core.runtime import running
 from geneimpute.imputation.methods.gaussian.adjacent import adjacent_estimates
 from geneimpute.imputation.methods.gaussian.covariance import SPREAD_PRIOR, Normal
-from geneimpute.imputation.methods.gaussian.factors import Factors
 from geneimpute.imputation.methods.gaussian.local import LocalModel
-from geneimpute.imputation.methods.gaussian.rows import Detection, Rows
+from geneimpute.imputation.methods.gaussian.rows import Detection, Places, Rows
 from references.gaussian import condition
 
 
@@ -97,15 +96,6 @@ def test_many_censored_gaps_are_taken_in_from_the_most_surprising_on(run):
     assert_allclose(found.variances, left.diagonal(), rtol=1e-8)
 
 
-def test_the_low_rank_model_fills_as_its_full_covariance_would(run):
-    rng, rows = np.random.default_rng(0), rows_with_every_gap_count(150)
-    mean, loadings, noise = rng.normal(size=150), rng.normal(size=(150, 5)), rng.uniform(1, 2, 150)
-    found = Factors(mean, loadings, noise, None, 0.5).condition(rows, None, run)
-    covariance = loadings @ loadings.T + np.diag(1.5 * noise)
-    expected = [condition(row, mean, covariance)[0] for row in rows.values]
-    assert_allclose(found.fills, np.concatenate(expected), atol=1e-9)
-
-
 def test_adjacent_estimates_match_windows_over_each_stretch(run):
     normal, rows = some_normal(5, run), Rows(synthetic(700, 5))
     genes = np.arange(700) + 212
@@ -131,7 +121,7 @@ def test_the_clusters_regression_and_the_genes_match_their_covariances(run):
     found = normal.condition(rows, None, run)
     # With every other gene a neighbour, no threshold is left to approximate.
     model = replace(LocalModel.of(normal, found, run), neighbours=10**6, steps=7)
-    estimates = model.estimate(rows, found.deviations, np.arange(200), run)
+    estimates = model.estimate(rows, found.deviations, Places(np.arange(200), np.arange(200)), run)
 
     pool, weights = model.pool.astype(float), model.member_weights[0]
     centre = weights @ pool

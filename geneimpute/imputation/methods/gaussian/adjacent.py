@@ -10,6 +10,8 @@ from .rows import Conditional, Rows
 
 # A gene sees only its own segment of this many rows, so blocks of whole segments are independent.
 SEGMENT = 512
+# The widest window of csrc/adjacent.h reaches so many rows to each side.
+REACH = 100
 # The closest matches of a row are this share of all rows.
 CLOSEST_SHARE = 0.005
 # With more columns, one cell hardly sways a clustering: on public sets, trusting its order costs

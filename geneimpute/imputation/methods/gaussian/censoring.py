@@ -240,20 +240,21 @@ class CellSample:
         pull[self.gaps :] *= -1
         precision = self.weights / (missed * (1 + 1e-6 - missed))
 
-        information = np.zeros((m + 2, m + 2))
-        information[:m, :m] = (np.eye(m) - 1 / m) / detection.spread**2
-        gradient = np.append(-information[:m, :m] @ limit, slopes @ pull)
-        gradient[:m] += np.bincount(self.columns, by_limit * pull, m)
-        own = np.bincount(self.columns, precision * by_limit**2, m)
-        for row, slope in enumerate(slopes, m):
-            shared = np.bincount(self.columns, precision * by_limit * slope, m)
-            information[row, :m] = information[:m, row] = shared
-        information[m:, m:] = (slopes * precision) @ slopes.T
-        information += np.diag(np.append(own, [0, 0]) + 1)
+        prior = detection.spread**-2
+        of_limits = np.bincount(self.columns, by_limit * pull, m) - prior * (limit - limit.mean())
+        own = np.bincount(self.columns, precision * by_limit**2, m) + 1
+        shared = [np.bincount(self.columns, precision * by_limit * slope, m) for slope in slopes]
+        # With the limits' mean as a third shared parameter, their information is diagonal, and
+        # they are eliminated first.
+        border = np.stack([*shared, np.full(m, -prior)])
+        gradient, corner = np.append(slopes @ pull, 0), np.diag([1.0, 1.0, m * prior])
+        corner[:2, :2] += (slopes * precision) @ slopes.T
         # A parameter that is pressed against its floor stays out of the step.
-        for row, floored in enumerate([softness <= LEAST_SOFTNESS, dropout <= DROPOUT_RANGE[0]], m):
-            information[row, row] += 1e12 * (floored and gradient[row] < 0)
-        step = np.linalg.solve(information, gradient)
+        for row, floored in enumerate([softness <= LEAST_SOFTNESS, dropout <= DROPOUT_RANGE[0]]):
+            corner[row, row] += 1e12 * (floored and gradient[row] < 0)
+        scaled = border / (own + prior)
+        rest = np.linalg.solve(corner - scaled @ border.T, gradient - scaled @ of_limits)
+        step = np.append((of_limits - rest @ border) / (own + prior), rest[:2])
 
         before = self.objective(detection, happened)
         for length in 0.5 ** np.arange(6) / max(1, *np.abs(step[m:])):

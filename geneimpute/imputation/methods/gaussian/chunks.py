@@ -9,24 +9,29 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ...._system.memory import require_memory
-from ....arrays import Doubles, Indexes, KeepsAlignment
+from ....arrays import Doubles, Floats, Indexes, KeepsAlignment, Mask
 from ....core.design import Design
 from ....core.runtime import Runtime
 from ....core.survey import Survey, survey
+from ....missingness.batches import MOST_SAMPLES
 from ....options import option
+from ...named import rows_with_gaps
 from ...problem import Fill, Problem
 from ...rules import finished, has_inner_gaps, on_observed_part
 from .adjacent import SEGMENT, segment_edges
+from .cohort import MOST_COLUMNS, MOST_GAPS, SUBSET_CELLS, SUBSET_GENES
 from .covariance import MOST_PARTS
-from .em import MOST_COLUMNS, MOST_GAPS, Settings
-from .factors import Factors
-from .model import GaussianModel, Places, Prediction, fit_model
-from .rows import Rows
+from .em import Settings
+from .factors import HIGHEST_RANK, Factors
+from .model import GaussianModel, Prediction, fit_model
+from .rows import Places, Rows
 
 # The model is fitted on a sample of genes, which is what keeps its cost linear.
 MOST_SAMPLED_GENES = 32_768
-MOST_SAMPLED_CELLS = 1 << 24
+MOST_SAMPLED_CELLS = 1 << 27
 BLOCK_CELLS = 1 << 22
+
+BlockFiller = Callable[[GaussianModel, Rows, Places, Runtime], Fill]
 
 
 @dataclass(frozen=True)
@@ -70,19 +75,40 @@ def whole_segments(genes: int) -> int:
 
 
 def _sample_size(most: int, samples: int) -> int:
-    return min(most, MOST_SAMPLED_GENES, max(MOST_SAMPLED_CELLS // samples, 2 * samples))
+    return min(most, MOST_SAMPLED_GENES, max(MOST_SAMPLED_CELLS // samples, samples))
 
 
-def working_bytes(fitted: int, filled: int, samples: int, missing: float, threads: int) -> float:
-    """A bound on the memory to fit on so many genes, and then to fill so many at a time."""
+def block_cells(samples: int) -> int:
+    """The factors gain nothing from large blocks, whereas local normals share their set-up."""
+    return BLOCK_CELLS if samples <= MOST_COLUMNS else BLOCK_CELLS // 4
+
+
+def working_bytes(
+    fitted: int, filled: int, samples: int, missing: float, threads: int, itemsize: int = 8
+) -> float:
+    """A bound on the memory to fit on so many genes, and then to fill so many at a time.
+
+    `itemsize` is the bytes in a cell of the source.
+    """
     fitted = _sample_size(fitted, samples)
-    side = min(samples, MOST_COLUMNS)
+    filling = filled * (samples * (56 + 120 * missing) + 100)
+    if samples > MOST_COLUMNS:
+        subset = min(fitted, max(SUBSET_CELLS // samples, SUBSET_GENES))
+        model = (
+            12e6 + samples * (64 * HIGHEST_RANK + 500 * threads) + fitted * (2.2 * samples + 900)
+        )
+        # The sample in float32, and beside it in float64 if that is what the source holds.
+        fitting = fitted * samples * (4 + 8 * (itemsize > 4)) + 4 * min(samples, MOST_SAMPLES) ** 2
+        return model + max(fitting + subset * samples * (48 + 160 * missing), filling)
     gaps = min(samples, 3 * missing * samples + 8, 2 * MOST_GAPS)
-    per_thread = 24 * side**2 + 18_000 * side + 512 * gaps**2 + 1e6
-    squares = 8 * side**2 * (14 + 2 * min(MOST_PARTS, fitted / (4 * side)))
+    per_thread = 24 * samples**2 + 18_000 * samples + 512 * gaps**2 + 1e6
+    squares = 8 * samples**2 * (14 + 2 * min(MOST_PARTS, fitted / (4 * samples)))
     model = 6e6 + threads * per_thread + squares + fitted * (4 * samples + 200)
-    fitting = fitted * (samples * (20 + 90 * missing) + 420)
-    return model + max(fitting, filled * (samples * (56 + 120 * missing) + 100))
+    return model + max(fitted * (samples * (20 + 90 * missing) + 420), filling)
+
+
+def _masked(values: Any, kept: Mask | None, elsewhere: Any) -> Any:
+    return values if kept is None else np.where(kept, values, elsewhere)
 
 
 @dataclass(frozen=True)
@@ -100,13 +126,16 @@ class ChunkModel(KeepsAlignment):
     model: GaussianModel | None = None
 
     @staticmethod
-    def require_memory(whole: Survey, threads: int) -> None:
-        """For a matrix that is filled as one chunk."""
+    def require_memory(whole: Survey, itemsize: int, results: int, threads: int) -> None:
+        """For a matrix that is filled as one chunk, into so many `results` of its size."""
         genes, samples = whole.gene_counts.size, whole.sample_counts.size
         missing = 1 - whole.sample_counts.sum() / (genes * samples)
-        block = min(genes, BLOCK_CELLS // samples)
+        block = min(genes, max(block_cells(samples) // samples, SEGMENT))
+        fitting = working_bytes(genes, block, samples, missing, threads, itemsize)
+        # The sample is gone, all but its residuals, before the results are made.
+        freed = 4 * samples * _sample_size(genes, samples) * (samples > MOST_COLUMNS)
         require_memory(
-            8 * genes * samples + working_bytes(genes, block, samples, missing, threads),
+            fitting + max(results * itemsize * genes * samples - freed, 0),
             "filling this matrix in memory",
             "fill it on disk with impute_blocks, or --memory on the command line",
         )
@@ -114,7 +143,7 @@ class ChunkModel(KeepsAlignment):
     @classmethod
     def fit(
         cls,
-        sample: Doubles,
+        sample: Floats,
         genes: Indexes,
         whole: Survey,
         design: Design,
@@ -143,78 +172,148 @@ class ChunkModel(KeepsAlignment):
         )
         return cls(slim, options, clip, genes, model)
 
-    def fill(self, chunk: Doubles, start: int, run: Runtime, own: Survey | None = None) -> Fill:
-        """`chunk` holds the rows from `start` on, and `own` is its survey, if that is at hand."""
+    def fill(
+        self,
+        chunk: Floats,
+        start: int,
+        run: Runtime,
+        own: Survey | None = None,
+        named: Mask | None = None,
+    ) -> Fill:
+        """`chunk` holds the rows from `start` on, and `own` is its survey, if that is at hand.
 
-        def fill_part(model: GaussianModel, values: Doubles, genes: Indexes) -> Fill:
-            filled, counts = np.empty(values.shape), np.zeros(4)
-            wanted = self.options.standard_errors
-            errors = {"standard_error": np.full(values.shape, np.nan)} if wanted else {}
-            for top, rows, places, quiet in self._blocks(model, values, genes, run):
-                prediction = model.predict(rows, places, quiet)
-                filled[top:].put(rows.gaps, model.scale.inverse(prediction.fills))
-                for array in errors.values():
-                    array[top:].put(rows.gaps, model.standard_errors(prediction))
-                counts += prediction.counts()
-            return replace(self.summary(counts), values=filled, per_cell=errors)
+        Given `named`, a column or a row that broadcasts over the chunk, only its cells are filled.
+        """
+        counts = np.zeros(4)
+        columns = (
+            None if named is None or named.shape[1] == 1 else named[0, self.whole.sample_counts > 0]
+        )
 
-        return self._completed(fill_part, chunk, start, run, own)
+        def fill_block(model: GaussianModel, rows: Rows, places: Places, run: Runtime) -> Fill:
+            prediction = model.predict(rows, places, run)
+            filled, errors = np.empty(rows.values.shape), {}
+            filled.put(rows.gaps, model.scale.inverse(prediction.fills))
+            if self.options.standard_errors:
+                errors["standard_error"] = np.full(filled.shape, np.nan)
+                errors["standard_error"].put(rows.gaps, model.standard_errors(prediction))
+            among = slice(None) if places.wanted is None else places.wanted[rows.gap_genes]
+            counts[:] += prediction.counts(among if columns is None else columns[rows.gap_columns])
+            return Fill(filled, per_cell=errors)
 
-    def draws(self, chunk: Doubles, start: int, run: Runtime, own: Survey) -> Iterator[Fill]:
+        fill = self._completed(fill_block, chunk, start, run, own, named)
+        parts = {"values": fill.values, "fallback": fill.fallback, "per_cell": fill.per_cell}
+        return replace(self.summary(counts), **parts)  # type: ignore[arg-type]
+
+    def draws(self, chunk: Floats, start: int, run: Runtime, own: Survey) -> Iterator[Fill]:
         """Random completions of a chunk, without end."""
         rng = run.random(7)
         centres: dict[int, Prediction] = {}
 
-        def draw_part(model: GaussianModel, values: Doubles, genes: Indexes) -> Fill:
-            filled = np.empty(values.shape)
-            for top, rows, places, _ in self._blocks(model, values, genes, run.quiet()):
-                if top not in centres:
-                    centres[top] = model.predict(rows, places, run.quiet())
-                noise = rng.standard_normal(rows.gaps.size)
-                # The local normals move the centres, but the scatter comes from the global one.
-                replace(model, local=None).predict(rows, places, run.quiet(), noise)
-                filled[top:].put(rows.gaps, model.drawn(centres[top], noise))
-            return replace(self.summary(None), values=filled)
+        def draw_block(model: GaussianModel, rows: Rows, places: Places, run: Runtime) -> Fill:
+            if (top := int(places.genes[0])) not in centres:
+                centres[top] = model.predict(rows, places, run)
+            noise, filled = rng.standard_normal(rows.gaps.size), np.empty(rows.values.shape)
+            # The local normals move the centres, but the scatter comes from the global one.
+            replace(model, local=None).predict(rows, places, run, noise)
+            filled.put(rows.gaps, model.drawn(centres[top], noise))
+            return Fill(filled)
 
         while True:
-            yield self._completed(draw_part, chunk, start, run, own)
+            fill = self._completed(draw_block, chunk, start, run.quiet(), own, None)
+            yield replace(self.summary(None), values=fill.values, fallback=fill.fallback)
 
     def _completed(
         self,
-        fill_part: Callable[[GaussianModel, Doubles, Indexes], Fill],
-        chunk: Doubles,
+        fill_block: BlockFiller,
+        chunk: Floats,
         start: int,
         run: Runtime,
         own: Survey | None,
+        named: Mask | None,
     ) -> Fill:
+        """The results have the chunk's type and layout. Only a block at a time is in float64."""
         assert start % SEGMENT == 0
-        own, whole, model = own or survey(chunk, run), self.whole, self.model
-        overall = np.average(whole.sample_means, weights=whole.sample_counts)
-        means = np.where(own.gene_counts > 0, own.gene_means, overall)
-        both = replace(whole, gene_counts=own.gene_counts, gene_means=means)
-        genes = start + np.flatnonzero(own.gene_counts)
-        if model is None:
-            fill = Fill(chunk.copy())
-        else:
-            problem = Problem(chunk, run)
-            fill = on_observed_part(
-                lambda part: fill_part(model, part.values, genes), problem, both
-            )
-        return finished(fill, chunk, both, None, self.clip, run)
-
-    def _blocks(
-        self, model: GaussianModel, values: Doubles, genes: Indexes, run: Runtime
-    ) -> Iterator[tuple[int, Rows, Places, Runtime]]:
-        """A few million cells at a time: the first row, and the rows on the model's scale."""
-        edges, count = segment_edges(genes), max(-(-values.size // BLOCK_CELLS), 1)
+        genes, wanted = np.arange(len(chunk)), None
+        if named is not None:
+            counts = (own or survey(chunk, run)).gene_counts
+            wanted = rows_with_gaps(chunk, counts, named)
+            genes = self._with_neighbours(wanted, counts, start)
+        edges = segment_edges(genes)
+        count = max(-(-genes.size * chunk.shape[1] // block_cells(chunk.shape[1])), 1)
         cuts = np.unique(edges[np.arange(count + 1) * (edges.size - 1) // count])
+        if count == 1 and named is None and chunk.dtype == np.float64:
+            return self._block(fill_block, chunk, start + genes, None, own, run)
+
+        filled = np.empty_like(chunk) if named is None else chunk.copy(order="K")
+        errors, fallback = None, None
+        if self.options.standard_errors:
+            errors = np.full_like(chunk, np.nan)
         for top, stop in pairwise(map(int, cuts)):
-            near = np.minimum(self.sampled.searchsorted(genes[top:stop]), self.sampled.size - 1)
-            in_pool = np.where(self.sampled[near] == genes[top:stop], near, -1)
-            rows = Rows(model.scale.transform(values[top:stop]))
-            yield top, rows, Places(genes[top:stop], in_pool), run if count == 1 else run.quiet()
-            if count > 1:
-                run.tick("filling", stop, len(values))
+            at = slice(top, stop) if named is None else genes[top:stop]
+            block, own_wanted = chunk[at], None if wanted is None else wanted[at]
+            fill = self._block(
+                fill_block, block, start + genes[top:stop], own_wanted, None, run.quiet()
+            )
+            kept = None if named is None else np.broadcast_to(named, chunk.shape)[at]
+            filled[at] = _masked(fill.values, kept, block)
+            if errors is not None:
+                errors[at] = _masked(fill.standard_errors(), kept, np.nan)
+            if fill.fallback is not None:
+                fallback = np.zeros_like(chunk, bool) if fallback is None else fallback
+                fallback[at] = _masked(fill.fallback, kept, False)
+            run.tick("filling", stop, genes.size)
+        per_cell: dict[str, Any] = {} if errors is None else {"standard_error": errors}
+        return Fill(filled, fallback=fallback, per_cell=per_cell)  # type: ignore[arg-type]
+
+    def _block(
+        self,
+        fill_block: BlockFiller,
+        cells: Floats,
+        genes: Indexes,
+        wanted: Mask | None,
+        own: Survey | None,
+        run: Runtime,
+    ) -> Fill:
+        """The rows `genes`, under the rules for empty genes and for range."""
+        values, whole, model = np.ascontiguousarray(cells, np.float64), self.whole, self.model
+        own = own or survey(values, run)
+        overall = np.average(whole.sample_means, weights=whole.sample_counts)
+        seen = own.gene_counts > 0
+        means = np.where(seen, own.gene_means, overall)
+        both = replace(whole, gene_counts=own.gene_counts, gene_means=means)
+        places = Places(
+            genes[seen], self._in_pool(genes[seen]), None if wanted is None else wanted[seen]
+        )
+
+        def fill_part(part: Problem) -> Fill:
+            assert model is not None
+            rows = Rows(model.scale.transform(part.values))
+            fill = fill_block(model, rows, places, run) if rows.gaps.size else Fill(rows.values)
+            return replace(
+                fill, never_seen=None if model.never_seen is None else model.never_seen[None]
+            )
+
+        fill = (
+            Fill(values.copy())
+            if model is None
+            else on_observed_part(fill_part, Problem(values, run), both)
+        )
+        return finished(fill, values, both, None, self.clip, run)
+
+    def _in_pool(self, genes: Indexes) -> Indexes:
+        near = np.minimum(self.sampled.searchsorted(genes), self.sampled.size - 1)
+        return np.where(self.sampled[near] == genes, near, -1)
+
+    def _with_neighbours(self, wanted: Mask, counts: Indexes, start: int) -> Indexes:
+        """The rows wanted, and those beside them on which their fills depend."""
+        needed, seen = wanted.copy(), np.flatnonzero(counts)
+        if self.model is not None:
+            at = np.flatnonzero(wanted[seen])
+            reach = self.model.reach(self._in_pool(start + seen[at]) >= 0)
+            opened = np.bincount(np.maximum(at - reach, 0), minlength=seen.size + 1)
+            closed = np.bincount(np.minimum(at + reach + 1, seen.size), minlength=seen.size + 1)
+            needed[seen] = (opened - closed).cumsum()[:-1] > 0
+        return np.flatnonzero(needed)
 
     def summary(self, counts: Doubles | None) -> Fill:
         """What the report says of the model, with no values. `counts` are those of all chunks."""
@@ -242,7 +341,7 @@ class ChunkModel(KeepsAlignment):
         unit = scale.unit / (1 if scale.cofactor is None else log(2))
         details: dict[str, Any] = {
             "covariance": "low-rank" if isinstance(model.normal, Factors) else "full",
-            "local": model.local is not None,
+            "local": model.local is not None or model.partners is not None,
             "fitted_genes": self.sampled.size,
             "groups": list(design.group_names),
             "declared_batches": list(design.batch_names),

@@ -25,9 +25,7 @@ CENSORED_TOLERANCE = 0.03
 # A variance, in squared central ranges. Without noise, the gaps' own would shrink with the moves.
 NEGLIGIBLE = 1e-6
 ITERATIONS_WITHOUT_TRIAL = 4
-# Past these, a full covariance costs too much to invert: as a whole, or over each gene's gaps.
-MOST_COLUMNS = 1536
-MOST_GAPS = 200
+FIRST_CELLS = 500_000
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,9 @@ def fit(
             return searched
     first_ridge = _usual_ridge(*rows.values.shape) if settings.ridge is None else settings.ridge
     ridge = first_ridge
-    normal = _start(rows, gaps.offsets, run)
+    # At first a gap is its column's mean plus its gene's offset.
+    shared, own = first_variances(rows, gaps.offsets, run)
+    normal = Normal.of(gaps.offsets, own * np.eye(gaps.offsets.size) + shared, 0.0, run.isa)
     values = rows.values if rows.unhidden is None else rows.unhidden
     detection, cells = None, None
     last_loss, last_fills, usual_error = np.inf, np.empty(0), 0.0
@@ -112,24 +112,22 @@ def _usual_ridge(genes: int, samples: int) -> float:
     return min(RIDGES[1:], key=lambda ridge: abs(np.log(ridge * genes / (4 * samples))))
 
 
-def _start(rows: Rows, mean: Doubles, run: Runtime) -> Normal | Factors:
-    """The model under which a gap is its column's mean plus its gene's offset."""
+def first_variances(rows: Rows, mean: Doubles, run: Runtime) -> tuple[float, float]:
+    """Of the genes' offsets from the columns' means, and of the cells about those."""
     n, m = rows.values.shape
     # Values are in units of their central range, so this clips only the wild ones.
-    some = np.clip(rows.values[:: n // 2000 + 1], -2, 2)
+    some = np.clip(rows.values[:: n // min(2000, FIRST_CELLS // m + 64) + 1], -2, 2)
     some -= mean
     offsets = survey(some, run).gene_means
     some -= offsets[:, None]
     cells = some[~np.isnan(some)]
     shared = float(np.mean(offsets**2))
     own = float(cells @ cells) / max(cells.size - len(some), 1) + 1e-6 * shared + 1e-12
-    if m > MOST_COLUMNS or np.mean(rows.gap_counts**3.0) > MOST_GAPS**3:
-        return Factors.of(mean, shared, own, run)
-    return Normal.of(mean, own * np.eye(m) + shared, 0.0, run.isa)
+    return shared, own
 
 
 def _best_ridge(
-    normal: Normal | Factors,
+    normal: Normal,
     trial: HiddenCells,
     loss: float,
     usual_error: float,

@@ -1,136 +1,183 @@
-"""A normal whose covariance is low-rank plus diagonal, for matrices with both axes long."""
+"""A normal whose covariance is low-rank plus diagonal; csrc/factors.h conditions on it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...._kernels import conditional, linalg
-from ....arrays import Doubles, Singles
+from ...._kernels.factors import ESTIMATES, Projector
+from ....arrays import Doubles, Indexes, Singles
 from ....core.runtime import Runtime
 from .covariance import SPREAD_PRIOR
 from .rows import Conditional, Detection, Rows
 
-HIGHEST_RANK = 128
-BAND_CELLS = 1 << 20
+# Cost grows with the rank. From 128 to 256 the error falls by up to 4%, and after that by little.
+HIGHEST_RANK = 256
+# Genes that shaped a factor overrate it. The public sets predict best with 1 to 3 times the noise
+# added, and the blend corrects the rest.
+USUAL_RIDGE = 1.0
+# A factor that adds this share of the noise's variance counts half, since its direction is vague.
+VAGUE = 0.5
+# Residuals are taken with this many times the noise. Cohorts of small modules are served best by
+# about 1, and those of large ones by 10.
+BLUNTNESS = 3.0
+# The share of a gene's squared error that its solve may leave: while fitting, and for the fills.
+FIT_TOLERANCE, TOLERANCE = 0.02, 0.002
+# A column's noise is estimated as if it had this many more cells of ordinary size.
+NOISE_PRIOR = 20
+# Of the data's variance, what float32 products resolve; and the least sd, in central ranges.
+RESOLUTION, LEAST_SD = 1e-6, 1e-7
 
 
 @dataclass(frozen=True)
 class Factors:
-    """The covariance is loadings loadings' + (1 + ridge) diag(noise).
+    """In units of each column's `sd`, the covariance is V diag(strengths) V' + I.
 
-    `basis` spans the leading directions of the noise-scaled data, those too weak to load included.
+    V, the `basis`, is orthonormal, and its first column stands for a gene's level. Predictions take
+    the noise to be 1 + `ridge` times as large.
     """
 
     mean: Doubles
-    loadings: Doubles
-    noise: Doubles
+    sd: Doubles
     basis: Singles
+    strengths: Doubles
     ridge: float
     spread_prior: float = SPREAD_PRIOR
 
     @classmethod
-    def of(cls, mean: Doubles, shared: float, own: float, run: Runtime) -> "Factors":
-        """One factor, the gene's offset."""
-        m = mean.size
-        basis = run.random(3).standard_normal((m, min(HIGHEST_RANK, m // 4)), np.float32)
-        return cls(mean, np.full((m, 1), shared**0.5), np.full(m, own), basis, 0.0)
+    def of(
+        cls, mean: Doubles, variances: tuple[float, float], genes: int, ranks: Indexes, run: Runtime
+    ) -> "Factors":
+        """Only the level counts so far. `variances` are its own and that of the cells about it."""
+        m, (shared, own) = mean.size, variances
+        rank = max(min(HIGHEST_RANK, m // 2, genes // 4), 2)
+        basis = run.random(3).standard_normal((m, rank), np.float32)[ranks].astype(np.float64)
+        basis[:, 0] = 1
+        basis = basis @ _inverse_root(basis.T @ basis)
+        strengths = np.append(m * shared / own, np.zeros(rank - 1))
+        return cls(mean, np.full(m, own**0.5), basis.astype(np.float32), strengths, USUAL_RIDGE)
 
     def with_ridge(self, ridge: float) -> "Factors":
         return replace(self, ridge=ridge)
 
+    @property
+    def precisions(self) -> Doubles:
+        """Of the scores, in units of the noise's."""
+        return (1 + self.ridge) / np.maximum(self.strengths**2 / (self.strengths + VAGUE), 1e-3)
+
+    def projector(
+        self, detection: Detection | None, run: Runtime, tolerance: float = TOLERANCE
+    ) -> Projector:
+        return Projector(self, BLUNTNESS, tolerance, detection, run.threads, run.isa)
+
     def condition(
         self, rows: Rows, detection: Detection | None, run: Runtime, noise: Doubles | None = None
     ) -> Conditional:
-        """Gaps are taken as independent given the factors, in censoring and in `noise`."""
-        posterior = Conditional.empty(rows, detection, noise)
-        sd = np.sqrt((1 + self.ridge) * self.noise)
-        scaled = self.loadings / sd[:, None]
-        information = np.eye(scaled.shape[1]) + scaled.T @ scaled
-        band = max(BAND_CELLS // sd.size, 1)
-        for top in range(0, len(rows.values), band):
-            self._condition_band(
-                rows, slice(top, top + band), sd, scaled, information, posterior, run
-            )
-        if detection is not None:
-            posterior.before_tilt = np.column_stack([posterior.fills, posterior.variances] * 2)
-            assert posterior.censored is not None
-            moments = posterior.fills, posterior.variances
-            limits = detection.limits(rows)
-            conditional.tilt(detection, limits, posterior.censored, *moments, run.threads, run.isa)
-            posterior.deviations.put(rows.gaps, posterior.fills - self.mean[rows.gap_columns])
-        if noise is not None:
-            noise *= np.sqrt(posterior.variances)
-        return posterior
+        """`noise` is scaled to each gap's sd: gaps are taken as independent given the factors."""
+        return self._conditioned(rows, detection, run, Conditional.empty(rows, detection, noise))
 
-    def _condition_band(
+    def condition_for_partners(
+        self, rows: Rows, detection: Detection | None, run: Runtime, noise: Doubles | None
+    ) -> tuple[Conditional, Singles, Singles]:
+        """Also the residuals and, by gap, the corrections of csrc/factors.h."""
+        posterior = Conditional.empty(rows, detection, noise)
+        # The deviations are not needed, so the residuals take their place.
+        residuals, posterior.deviations = posterior.deviations, np.empty((0, 0), np.float32)
+        further = residuals, np.empty((rows.gaps.size, ESTIMATES), np.float32)
+        return self._conditioned(rows, detection, run, posterior, *further), *further
+
+    def _conditioned(
         self,
         rows: Rows,
-        band: slice,
-        sd: Doubles,
-        scaled: Doubles,
-        information: Doubles,
-        posterior: Conditional,
+        detection: Detection | None,
         run: Runtime,
-    ) -> None:
-        values, m = rows.values[band], sd.size
-        by_gap = slice(rows.first_gap[band.start], rows.first_gap[band.start + len(values)])
-        gaps = rows.gaps[by_gap] - band.start * m
-        genes, columns = rows.gap_genes[by_gap] - band.start, rows.gap_columns[by_gap]
-        standard = (values - self.mean) / sd
-        standard.put(gaps, 0)
-        sums = linalg.product(standard, scaled, run.threads, run.isa)
-        scores = sums.copy()
-        conditional.factor_scores(values, scaled, information, scores, run.threads, run.isa)
-
-        observed = m - rows.gap_counts[band]
-        distances = np.einsum("ij,ij->i", standard, standard) - np.einsum("ij,ij->i", sums, scores)
-        spreads = SPREAD_PRIOR + (1 + self.ridge) * np.maximum(distances, 0)
-        spreads /= SPREAD_PRIOR + observed
-        predicted = linalg.product(scores, np.ascontiguousarray(scaled.T), run.threads, run.isa)
-        standard.put(gaps, predicted.take(gaps))
-        # The factors' own uncertainty, as if the gene's cells were an even share of all.
-        unknown = 1 / (1 + np.outer(observed / m, information.diagonal() - 1))
-        extra = linalg.product(unknown, np.ascontiguousarray(scaled.T**2), run.threads, run.isa)
-        posterior.fills[by_gap] = self.mean[columns] + standard.take(gaps) * sd[columns]
-        posterior.variances[by_gap] = spreads[genes] * self.noise[columns] * (1 + extra.take(gaps))
-        posterior.spreads[band] = spreads
-        np.multiply(standard, sd, out=posterior.deviations[band], casting="same_kind")
+        out: Conditional,
+        *further: Singles,
+    ) -> Conditional:
+        self.projector(detection, run).condition(rows.singles, rows.first_gap, out, *further)
+        if out.noise is not None:
+            out.noise *= np.sqrt(out.variances)
+        return out
 
     def step(
-        self, rows: Rows, detection: Detection | None, ridge: float, iteration: int, run: Runtime
-    ) -> tuple[Conditional, "Factors"]:
-        """The gaps under this model, and the model that a subspace iteration fits to them."""
-        posterior = self.condition(rows, detection, run)
-        n, m = rows.values.shape
-        weights = np.minimum(1, 9 / posterior.spreads)
-        shift = (weights.astype(np.float32) @ posterior.deviations) / weights.sum()
-        sd = np.sqrt(self.noise)
-        data = posterior.deviations - shift.astype(np.float32)
-        data *= (1 / sd).astype(np.float32)
-        data *= np.sqrt(weights / weights.sum()).astype(np.float32)[:, None]
+        self, bands: Iterable[Singles | Rows], detection: Detection | None, run: Runtime
+    ) -> "Factors":
+        """One pass of EM, and of subspace iteration with it. Under a limit, bands are `Rows`."""
+        projector, (m, rank) = self.projector(detection, run, FIT_TOLERANCE), self.basis.shape
+        by_gene, seen = [], np.zeros(m)
+        for band in bands:
+            if isinstance(band, Rows):
+                assert detection is not None
+                known = band.known_censoring(detection.dropout)
+                by_gene.append(projector.add(band.singles, band.first_gap, known))
+            else:
+                by_gene.append(projector.add(band))
+            cells = band.singles if isinstance(band, Rows) else band
+            seen += np.add.reduce((cells == cells).view(np.uint8), dtype=np.int32)
+        weights, levels, spreads = np.concatenate(by_gene, axis=1)
+        total, genes = weights.sum() + 1e-300, weights.size
+        level, noise = weights @ levels / total, weights @ spreads / total
+        rate = 1 - seen.mean() / genes
 
-        basis = self.basis
-        for _ in range(1 if iteration else 2):
-            scores = linalg.product(data, basis, run.threads, run.isa)
-            image = linalg.cross(data, scores, run.threads, run.isa)
-            basis = np.ascontiguousarray(np.linalg.qr(image)[0], np.float32)
-        scores = linalg.product(data, basis, run.threads, run.isa)
-        strengths, rotation = np.linalg.eigh(linalg.cross(scores, scores, run.threads, run.isa))
-        directions = basis @ rotation
+        # With C the completed rows' covariance, `image` is C V and `variances` its diagonal.
+        basis = self.basis[:, 1:].astype(np.float64)
+        moments = projector.image[:, :rank] / total
+        shift = moments[:, 0]
+        image = moments[:, 1:] - np.outer(shift, shift @ basis)
+        variances = np.maximum(projector.squares / total - shift**2, 0)
+        # Fills lack their own variance: the noise, and the doubt about the scores.
+        lacking = np.full(rank - 1, RESOLUTION * variances.sum() + 1e-12)
+        if started := self.strengths[1:].any():
+            doubt = 1 / (1 - rate + 1 / (self.strengths[1:] + 1e-3))
+            lacking += noise * rate * (1 + rate * doubt + (1 - rate) * doubt.sum() / m)
+        image += basis * lacking
+        # Nystrom's approximation, C V (V'C V)^-1 V'C = loadings loadings', gains half a step.
+        loadings = image @ _inverse_root(basis.T @ image)
+        squares = basis**2
+        left = np.maximum(variances + squares @ lacking - _row_squares(loadings), 0)
+        bulk = left.sum() / (m - rank) + 1e-30
+        changes = np.ones(m)
+        if started:
+            # Fills carry no noise, and the basis hides a column's as far as it spans that column.
+            spanned = squares.sum(axis=1)
+            observed = left * (genes * (1 - rate) / bulk) + NOISE_PRIOR * (1 - spanned)
+            changes = observed / (seen + NOISE_PRIOR) + spanned
+            changes = np.clip(changes / changes.mean(), 0.1, 10)
+        noise = max(noise if started else bulk, 10 * RESOLUTION * variances.mean())
+        sd = np.maximum(self.sd * np.sqrt(changes * noise), LEAST_SD)
 
-        # Filled cells carry no noise, so a column's noise is what its observed cells leave over.
-        seen = np.maximum(1 - np.bincount(rows.gap_columns, minlength=m) / n, 1 / n)
-        totals = np.einsum("ij,ij->j", data, data, dtype=np.float64)
-        rank = strengths.size
-        bulk = max(totals.sum() - strengths.sum(), 1e-6 * totals.sum(), 1e-30) / (m - rank)
-        bulk /= 1 - rank / n
-        loads = strengths >= min(bulk * (1 + np.sqrt(m / n)) ** 2, strengths[-1])
-        loadings = directions[:, loads] * np.sqrt(np.maximum(strengths[loads] - bulk, 0))
-        left = np.maximum(totals - np.einsum("ij,ij->i", loadings, loadings), 0.1 * bulk)
-        return posterior, Factors(
-            self.mean + shift,
-            np.ascontiguousarray(loadings * sd[:, None]),
-            np.maximum(self.noise * left / seen, 1e-12),
-            basis,
-            ridge,
+        unit = 1 / sd / np.linalg.norm(1 / sd)
+        loadings *= (self.sd / sd)[:, None]
+        loadings -= np.outer(unit, unit @ loadings)
+        eigenvalues, rotation = np.linalg.eigh(loadings.T @ loadings)
+        eigenvalues = np.maximum(eigenvalues[::-1], 1e-14 * eigenvalues[-1] + 1e-300)
+        directions = loadings @ (rotation[:, ::-1] / np.sqrt(eigenvalues))
+        shared = weights @ (levels - level) ** 2 / total * np.mean((self.sd / sd) ** 2)
+        return replace(
+            self,
+            mean=self.mean + self.sd * (shift + level * self.basis[:, 0]),
+            sd=sd,
+            basis=np.column_stack([unit, directions]).astype(np.float32),
+            strengths=np.append(shared, np.maximum(eigenvalues - 1, 1e-9)),
         )
+
+    def pruned(self, genes: int) -> "Factors":
+        """Without the factors that noise alone would give so many genes (Marchenko and Pastur)."""
+        edge = 2 * np.sqrt(self.mean.size / genes)
+        # The kernel works on 16 at a time.
+        rank = np.count_nonzero(self.strengths[1:] > edge) // 16 * 16 + 16
+        return replace(self, basis=self.basis[:, :rank].copy(), strengths=self.strengths[:rank])
+
+
+def _row_squares(values: Doubles) -> Doubles:
+    return np.einsum("ij,ij->i", values, values)
+
+
+def _inverse_root(gram: Doubles) -> Doubles:
+    """The upper triangular W with W' gram W = I. Rounding may have left `gram` a little short."""
+    from scipy.linalg.lapack import dpotrf, dtrtri
+
+    gram, jitter = (gram + gram.T) / 2, RESOLUTION * np.abs(gram).max() + 1e-30
+    while (factored := dpotrf(gram))[1] and jitter < np.inf:
+        gram.flat[:: len(gram) + 1] += (jitter := 4 * jitter)
+    return dtrtri(factored[0])[0]

@@ -11,7 +11,7 @@ from ...._kernels.local import Estimator
 from ....arrays import Doubles, Indexes, Singles
 from ....core.runtime import Runtime
 from .covariance import Normal
-from .rows import Conditional, Rows
+from .rows import Conditional, Places, Rows
 
 FEWEST_GENES = 64
 GENES_PER_CLUSTER = 128
@@ -132,14 +132,16 @@ class LocalModel:
             uncertainty=_uncertainty(normal),
         )
 
-    def estimate(self, rows: Rows, deviations: Singles, in_pool: Indexes, run: Runtime) -> Singles:
-        """Gaps x estimates. `in_pool` is each gene's own row of the pool, or -1."""
+    def estimate(self, rows: Rows, deviations: Singles, places: Places, run: Runtime) -> Singles:
+        """Gaps x estimates."""
         features, inverse_length = self.similarity.features(deviations, run)
         kernel = Estimator(
-            self, rows, deviations, features, inverse_length, in_pool, run.threads, run.isa
+            self, rows, deviations, features, inverse_length, places.in_pool, run.threads, run.isa
         )
         clusters = self.centres.nearest(features, run).astype(np.int16)
-        genes = np.flatnonzero(rows.gap_counts)
+        genes = places.to_fill(rows)
+        if places.wanted is not None:
+            kernel.estimates[:] = 0
         genes = genes[np.argsort(clusters[genes], kind="stable")]
         tasks = _tasks(np.bincount(clusters[genes]))
         for start, stop in run.slabs("local", len(tasks), 4 * run.threads):

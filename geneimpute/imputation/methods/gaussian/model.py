@@ -4,21 +4,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ....arrays import Doubles, Indexes, Singles
+from ....arrays import Doubles, Floats, Indexes, Mask, Singles
 from ....core.design import Design
 from ....core.runtime import Runtime
 from ....core.scale import Scale
 from ....missingness.absence import lowering
 from ....missingness.gaps import GapModel
 from ....missingness.replicates import PRIOR_FREEDOM
-from . import em
+from . import adjacent, cohort, em, partners
 from .accuracy import Accuracy, Calibration
-from .adjacent import adjacent_estimates, is_sorted_by_values
-from .blend import Candidates
+from .blend import Candidates, PartnerCandidates
 from .covariance import Normal
 from .factors import Factors
 from .local import FEWEST_GENES, LocalModel
-from .rows import Conditional, Detection, Rows
+from .partners import Partners
+from .rows import Conditional, Detection, Places, Rows
 from .scales import choose_scale
 from .trial import FEWEST_CELLS, HiddenCells
 
@@ -26,14 +26,8 @@ from .trial import FEWEST_CELLS, HiddenCells
 FLOOR_QUANTILE = 0.05
 # The log odds, before its own values are seen, that a gene's groups differ as no other's do.
 OWN_GROUPS_LOG_ODDS = -5.0
-
-
-@dataclass(frozen=True)
-class Places:
-    """Where some rows lie: in the user's matrix, and in the sample, or -1 if they are not in it."""
-
-    genes: Indexes
-    in_pool: Indexes
+# With many samples, the gaps of so many genes give the expected error to about 3%.
+ERROR_GENES = 192
 
 
 @dataclass(frozen=True)
@@ -49,10 +43,10 @@ class Prediction:
     censored: Singles
     absent: Singles
 
-    def counts(self) -> Doubles:
+    def counts(self, among: Mask | slice = slice(None)) -> Doubles:
         """The expected numbers of gaps: all, structural, censored and absent."""
-        causes = self.structural, self.censored, self.absent
-        return np.array([self.fills.size, *(each.sum(dtype=np.float64) for each in causes)])
+        causes = self.structural[among], self.censored[among], self.absent[among]
+        return np.array([causes[0].size, *(each.sum(dtype=np.float64) for each in causes)])
 
 
 @dataclass(frozen=True)
@@ -66,6 +60,7 @@ class GaussianModel:
     converged: bool
     local: LocalModel | None = None
     adjacent: bool = False
+    partners: Partners | None = None
     # Of the blend, for lone gaps and for structural ones.
     weights: Singles | None = None
     accuracy: Accuracy | None = None
@@ -73,6 +68,12 @@ class GaussianModel:
     # that was missed everywhere.
     floor: Doubles | None = None
     never_seen: Doubles | None = None
+
+    def reach(self, in_pool: Mask) -> Indexes:
+        """How many rows to each side of a gene its fills depend on."""
+        if self.partners is not None:
+            return np.where(in_pool, 0, partners.REACH)
+        return np.full(in_pool.size, adjacent.REACH * self.adjacent)
 
     def predict(
         self, rows: Rows, places: Places, run: Runtime, noise: Doubles | None = None
@@ -83,17 +84,17 @@ class GaussianModel:
         """
         rows, units = _evened(rows, self.scale)
         rows = rows.with_evidence(self.gaps.evidence(rows.values, places.in_pool))
-        posterior = self.normal.condition(rows, self.detection, run, noise)
+        posterior, candidates = self._conditioned(rows, places, run, noise)
         structural = rows.by_gap(rows.evidence.structural)
         plain = posterior.uncensored()
         # A correction counts less where censoring already pins the value down.
         trust = (
             1.0 if self.detection is None else (posterior.variances / (plain[1] + 1e-30)).clip(0, 1)
         )
-        if self.local is not None and self.weights is not None:
-            adjacent = self._adjacent(rows, places.genes, posterior, run)
-            candidates = self._candidates(rows, posterior, places.in_pool, adjacent, run)
+        if candidates is not None and self.weights is not None:
             posterior.fills += trust * self._blended(candidates, structural, run)
+            if self.partners is not None:
+                _widen(posterior, np.asarray(1 + trust * (candidates.narrowing() - 1)))
         if rows.evidence.replicate_means is not None:
             _follow_groups(rows, posterior, plain, trust, self.normal.spread_prior)
         absent = np.zeros_like(structural)
@@ -130,24 +131,36 @@ class GaussianModel:
             return 1.0
         return self.accuracy.multiples(which, prediction.structural, prediction.censored)
 
+    def _conditioned(
+        self, rows: Rows, places: Places, run: Runtime, noise: Doubles | None = None
+    ) -> tuple[Conditional, Candidates | PartnerCandidates | None]:
+        """The gaps under the global normal, and the corrections to them."""
+        if self.partners is not None and isinstance(self.normal, Factors):
+            return self.partners.condition(self.normal, rows, self.detection, places, run, noise)
+        posterior = self.normal.condition(rows, self.detection, run, noise)
+        if self.local is None:
+            return posterior, None
+        beside = self._adjacent(rows, places.genes, posterior, run)
+        return posterior, self._candidates(rows, posterior, places, beside, run)
+
     def _adjacent(
         self, rows: Rows, genes: Indexes, posterior: Conditional, run: Runtime
     ) -> Singles:
         assert isinstance(self.normal, Normal)
         if not self.adjacent:
             return np.zeros((rows.gaps.size, 6), np.float32)
-        return adjacent_estimates(self.normal, rows, genes, posterior, run)
+        return adjacent.adjacent_estimates(self.normal, rows, genes, posterior, run)
 
     def _candidates(
         self,
         rows: Rows,
         posterior: Conditional,
-        in_pool: Indexes,
-        adjacent: Singles,
+        places: Places,
+        beside: Singles,
         run: Runtime,
     ) -> Candidates:
         assert self.local is not None
-        estimates = self.local.estimate(rows, posterior.deviations, in_pool, run)
+        estimates = self.local.estimate(rows, posterior.deviations, places, run)
         log_spreads = np.clip(np.log(posterior.spreads), -2, 2).astype(np.float32)
         deviations = posterior.deviations.take(rows.gaps)
         if posterior.before_tilt is not None:
@@ -155,9 +168,11 @@ class GaussianModel:
         # These two are whole deviations from the mean, and the rest are corrections already.
         estimates[:, 0] -= deviations
         estimates[:, 1] -= deviations
-        return Candidates(estimates, adjacent, log_spreads.repeat(rows.gap_counts))
+        return Candidates(estimates, beside, log_spreads.repeat(rows.gap_counts))
 
-    def _blended(self, candidates: Candidates, structural: Singles, run: Runtime) -> Singles:
+    def _blended(
+        self, candidates: Candidates | PartnerCandidates, structural: Singles, run: Runtime
+    ) -> Singles:
         assert self.weights is not None
         corrections = candidates.blended(self.weights[0], run)
         if len(self.weights) > 1:
@@ -212,7 +227,7 @@ def _widen(posterior: Conditional, factors: Doubles) -> None:
 
 
 def fit_model(
-    sample: Doubles,
+    sample: Floats,
     places: Places,
     extremes: tuple[float, float],
     design: Design,
@@ -223,29 +238,57 @@ def fit_model(
     run: Runtime,
 ) -> GaussianModel:
     """`sample` is used up. `extremes` are the whole matrix's."""
-    scale = choose_scale(sample, logarithmic, run, by_gene=not settings.censored)
-    bounds = scale.bounds(*extremes)
-    rows, units = _evened(Rows(scale.transform(sample, out=sample)), scale)
+    large, subset = cohort.needs_factors(sample), np.arange(len(sample))
+    values = sample[subset := cohort.subset_of(sample.shape)] if large else sample
+    values = values.astype(np.float64, copy=False)
+    scale = choose_scale(values, logarithmic, run, by_gene=not settings.censored)
+    given = Rows(scale.transform(values, out=values))
+    rows, units = _evened(given, scale)
     if units is not None:
         settings = replace(settings, censored=False)
-    gaps = GapModel.fit(rows.values, design, transposed)
+    gaps = None
+    if large and transposed and GapModel.may_lie_along_rows(design, len(sample)):
+        # Batches of rows leave evidence only in the rows that were fitted, so those must be many.
+        wider = cohort.subset_of(sample.shape, cohort.WIDER_SUBSET_CELLS)
+        whole = Rows(scale.transform(sample[wider].astype(np.float64, copy=False)))
+        evened = _evened(whole, scale)
+        found = GapModel.fit(evened[0].values, design.take(wider), transposed)
+        if found.along_rows:
+            subset, given, (rows, units) = wider, whole, evened
+            gaps = found.fitted_on(subset, len(sample))
+        del whole, evened, found
+    if gaps is None:
+        design = design.take(subset) if transposed and large else design
+        gaps = GapModel.fit(rows.values, design, transposed, rows_too=not large)
     batches = gaps.like_structural_gaps(rows.values, run.random(8))
-    trial = HiddenCells.of(rows.values, run, batches, gaps.ranks)
-    fit = em.fit(rows if trial is None else trial.whole, trial, gaps, settings, run)
+    most_hidden = cohort.HIDDEN_PER_GENE if large else np.inf
+    trial = HiddenCells.of(rows.values, run, batches, gaps.ranks, most_hidden)
+    holed = rows if trial is None else trial.whole
+    if large:
+        singles = cohort.in_singles(sample, scale)
+        fit = cohort.fit(singles, subset, holed, trial, gaps, settings, run)
+    else:
+        fit = em.fit(holed, trial, gaps, settings, run)
+    bounds = scale.bounds(*extremes)
     model = GaussianModel(
         scale, bounds, fit.normal, fit.gaps, fit.detection, fit.iterations, fit.converged
     )
     if trial is not None:
-        if local and isinstance(fit.normal, Normal) and len(sample) >= FEWEST_GENES:
+        if local and isinstance(fit.normal, Factors):
+            model = replace(model, partners=Partners.of(fit.normal, singles, places.genes, run))
+        elif local and isinstance(fit.normal, Normal) and len(sample) >= FEWEST_GENES:
             model = replace(
                 model,
                 local=LocalModel.of(fit.normal, fit.posterior, run),
-                adjacent=not is_sorted_by_values(fit.posterior.deviations),
+                adjacent=not adjacent.is_sorted_by_values(fit.posterior.deviations),
             )
-        rows = rows.with_evidence(fit.rows.evidence)
+        rows, places = rows.with_evidence(fit.rows.evidence), places.take(subset)
         model = _tuned(model, trial, fit, places, units, run)
-        del trial, fit
-        model = _refitted(model, rows, units, run)
+        del trial, fit, holed
+        if large:
+            model = _with_expected_error(model, given, places, run)
+        else:
+            model = _refitted(model, rows, units, run)
     if model.detection is not None:
         model = _with_low_fills(model, rows, run)
     return model
@@ -261,19 +304,23 @@ def _tuned(
 ) -> GaussianModel:
     """Fit the blend to the hidden cells, and measure the errors that are left."""
     rows = trial.rows.with_evidence(fit.rows.evidence.map(lambda cells: cells[trial.genes]))
-    posterior = model.normal.condition(rows, model.detection, run)
+    own_places = places.take(trial.genes)
+    posterior, every = replace(model, local=None)._conditioned(rows, own_places, run.quiet())
+    if model.local is not None:
+        # The rows beside these are not among them.
+        beside = model._adjacent(trial.whole, places.genes, fit.posterior, run)
+        beside = beside[np.isin(trial.whole.gap_genes, trial.genes, kind="table")]
+        every = model._candidates(rows, posterior, own_places, beside, run.quiet())
     fills, variances = posterior.fills[trial.places], posterior.variances[trial.places]
     kinds = [np.flatnonzero(~trial.structural), np.flatnonzero(trial.structural)]
     kinds = kinds if min(map(len, kinds)) >= FEWEST_CELLS else [np.arange(fills.size)]
     genes = rows.gap_genes[trial.places]
-    if model.local is not None:
-        adjacent = model._adjacent(trial.whole, places.genes, fit.posterior, run)
-        adjacent = adjacent[np.isin(trial.whole.gap_genes, trial.genes, kind="table")]
-        every = model._candidates(rows, posterior, trial.genes, adjacent, run.quiet())
+    if every is not None:
         misses = trial.truth - fills
         weights: list[Singles] = []
         for kind in kinds:
             hidden = every.take(trial.places[kind])
+            variances[kind] *= hidden.narrowing()
             # A gene's cells in one batch err together, and so are worth about two.
             worth = min(2 * np.unique(genes[kind]).size / kind.size, 1) if weights else 1
             weights.append(hidden.fitted_weights(misses[kind], variances[kind], worth))
@@ -289,10 +336,24 @@ def _tuned(
     return replace(model, accuracy=Accuracy(fills.size, calibrations[0], calibrations[-1], sd))
 
 
+def _with_expected_error(
+    model: GaussianModel, rows: Rows, places: Places, run: Runtime
+) -> GaussianModel:
+    """From the gaps of a few of the rows."""
+    assert model.accuracy is not None
+    genes = np.flatnonzero(rows.gap_counts)
+    if not (genes := genes[:: genes.size // ERROR_GENES + 1]).size:
+        return model
+    prediction = model.predict(rows.take(genes), places.take(genes), run.quiet())
+    squares = model._multiples("rms", prediction) ** 2 * prediction.variances
+    return replace(model, accuracy=replace(model.accuracy, rmse=float(np.sqrt(squares.mean()))))
+
+
 def _refitted(
     model: GaussianModel, rows: Rows, units: Doubles | None, run: Runtime
 ) -> GaussianModel:
     """One more step of EM, with the hidden cells put back; and the error to expect in the gaps."""
+    assert isinstance(model.normal, Normal)
     posterior, normal = model.normal.step(rows, model.detection, model.normal.ridge, 1, run)
     assert model.accuracy is not None
     causes = rows.by_gap(rows.evidence.structural), posterior.censored
@@ -302,7 +363,7 @@ def _refitted(
     )
     rmse = float(np.sqrt(squares.mean())) if squares.size else np.nan
     local = model.local
-    if local is not None and isinstance(normal, Normal):
+    if local is not None:
         posterior.deviations -= (normal.mean - model.normal.mean).astype(np.float32)
         local = local.refreshed(normal, posterior, run)
     return replace(model, normal=normal, local=local, accuracy=replace(model.accuracy, rmse=rmse))

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ....arrays import Doubles, Indexes, Singles
+from ....arrays import Doubles, Indexes, Mask, Singles
 from ....missingness.evidence import NO_EVIDENCE, Evidence
 
 # How far the limits of one instrument differ from sample to sample, in central ranges.
@@ -28,6 +28,10 @@ class Rows:
         self.first_gap = self.gaps.searchsorted(np.arange(len(values) + 1) * values.shape[1])
         self.gap_counts = np.diff(self.first_gap)
         self.most_gaps = int(self.gap_counts.max(initial=0))
+
+    @cached_property
+    def singles(self) -> Singles:
+        return self.values.astype(np.float32, copy=False)
 
     @cached_property
     def gap_genes(self) -> Indexes:
@@ -70,6 +74,24 @@ class Rows:
             # So near the limit, the gap's own prediction weighs it as well.
             np.subtract(1, structural, out=known, where=structural > 0.05)
         return known
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where some rows lie: in the user's matrix, and in the sample, or -1 if they are not in it.
+
+    Given `wanted`, the other rows are there only as neighbours, and their fills may be rough.
+    """
+
+    genes: Indexes
+    in_pool: Indexes
+    wanted: Mask | None = None
+
+    def take(self, rows: Indexes) -> "Places":
+        return Places(self.genes[rows], self.in_pool[rows])
+
+    def to_fill(self, rows: Rows) -> Indexes:
+        return np.flatnonzero(rows.gap_counts * (1 if self.wanted is None else self.wanted))
 
 
 @dataclass(frozen=True)

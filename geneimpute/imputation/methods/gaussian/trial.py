@@ -39,14 +39,16 @@ class HiddenCells:
         run: Runtime,
         batches: Mask | None = None,
         ranks: Indexes | None = None,
+        most: float = np.inf,
     ) -> "HiddenCells | None":
         """Hide cells in up to half the genes, and `batches`. None if there are too few to spare.
 
         Given the columns' `ranks` by their values, the same cells are hidden in any order of them.
+        A gene loses about `most` lone cells at most.
         """
         m = values.shape[1]
         spared = None if batches is None else batches.sum(axis=1) > RATE * m
-        cells = hide_evenly(values, WANTED_CELLS, RATE, run.random(1), ranks, spared)
+        cells = hide_evenly(values, WANTED_CELLS, min(RATE, most / m), run.random(1), ranks, spared)
         if cells.size < FEWEST_CELLS:
             return None
         structural = np.zeros(cells.size, bool)
