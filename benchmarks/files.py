@@ -1,6 +1,6 @@
 """Reading, writing, start-up, batches and the interfaces' overhead, beside their peers.
 
-python -m benchmarks.files [text] [start] [formats] [long] [batch] [interfaces] [transform]
+python -m benchmarks.files [text] [start] [formats] [long] [batch] [interfaces]
 """
 
 import compileall
@@ -20,11 +20,10 @@ import numpy as np
 import pandas as pd
 
 import geneimpute as gi
-from geneimpute.imputation.table import METHODS
 from geneimpute.io import FileNote
 from geneimpute.sklearn import Imputer
 
-from .datasets import SHARED, hide, load, nrmse, synthetic
+from .datasets import synthetic
 from .measure import print_table, timed
 
 Rows = Iterator[dict[str, Any]]
@@ -237,38 +236,12 @@ def interfaces(folder: Path) -> Rows:
             }
 
 
-def transform(folder: Path, name: str = "spellman") -> Rows:
-    """A fifth of the samples are new, and a tenth of the cells are hidden. One thread."""
-    from sklearn.impute import KNNImputer
-
-    truth = load(name).T
-    values, hidden = hide(truth)
-    new = np.arange(len(values)) % 5 == 2
-    imputers = {method: Imputer(method, threads=1) for method in METHODS}
-    peer = None
-    for label, imputer in ({"KNNImputer": KNNImputer(n_neighbors=10)} | imputers).items():
-        call = partial(imputer.fit(values[~new]).transform, values[new])
-        filled, first = timed(call, budget=0)
-        later = timed(call, budget=0.2)[1] if first < 2 else first
-        peer = peer or later
-        yield {
-            f"{name}, {new.sum()} new samples": label,
-            "NRMSE": nrmse(filled, truth[new], hidden[new]),
-            "first call, s": first,
-            "later calls, ms a sample": 1000 * later / new.sum(),
-            "KNNImputer / ours, later": peer / later,
-        }
-
-
-PARTS = {part.__name__: part for part in (text, start, formats, long, batch, interfaces, transform)}
+PARTS = {part.__name__: part for part in (text, start, formats, long, batch, interfaces)}
 
 
 def main() -> None:
     compileall.compile_dir(Path(gi.__file__).parent, quiet=1)  # as pip does
     for name in sys.argv[1:] or PARTS:
-        if name == "transform" and not SHARED.is_dir():
-            print(f"transform needs the public data at {SHARED}")
-            continue
         with TemporaryDirectory() as folder:
             print_table(PARTS[name](Path(folder)))
 

@@ -17,11 +17,11 @@ SHAPES = {
     "colon": (2000, 62),
     "srbct": (1000, 12),
     "proteomics_tmt": (3000, 24),
-    "sarcoma_nakayama": (4000, 60),
+    "sarcoma_nakayama": (2000, 60),
     "gasch": (700, 40),
     "methyl_christensen": (100, 217),
 }
-SEEDS = 3
+SEEDS = 2
 NULL_SPLITS = 10
 
 
@@ -100,16 +100,16 @@ def stability(sets: list[str]) -> Rows:
     for name in "proteomics_ubilength", "proteomics_ionstar", "proteomics_onoff", "proteomics_csf":
         X = load_frame(name).dropna(how="all").to_numpy()
         X = np.log2(X) if np.nanmax(X) > 100 else X
-        filled, orders, seeds = gi.impute(X), [], []
-        for seed in range(1, 1 + SEEDS):
-            order = np.random.default_rng(seed).permutation(X.shape[1])
-            orders.append(np.abs(gi.impute(X[:, order]) - filled[:, order]).max())
-            seeds.append(np.abs(gi.impute(X, seed=seed) - filled).max())
-        yield {
-            "set": name,
-            "columns reordered": f"{max(orders):.2f}",
-            "another seed": f"{max(seeds):.2f}",
+        filled, rng = gi.impute(X), np.random.default_rng(1)
+        order, strayed = rng.permutation(X.shape[1]), X.copy()
+        strayed.put(rng.choice(np.flatnonzero(~np.isnan(X))), np.nan)
+        others = (np.isnan(strayed) == np.isnan(X)).all(axis=1)
+        moves = {
+            "columns reordered": gi.impute(X[:, order]) - filled[:, order],
+            "another seed": gi.impute(X, seed=1) - filled,
+            "one more gap in another gene": (gi.impute(strayed) - filled)[others],
         }
+        yield {"set": name} | {why: f"{np.abs(move).max():.2f}" for why, move in moves.items()}
 
 
 if __name__ == "__main__":

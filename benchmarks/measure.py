@@ -1,14 +1,18 @@
 """Timing, tables of results, and the command line that the benchmarks share."""
 
 import argparse
+import inspect
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from time import perf_counter
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
 import geneimpute as gi
+
+from .figures import markdown_head, markdown_line, record, write_pages
 
 Result = TypeVar("Result")
 Rows = Iterator[dict[str, Any]]
@@ -29,7 +33,7 @@ def timed(
                 return result, best
 
 
-def print_table(rows: Iterable[Mapping[str, Any]], digits: int = 3) -> None:
+def print_table(rows: Iterable[Mapping[str, Any]], digits: int = 3) -> list[dict[str, str]]:
     """Print Markdown as the rows arrive. None, a figure that was not measured, shows as a dash."""
 
     def show(cell: Any) -> str:
@@ -37,11 +41,13 @@ def print_table(rows: Iterable[Mapping[str, Any]], digits: int = 3) -> None:
             return f"{cell:.0f}" if abs(cell) >= 10**digits else f"{cell:.{digits}g}"
         return "-" if cell is None else str(cell)
 
-    for number, row in enumerate(rows):
-        if number == 0:
-            print("| " + " | ".join(row) + " |\n" + "|---" * len(row) + "|")
-        print("| " + " | ".join(map(show, row.values())) + " |", flush=True)
+    shown = []
+    for row in rows:
+        shown.append({name: show(cell) for name, cell in row.items()})
+        head = markdown_head(list(row)) if len(shown) == 1 else ""
+        print(head + markdown_line(list(shown[-1].values())), end="", flush=True)
     print()
+    return shown
 
 
 def run_parts(
@@ -52,8 +58,13 @@ def run_parts(
     parser = argparse.ArgumentParser(description=about)
     parser.add_argument("--sets", nargs="+", default=list(sets), choices=sets)
     parser.add_argument("--parts", nargs="+", default=list(named), choices=list(named))
+    parser.add_argument("--record", action="store_true", help="Put the tables into the docs.")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", gi.FallbackWarning)
     for name in arguments.parts:
         print(f"{name}\n")
-        print_table(named[name](arguments.sets))
+        rows = print_table(named[name](arguments.sets))
+        if arguments.record:
+            record(f"{Path(inspect.getfile(named[name])).stem}.{name}", rows)
+    if arguments.record:
+        write_pages()
