@@ -13,6 +13,8 @@ FARTHEST = 1e6
 # Logged matrices have a skewness under 1.5, and raw ones over 3. Proportions pile up at 0.
 LEAST_SKEW = 2.0
 LEAST_SKEW_OF_PROPORTIONS = 3.0
+# Positive values that span this factor, up to at least this size, are raw without their long tail.
+RAW_SPAN = (100, 1e4)
 # In central ranges: how far a fill may lie beyond the observed values.
 OVERSHOOT = 0.25
 # An extreme that this share of the cells equals, and at least so many, is a bound of the assay.
@@ -113,6 +115,9 @@ def is_raw(cells: Doubles) -> bool:
     """Whether sorted cells are skewed enough to want a logarithm, as intensities are."""
     if cells.size == 0 or cells[-1] <= 0:
         return False
+    low, high = _quantiles(cells, [0.05, 0.95])
+    if cells[0] > 0 and high > RAW_SPAN[0] * low and high > RAW_SPAN[1]:
+        return True
     deviations = np.clip(cells, *_quantiles(cells, [0.001, 0.999]))
     deviations -= deviations.mean()
     if not deviations.any():

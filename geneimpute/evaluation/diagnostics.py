@@ -110,6 +110,9 @@ def check_on_hidden_cells(
     if cells.size == 0:
         return None
     names = [field.name for field in fields(METHODS[report.method].options)]
+    if report.details.get("structural_cells"):
+        # Declared, censoring would also claim the batches, where a limit no longer shows.
+        names.remove("censored")
     candidate = Candidate(report.method, tuple((name, report.parameters[name]) for name in names))
     conditions = Conditions(design, view.log_offset, report.threads, report.seed)
     fills, truth, score = fill_hidden(values, cells, candidate, conditions)

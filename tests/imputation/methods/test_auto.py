@@ -192,3 +192,8 @@ def test_public_data_is_not_taken_for_censored_and_auto_beats_sknn(name, shared)
 def test_raw_proteomics_is_logged_and_found_censored(shared):
     report = gi.impute(load_frame("proteomics_ubilength"), return_report=True)[1]
     assert (report.parameters["censored"], report.parameters["scale"]) == (True, "log")
+
+
+def test_intensities_without_a_long_tail_are_still_raw():
+    logs = np.random.default_rng(0).uniform(0, 1, (300, 1)) ** 0.3 * 20 + synthetic(300, 6) / 20 + 8
+    assert gi.impute(2 ** np.minimum(logs, 26), return_report=True)[1].parameters["scale"] == "log"
