@@ -163,9 +163,9 @@ cdef class Columns:
         self.steps = &gi_nmf(isa).f64 if self.dtype.itemsize == 8 else &gi_nmf(isa).f32
         self.length, self.lines.count = matrix.shape
         self.held = (
-            np.require(matrix.indptr, np.intp, "CA"),
-            np.require(matrix.indices, np.int32, "CA"),
-            np.require(matrix.data, None, "CA"),
+            np.require(matrix.indptr, np.intp, ["C", "A"]),
+            np.require(matrix.indices, np.int32, ["C", "A"]),
+            np.require(matrix.data, None, ["C", "A"]),
         )
         self.lines.starts = <Py_ssize_t *>address(self.held[0])
         self.lines.positions = <int32_t *>address(self.held[1])
