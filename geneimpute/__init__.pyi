@@ -6,6 +6,11 @@ from ._system.isa import instruction_sets as instruction_sets
 from ._system.isa import use_instruction_set as use_instruction_set
 from ._system.threads import thread_count as thread_count
 from ._version import __version__ as __version__
+from .abundance.api import differential as differential
+from .abundance.pooling import pool as pool
+from .abundance.pooling import precision_weights as precision_weights
+from .abundance.preparation import normalise as normalise
+from .abundance.preparation import valid_genes as valid_genes
 from .bicluster.api import biclusters as biclusters
 from .core.report import Report as Report
 from .errors import ConvergenceWarning as ConvergenceWarning

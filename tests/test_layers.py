@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[1]
 # From the bottom up. The modules at the top of the package lie at "".
 LAYERS = [
     *("", "_kernels", "_system", "core", "neighbours", "missingness", "factor", "imputation"),
-    *("bicluster", "selection", "differential", "evaluation", "io", "plot", "reports"),
+    *("bicluster", "selection", "abundance", "evaluation", "io", "plot", "reports"),
     *("distributed", "batch", "sklearn", "cli", "__main__"),
 ]
 MODULES = {

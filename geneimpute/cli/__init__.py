@@ -19,6 +19,7 @@ SUBCOMMANDS = {
     "impute": "Fill the gaps of a matrix.",
     "inspect": "Describe a matrix, its gaps, and this installation.",
     "compare": "Rank the imputation methods on a matrix.",
+    "differential": "Test genes for changes between groups, gaps and all.",
     "nmf": "Factorise a matrix into metagenes, and cluster its samples.",
     "bicluster": "Find genes that move together in some samples.",
     "block": "Show the bicluster from which bisa fills one gap.",

@@ -22,6 +22,7 @@ from .flags import Callback, choice_flag, option_flags, seed_flag, threads_flag
 from .inputs import Source, matrix_input
 from .models import cohort_model, save_model_flag
 from .paths import MATRIX_INPUT, MATRIX_OUTPUT, claim_output
+from .preparation import Preparation, preparation_flags
 from .report import report_flag
 
 # Formats that are only written in blocks.
@@ -67,6 +68,18 @@ def method_flags(callback: Callback) -> Callback:
     help="Write each fill's standard error to this matrix (auto, gaussian).",
 )
 @click.option(
+    "--mask",
+    type=MATRIX_OUTPUT,
+    metavar="FILE",
+    help="Write a matrix with 1 for each filled cell and 0 for each observed one.",
+)
+@click.option(
+    "--precision-weights",
+    type=MATRIX_OUTPUT,
+    metavar="FILE",
+    help="Write precision weights for limma, under 1 for the fills (auto, gaussian).",
+)
+@click.option(
     "--imputations",
     type=int,
     metavar="N",
@@ -84,6 +97,7 @@ def method_flags(callback: Callback) -> Callback:
     metavar="FILE",
     help="Fill INPUT's samples from this cohort, or saved model. Genes are matched by name.",
 )
+@preparation_flags
 @save_model_flag
 @method_flags
 @threads_flag
@@ -96,7 +110,10 @@ def command(
     method: str,
     report: str | None,
     standard_errors: str | None,
+    mask: str | None,
+    precision_weights: str | None,
     imputations: int | None,
+    preparation: Preparation,
     memory: str | None,
     dataset: str | None,
     reference: str | None,
@@ -128,7 +145,7 @@ def command(
     ending = split_name(output)[1]
     in_blocks = memory is not None or dataset or os.path.isdir(source.path)
     in_blocks = in_blocks or (ending in STORE_ENDINGS and not output_format)
-    if standard_errors or imputations is not None or in_blocks:
+    if standard_errors or precision_weights or imputations is not None or in_blocks:
         CHUNKED_METHODS.named(method)
     if in_blocks:
         from .impute_blocks import fill_in_blocks
@@ -139,6 +156,9 @@ def command(
             output_format=output_format,
             reference=reference,
             save_model=save_model,
+            mask=mask,
+            precision_weights=precision_weights,
+            **vars(preparation),
         )
         paths = output, standard_errors
         facts = fill_in_blocks(
@@ -149,16 +169,22 @@ def command(
         return
 
     outputs = [output]
+    of_one_fit = {
+        "report": report,
+        "standard_errors": standard_errors,
+        "precision_weights": precision_weights,
+    }
     if reference:
         _refuse(
-            "--reference", report=report, standard_errors=standard_errors, imputations=imputations
+            "--reference", imputations=imputations, mask=mask, **of_one_fit, **vars(preparation)
         )
     if imputations is not None:
-        _refuse(
-            "--imputations", save_model=save_model, report=report, standard_errors=standard_errors
-        )
+        _refuse("--imputations", save_model=save_model, **of_one_fit)
         outputs = _numbered(output, imputations)
-    outputs += [standard_errors] if standard_errors else []
+    if save_model:
+        # New samples would not be on the normalised cohort's level.
+        _refuse("--save-model", normalise=preparation.normalise)
+    outputs += filter(None, (standard_errors, precision_weights, mask))
     for path in outputs:
         format_of(path, output_format)
     table = source.read(threads)
@@ -182,13 +208,14 @@ def command(
             say(f"{absent:,} of those genes were absent from the input.")
         return
     design = design_for(table.samples, groups, batches)
+    table, steps = preparation.apply(table, design["groups"], source.missing)
 
     with progress_bar() as progress:
-        arguments |= design | {"progress": progress, "missing": source.missing}
+        arguments |= design | {"progress": progress, "missing": []}
         if imputations:
             results = multiple_imputations(table, imputations, **arguments)
         else:
-            arguments |= {"standard_errors": True} if standard_errors else {}
+            arguments |= {"standard_errors": True} if standard_errors or precision_weights else {}
             if save_model:
                 model = fit(table, **arguments)
                 filled, done = table.wrap(model.filled), model.report
@@ -197,6 +224,14 @@ def command(
             results = [filled]
             if standard_errors:
                 results.append(_standard_errors(table, done))
+            if precision_weights:
+                from ..abundance import pooling
+
+                shares = pooling.precision_weights(filled, done, design["groups"]).values
+                results.append(_beside(table, shares))
+    cells = np.isnan(table.values)
+    if mask:
+        results.append(_beside(table, cells))
     for result, path in zip(results, outputs, strict=True):
         write(result, path, format=output_format, threads=threads)
     if save_model:
@@ -204,16 +239,20 @@ def command(
     if report:
         from ..reports import imputation_report
 
-        imputation_report(table, filled, done, **design, source=source.name).write(report)
+        page = imputation_report(table, filled, done, **design, steps=steps, source=source.name)
+        page.write(report)
 
-    cells = (results[0].values != table.values) if imputations else done.filled
+    for step in steps:
+        say(step)
     _say_filled(np.count_nonzero(cells), table.values.shape, method.lower())
     if imputations:
-        say(f"The completions are in {some_of(outputs, 3)}.")
+        say(f"The completions are in {some_of(outputs[:imputations], 3)}.")
     else:
         _say_chosen(done.parameters, done.details)
     if besides[0]:
         say(f"The annotations that {outputs[0]} cannot hold are in {besides[0]}.")
+    if cells.any() and not imputations:
+        say("To test for changes, run geneimpute differential on the matrix with its gaps.")
 
 
 def _refuse(mode: str, **flags: Any) -> None:
@@ -237,6 +276,13 @@ def _standard_errors(table: Table, report: Report) -> Table:
     return table.wrap(errors.astype(table.values.dtype, copy=False))
 
 
+def _beside(table: Table, cells: np.ndarray) -> Table:
+    """A matrix that holds zeros, so it must not pass for a format in which they are gaps."""
+    values = cells.astype(table.values.dtype)
+    plain = table.annotations.zero_is_gap
+    return Table(values, table.genes, table.samples) if plain else table.wrap(values)
+
+
 def _say_filled(gaps: Any, shape: tuple[int, ...], method: str) -> None:
     say(f"Filled {gaps:,} gaps in {shape[0]:,} genes x {shape[1]:,} samples with {method}.")
 
@@ -244,5 +290,7 @@ def _say_filled(gaps: Any, shape: tuple[int, ...], method: str) -> None:
 def _say_chosen(parameters: dict[str, Any], details: dict[str, Any]) -> None:
     if parameters.get("scale") == "log":
         say("The values were modelled on a log scale; the fills are on the input's.")
+    if parameters.get("logged"):
+        say("The values were taken for log2, so half of a minimum is one less than it.")
     if causes := causes_sentence(details):
         say(causes)

@@ -11,7 +11,7 @@ from .methods.cell_blocks import BIBPCA, BIILLS
 from .methods.gaussian.method import AUTO, GAUSSIAN
 from .methods.knn import KNN
 from .methods.lls import LLS
-from .methods.low_values import DOWNSHIFT, MINPROB
+from .methods.low_values import DOWNSHIFT, HALFMIN, MINPROB, QRILC
 from .methods.mknn import MKNN
 from .methods.nmf import NMF
 from .methods.simple import MEAN, ZERO
@@ -21,7 +21,7 @@ from .methods.svd import SVD
 METHODS: MethodTable[Method[Any]] = MethodTable(
     [
         *(AUTO, GAUSSIAN, KNN, SKNN, MKNN, SVD, BPCA, LLS, BISA, BIBPCA, BIILLS, NMF),
-        *(DOWNSHIFT, MINPROB, MEAN, ZERO),
+        *(DOWNSHIFT, MINPROB, QRILC, HALFMIN, MEAN, ZERO),
     ]
 )
 DEFAULT_METHOD = AUTO.name

@@ -2,7 +2,9 @@
 
 from .biclusters import bicluster, bicluster_profiles
 from .classes import calibration, confusion, gene_stability, markers, roc
+from .differential import p_values, volcano
 from .factors import consensus, loss, metagenes, rank_errors, rank_stability
+from .groups import gaps_by_group, pca_before_and_after
 from .imputation import gaps, hidden_accuracy, missing_by_intensity, observed_and_filled
 from .ranking import comparison
 
@@ -14,6 +16,7 @@ __all__ = [
     "confusion",
     "consensus",
     "gaps",
+    "gaps_by_group",
     "gene_stability",
     "hidden_accuracy",
     "loss",
@@ -21,7 +24,10 @@ __all__ = [
     "metagenes",
     "missing_by_intensity",
     "observed_and_filled",
+    "p_values",
+    "pca_before_and_after",
     "rank_errors",
     "rank_stability",
     "roc",
+    "volcano",
 ]

@@ -46,7 +46,7 @@ def name_ticks(axis: Any, names: Sequence[Any] | None, order: Any, places: Any =
         else:
             axis.set_ticks([])
         return
-    short = [_shortened(str(item if names is None else names[int(item)])) for item in order]
+    short = [shortened(str(item if names is None else names[int(item)])) for item in order]
     upright = axis.axis_name == "x" and len(short) * (max(map(len, short)) + 1) > 50
     # Without parse_math, a name with two dollar signs would be read as a formula.
     axis.set_ticks(
@@ -58,7 +58,7 @@ def name_ticks(axis: Any, names: Sequence[Any] | None, order: Any, places: Any =
     )
 
 
-def _shortened(name: str) -> str:
+def shortened(name: str) -> str:
     half = LONGEST_NAME // 2
     return name if len(name) <= LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}"
 

@@ -6,6 +6,7 @@ Each function gives a `Document`, whose `write` method picks the format from the
 from .biclusters import bicluster_report
 from .classification import classification_report, selection_report
 from .comparison import comparison_report
+from .differential import differential_report
 from .document import Document
 from .factorisation import nmf_report
 from .imputation import imputation_report
@@ -15,6 +16,7 @@ __all__ = [
     "bicluster_report",
     "classification_report",
     "comparison_report",
+    "differential_report",
     "imputation_report",
     "nmf_report",
     "selection_report",

@@ -9,6 +9,7 @@ GENE_SCORES = {
 }
 
 REFERENCES = {
+    "Benjamini and Hochberg 1995": "Journal of the Royal Statistical Society B 57:289",
     "Brunet et al. 2004": "Proceedings of the National Academy of Sciences 101:4164",
     "Cai et al. 2011": "IEEE Transactions on Pattern Analysis and Machine Intelligence 33:1548",
     "Cheng and Church 2000": "Proceedings of Intelligent Systems for Molecular Biology 8:93",
@@ -23,6 +24,7 @@ REFERENCES = {
     "Lee and Seung 2001": "Advances in Neural Information Processing Systems 13:556",
     "Meng et al. 2014": "IEEE Journal of Biomedical and Health Informatics 18:863",
     "Oba et al. 2003": "Bioinformatics 19:2088",
+    "Smyth 2004": "Statistical Applications in Genetics and Molecular Biology 3:3",
     "Troyanskaya et al. 2001": "Bioinformatics 17:520",
     "Tyanova et al. 2016": "Nature Methods 13:731",
     "Yang et al. 2005": "Computer Applications 25(12):2868",

@@ -1,5 +1,6 @@
 """The report of one imputation."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -35,12 +36,14 @@ def imputation_report(
     *,
     groups: Any = None,
     batches: Any = None,
+    steps: Sequence[str] = (),
     source: str = "",
 ) -> Document:
     """From the input and both results of `impute(X, return_report=True)`.
 
     It repeats the imputation with more cells hidden, to measure its accuracy: at random, and also
     like the real gaps if those follow batches, or by intensity if they gather at low values.
+    `steps` are sentences on what was done before, for the methods paragraph.
     """
     matrix = as_matrix(X)
     # Numbers that were taken for gaps are gaps here too.
@@ -82,6 +85,7 @@ def imputation_report(
         "Model": [Listing(f"What {report.method} did", rows)] if (rows := choices(report)) else [],
         "Gaps": _gap_pictures(matrix, profile) if report.filled.any() else [],
         "Fills": [_distributions(matrix, filled), *(_accuracy(check, view) for check in checks)],
+        "Groups": [] if groups is None else _group_pictures(matrix, filled, groups),
         "Details": [
             Listing(
                 "Settings and findings", [*fact_rows(report.parameters | report.details | run)]
@@ -89,7 +93,7 @@ def imputation_report(
             Listing("Samples, by share missing", _worst_first(facts["missing_by_sample"])),
         ],
     }
-    paragraph = _paragraph(report, checks, view)
+    paragraph = " ".join([*steps, _paragraph(report, checks, view)])
     return Document(
         "impute", "Imputation", source, facts, headline, paragraph, sections, report.warnings
     )
@@ -135,6 +139,22 @@ def _gap_pictures(matrix: Matrix, profile: IntensityProfile) -> list[Part]:
             partial(plot.gaps, matrix),
         ),
         Picture("Gaps against intensity", verdict, partial(plot.missing_by_intensity, matrix)),
+    ]
+
+
+def _group_pictures(matrix: Matrix, filled: Any, groups: Any) -> list[Part]:
+    return [
+        Picture(
+            "Samples before and after filling",
+            "Groups that part only after filling differ in their gaps, or in the fills alone. To "
+            "test for changes, use geneimpute differential on the matrix with its gaps.",
+            partial(plot.pca_before_and_after, matrix, filled, groups),
+        ),
+        Picture(
+            "Gaps by group",
+            "Each dot is a sample. A group with more gaps lacks genes, or had shallower runs.",
+            partial(plot.gaps_by_group, matrix, groups),
+        ),
     ]
 
 

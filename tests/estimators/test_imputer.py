@@ -18,7 +18,7 @@ from geneimpute.sklearn import Imputer
 TRUTH = synthetic(300, 24, missing=0).T
 X, HIDDEN = hide(TRUTH)
 TRAIN, NEW = X[:20], X[20:]
-BASELINES = ("mean", "zero", "downshift", "minprob")
+BASELINES = ("mean", "zero", "downshift", "minprob", "qrilc", "halfmin")
 every_method = pytest.mark.parametrize("method", METHODS)
 
 
@@ -73,7 +73,7 @@ def test_a_donor_at_no_distance_decides():
     assert imputer.transform([[np.nan, 7, 100, 0]])[0, 0] == 7
 
 
-@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"downshift", "minprob"}))
+@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"downshift", "minprob", "qrilc"}))
 def test_a_shortcut_is_as_accurate_as_the_method(method):
     imputer = Imputer(method).fit(TRAIN)
     own = np.array([appended(imputer, sample) for sample in NEW])

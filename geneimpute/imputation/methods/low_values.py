@@ -1,18 +1,22 @@
-"""Two customary fills for proteomics, which draw every gap from the low end of its sample."""
+"""The customary fills of proteomics and metabolomics, which take every gap for a low value."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...arrays import Doubles, Indexes, Mask
+from ...core.logs import looks_raw
 from ...core.model_file import storable
 from ...core.runtime import Runtime
 from ...core.scale import is_raw, sorted_cells
+from ...core.survey import Survey
 from ...errors import OptionError
 from ...options import option
 from ..method import Fill, Method, Problem
 from ..model import Model
 
+# A block of this size and its temporaries stay in the cache.
+CACHED_CELLS = 1 << 15
 SCALE_HELP = "Draw on the values as they are, or on their logs. Raw intensities are logged."
 
 
@@ -30,53 +34,130 @@ class MinProbOptions:
     scale: str | None = option(None, SCALE_HELP, choices=("linear", "log"))
 
 
+@dataclass(frozen=True)
+class QrilcOptions:
+    width: float = option(1.0, "The sd of the draws, in the fitted normal's sd.", above=0)
+    scale: str | None = option(None, SCALE_HELP, choices=("linear", "log"))
+
+
+@dataclass(frozen=True)
+class HalfMinOptions:
+    fraction: float = option(
+        0.5, "The fill, as a share of the lowest intensity.", above=0, maximum=1
+    )
+    lowest_of: str = option("gene", "Whose lowest value.", choices=("gene", "sample", "matrix"))
+    logged: bool | None = option(
+        None, "Whether the values are log2. By default, unless they look raw."
+    )
+
+
 def fill_downshift(problem: Problem, options: DownshiftOptions) -> Fill:
-    values, scale = _on_scale(problem, options.scale)
-    means, sds = _means_and_sds(values, axis=0)
+    scaled, scale = _on_scale(problem, options.scale)
+    means, sds = _means_and_sds(scaled.values, scaled.survey, axis=0)
     return _drawn(problem, means - options.shift * sds, options.width * sds, scale)
 
 
 def fill_minprob(problem: Problem, options: MinProbOptions) -> Fill:
-    values, scale = _on_scale(problem, options.scale)
-    found = problem.survey
+    scaled, scale = _on_scale(problem, options.scale)
+    centres = _sample_quantiles(scaled.values, scaled.survey.sample_counts, options.quantile)
+    sd = options.width * _median_gene_sd(scaled)
+    return _drawn(problem, centres, np.full(centres.size, sd), scale)
+
+
+def fill_qrilc(problem: Problem, options: QrilcOptions) -> Fill:
+    """As in imputeLCMD, a sample's values are taken for the top of a normal distribution.
+
+    Its mean and sd come from a line through their quantiles, and gaps are drawn from the rest.
+    """
+    from scipy.special import log_ndtr, ndtri, ndtri_exp
+
+    scaled, scale = _on_scale(problem, options.scale)
+    values, counts = scaled.values, problem.survey.sample_counts
+    # With 99% missing, the normal's quantiles below would all be one.
+    missing = (1 - counts / len(values)).clip(max=0.98)
+    steps = np.linspace(0, 1, 100)[:, None]
+    normal = ndtri(0.001 + missing + steps * (0.99 - missing))
+    observed = _sample_quantiles(values, counts, 0.001 + 0.99 * steps)
+    centred = normal - normal.mean(axis=0)
+    sds = (centred * observed).sum(axis=0) / (centred**2).sum(axis=0)
+    means = observed.mean(axis=0) - sds * normal.mean(axis=0)
+    tails, sds = log_ndtr(normal[0] / options.width), options.width * sds
+    gaps = np.flatnonzero(np.isnan(values))
+    columns = gaps % counts.size
+    # The log of a uniform number is minus an exponential one.
+    z = ndtri_exp(tails[columns] - problem.run.random(0).standard_exponential(gaps.size))
+    medians = means + sds * ndtri_exp(tails - np.log(2))
+    return _placed(problem, gaps, means[columns] + sds[columns] * z, medians, scale)
+
+
+def fill_halfmin(problem: Problem, options: HalfMinOptions) -> Fill:
+    values, logged, signed = problem.values, options.logged, problem.survey.lowest < 0
+    if logged is None:
+        logged = signed or not looks_raw(values)
+    if signed and not logged:
+        raise OptionError("logged", "can be off only if no observed value is negative")
+    axis = {"gene": 1, "sample": 0, "matrix": None}[options.lowest_of]
+    fills = _under_lowest(values, axis, options.fraction, logged)
+    unseen = _under_lowest(values, None, options.fraction, logged) if axis else fills
+    return Fill(np.broadcast_to(fills, values.shape).copy(), {"logged": logged}, never_seen=unseen)
+
+
+def _under_lowest(values: Doubles, axis: int | None, fraction: float, logged: bool) -> Doubles:
+    if logged:
+        return np.fmin.reduce(values, axis, keepdims=True) + np.log2(fraction)
+    # Half of a measured zero would be no estimate, so raw data goes by its positive values.
+    lowest = np.min(values, axis, keepdims=True, where=values > 0, initial=np.inf)
+    return np.where(lowest < np.inf, fraction * lowest, np.nan)
+
+
+def _sample_quantiles(values: Doubles, counts: Indexes, shares: Doubles | float) -> Doubles:
+    """Interpolated as in NumPy and R. `shares` is one number, or a column of them."""
     # NaN sorts last, so each sample's observed values lead its row.
-    ordered = np.sort(values.T.copy(), axis=1)
-    places = options.quantile * (found.sample_counts - 1)
-    below, above = (
-        ordered[np.arange(places.size), rounded(places).astype(np.intp)]
-        for rounded in (np.floor, np.ceil)
-    )
-    sd = options.width * _median_gene_sd(values, found.gene_counts)
-    return _drawn(problem, below + (places % 1) * (above - below), np.full(places.size, sd), scale)
+    ordered = values.T.copy()
+    ordered.sort(axis=1)
+    places, samples = shares * (counts - 1), np.arange(counts.size)
+    below, above = (ordered[samples, end(places).astype(np.intp)] for end in (np.floor, np.ceil))
+    return below + (places % 1) * (above - below)
 
 
-def _median_gene_sd(values: Doubles, counts: Indexes) -> float:
-    sds, well_seen = _means_and_sds(values, axis=1)[1], 2 * counts > values.shape[1]
+def _median_gene_sd(problem: Problem) -> float:
+    sds = _means_and_sds(problem.values, problem.survey, axis=1)[1]
+    well_seen = 2 * problem.survey.gene_counts > problem.values.shape[1]
     return float(np.median(sds[well_seen] if well_seen.any() else sds))
 
 
-def _on_scale(problem: Problem, scale: str | None) -> tuple[Doubles, str]:
+def _on_scale(problem: Problem, scale: str | None) -> tuple[Problem, str]:
     values, positive = problem.values, problem.survey.lowest > 0
     if scale == "log" and not positive:
         raise OptionError("scale", "can be log only if every observed value is above zero")
     if scale is None:
         scale = "log" if positive and is_raw(sorted_cells(values)) else "linear"
-    return np.log(values) if scale == "log" else values, scale
+    return Problem(np.log(values), problem.run) if scale == "log" else problem, scale
 
 
-def _means_and_sds(values: Doubles, axis: int) -> tuple[Doubles, Doubles]:
-    observed = ~np.isnan(values)
-    counts = observed.sum(axis)
-    means = np.where(observed, values, 0).sum(axis) / counts
-    deviations = np.where(observed, values - np.expand_dims(means, axis), 0)
-    squares = np.einsum("ij,ij->" + "ji"[axis], deviations, deviations)
-    return means, np.sqrt(squares / np.maximum(counts - 1, 1))
+def _means_and_sds(values: Doubles, survey: Survey, axis: int) -> tuple[Doubles, Doubles]:
+    """`survey` is that of `values`."""
+    survey = survey.transposed() if axis else survey
+    means, squares = survey.sample_means, np.zeros(survey.sample_means.size)
+    step = CACHED_CELLS // values.shape[1] + 1
+    for start in range(0, len(values), step):
+        rows = slice(start, start + step)
+        block = values[rows] - (means[rows, None] if axis else means)
+        # fmax turns NaN into 0.
+        block = np.fmax(np.square(block, out=block), 0, out=block)
+        squares[rows if axis else slice(None)] += block.sum(axis)
+    return means, np.sqrt(squares / np.maximum(survey.sample_counts - 1, 1))
 
 
 def _drawn(problem: Problem, centres: Doubles, sds: Doubles, scale: str) -> Fill:
     gaps = np.flatnonzero(np.isnan(problem.values))
     columns = gaps % centres.size
     draws = centres[columns] + sds[columns] * problem.run.random(0).standard_normal(gaps.size)
+    return _placed(problem, gaps, draws, centres, scale)
+
+
+def _placed(problem: Problem, gaps: Indexes, draws: Doubles, centres: Doubles, scale: str) -> Fill:
+    """`centres` are for the genes that no sample holds."""
     if scale == "log":
         draws, centres = np.exp(draws), np.exp(centres)
     filled = np.empty_like(problem.values)
@@ -96,7 +177,7 @@ class LowDraws:
         counts = np.count_nonzero(~model.report.filled, axis=1)
         values = np.where(model.report.filled, np.nan, model.values)[counts > 0]
         logged = model.chosen["scale"] == "log" and not (values <= 0).any()
-        return cls(_median_gene_sd(np.log(values) if logged else values, counts[counts > 0]))
+        return cls(_median_gene_sd(Problem(np.log(values) if logged else values, run)))
 
     def fills(self, model: Model, sample: Doubles, unmeasured: Mask, run: Runtime) -> Doubles:
         options, seen = model.chosen, sample[sample == sample]
@@ -111,6 +192,34 @@ class LowDraws:
             centre = seen.mean() - options["shift"] * sd
         draws = run.random(0).normal(centre, options["width"] * sd, sample.size - seen.size)
         return np.exp(draws) if logged else draws
+
+
+@storable
+@dataclass(frozen=True)
+class HalfMinima:
+    """`by_gene` comes from the cohort's observed values: its fills would be halved again."""
+
+    by_gene: Doubles
+
+    @classmethod
+    def of(cls, model: Model, run: Runtime) -> "HalfMinima":
+        values = np.where(model.report.filled, np.nan, model.values)
+        rule = model.chosen["fraction"], cls._logged(model)
+        fills = _under_lowest(values, 1, *rule)[:, 0]
+        own = (fills == fills) & (model.chosen["lowest_of"] == "gene")
+        return cls(np.where(own, fills, np.fmin.reduce(fills)))
+
+    def fills(self, model: Model, sample: Doubles, unmeasured: Mask, run: Runtime) -> Doubles:
+        fills = self.by_gene[np.isnan(sample)]
+        if model.chosen["lowest_of"] == "sample":
+            fills[:] = _under_lowest(sample, 0, model.chosen["fraction"], self._logged(model))
+        return fills
+
+    @staticmethod
+    def _logged(model: Model) -> bool:
+        # A cohort without gaps has settled nothing.
+        logged = model.chosen["logged"]
+        return model.values.min() < 0 or not looks_raw(model.values) if logged is None else logged
 
 
 DOWNSHIFT = Method(
@@ -128,4 +237,19 @@ MINPROB = Method(
     fill_minprob,
     citation="draws near each sample's lowest values (Lazar et al. 2016)",
     transfer=LowDraws.of,
+)
+QRILC = Method(
+    "qrilc",
+    "Draws from the missing tail of a normal fitted to the sample.",
+    QrilcOptions,
+    fill_qrilc,
+    citation="quantile regression imputation of left-censored data, as in the R package imputeLCMD",
+)
+HALFMIN = Method(
+    "halfmin",
+    "Half of the gene's lowest intensity.",
+    HalfMinOptions,
+    fill_halfmin,
+    citation="a fixed share of the lowest observed intensity",
+    transfer=HalfMinima.of,
 )
