@@ -12,20 +12,8 @@ from ..core.matrix import as_matrix
 from ..core.runtime import Progress, running
 from ..options import Option
 from ..selection.annotations import annotated
-from .counts import adjusted, structural_gaps
-from .detection import Counts
-from .joint import Changes, with_gaps
 from .linear import LinearModel, is_list_of_pairs
-from .significance import significance
-from .variances import moderate, trend_terms
-
-REASONS = (
-    "",
-    "fewer than two values in the two groups",
-    "one group has no value",
-    "the batches of one group lack the gene",
-    "its values are confounded with batches, pairs or covariates",
-)
+from .study import Study
 
 
 def differential(
@@ -62,7 +50,7 @@ def differential(
     batches, pairs : like `groups`, optional
         Each sample's plex, platform or study, and its subject. Each gets an effect of its own.
     covariates : DataFrame, mapping of names to columns, or array, optional
-        Numbers to allow for, such as age, with samples in rows.
+        Numbers to allow for, such as age, with samples in rows; or names of sample annotations.
     log : bool, optional
         Whether to take log2 of the values. By default, if they look like raw intensities.
     gaps : bool, default True
@@ -107,66 +95,41 @@ def differential(
     matrix = without_codes(as_matrix(X, layer), missing)
     named = {"groups": groups, "batches": batches, "pairs": pairs}
     labels = [annotated(X, given, option) for option, given in named.items()]
-    model = LinearModel.of(matrix, labels[0], labels[1], labels[2], covariates)
+    model = LinearModel.of(matrix, labels[0], labels[1], labels[2], _named(X, covariates))
     contrasts = model.contrasts(contrast)
-    if model.samples.size < model.groups.size:
+    kept = model.samples.tolist()
+    if len(kept) < model.groups.size:
         matrix = replace(matrix, values=matrix.values.take(model.samples, axis=1))
         model = model.compact()
     with running(threads, 0, progress) as run:
         model.check(contrasts, run)
         logs = Logs.of(matrix, log)
-        values, absent = logs.values, np.isnan(logs.values)
-        members = 1.0 * (model.groups[:, None] == np.arange(len(model.names)))
-        sizes = members.sum(axis=0)
-        complete = not absent.any()
-        seen = np.tile(sizes, (len(values), 1)) if complete else sizes - absent @ members
-        sums = (values if complete else np.where(absent, 0, values)) @ members
-
-        fit = model.fit(values, contrasts, run)
-        overall = sums.sum(axis=1) / seen.sum(axis=1).clip(1)
-        terms = trend_terms(overall, (seen < sizes).any(axis=1), fit.squares > 0) if trend else None
-        noise = moderate(fit.squares, fit.freedom, terms)
-        structural, found = structural_gaps(values, model) if gaps and not complete else (None, [])
-
+        study = Study.of(logs.values, model, contrasts, gaps, trend, run)
         tables, curves = [], {}
-        for pair, estimate, variance in zip(contrasts, fit.estimates, fit.variances, strict=True):
-            name, sides = " vs ".join(model.names[at] for at in pair), list(pair[::-1])
-            se = np.sqrt(variance * noise.variances)
-            changes = Changes(estimate, se, estimate / se, noise.freedom)
-            held = seen[:, sides]
-            total, empty = held.sum(axis=1), (held == 0).any(axis=1)
-            levels = sums[:, sides].sum(axis=1) / np.where(total > 0, total, np.nan)
-            if gaps and not complete:
-                shifts = np.nan_to_num(estimate / total.clip(1))[:, None] * held[:, ::-1] * [-1, 1]
-                counts = Counts(
-                    held, np.tile(sizes[sides], (len(held), 1)), levels[:, None] + shifts
-                )
-                counts = adjusted(counts, absent, structural, model, pair, run)
-                changes, curve = with_gaps(
-                    changes, counts, levels, noise.variances, empty & (total > 1), run
-                )
-                curves[name] = curve and {k: np.array(x).tolist() for k, x in vars(curve).items()}
-            tested = np.isfinite(changes.log2fc)
-            reasons = np.select([tested, total < 2, empty], [0, 1, 2 + gaps], 4)
-            columns: dict[str, Any] = {"log2fc": changes.log2fc, "se": changes.se}
-            columns |= significance(changes.t, changes.freedom) | {"mean": levels}
-            columns |= {
-                f"n_{group}": n for group, n in zip(model.names, seen.T.astype(int), strict=True)
-            }
-            columns |= {"on_off": empty & tested, "reason": np.array(REASONS, object)[reasons]}
-            if is_list_of_pairs(contrast):
-                columns = {"contrast": name} | columns
-            tables.append(pd.DataFrame(columns, matrix.genes))
+        for at, pair in enumerate(contrasts):
+            name = " vs ".join(model.names[group] for group in pair)
+            columns, curve = study.test(at, run)
+            heading = {"contrast": name} if is_list_of_pairs(contrast) else {}
+            tables.append(pd.DataFrame(heading | columns, matrix.genes))
+            curves[name] = curve and {key: np.array(x).tolist() for key, x in vars(curve).items()}
     table = pd.concat(tables) if len(tables) > 1 else tables[0]
     table.attrs = {
         "contrasts": [[model.names[at] for at in pair] for pair in contrasts],
-        "groups": dict(zip(model.names, sizes.astype(int).tolist(), strict=True)),
+        "groups": dict(zip(model.names, np.bincount(model.groups).tolist(), strict=True)),
         "adjusted_for": [*model.factors, *model.covariates],
         "log_offset": logs.offset,
         "gaps": gaps,
         "trend": trend,
-        "prior_df": noise.prior_freedom,
+        "prior_df": study.noise.prior_freedom,
         "detection": curves,
-        "found_batches": found,
+        "found_batches": [[kept[at] for at in batch] for batch in study.found_batches],
     }
     return table
+
+
+def _named(X: Any, covariates: Any) -> Any:
+    """The columns of those sample annotations, if the covariates are given as names."""
+    names = [covariates] if isinstance(covariates, str) else covariates
+    if isinstance(names, list) and all(isinstance(x, str) and x[:1].isalpha() for x in names):
+        return {name: annotated(X, name, "covariates") for name in names}
+    return covariates

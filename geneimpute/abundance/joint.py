@@ -49,7 +49,9 @@ def with_gaps(
         counts.take(shared), variances[shared]
     )
     excess -= excess.mean(axis=1, keepdims=True)
-    alone = replace(alone, log2fc=alone.log2fc - 2 * excess[:, 1])
+    # Wallace's formula needs a degree of freedom, which a very vague prior does not give.
+    freedom = np.where(gappy, alone.freedom.clip(1), alone.freedom)
+    alone = replace(alone, log2fc=alone.log2fc - 2 * excess[:, 1], freedom=freedom)
     curve = DetectionCurve.fit(replace(counts, levels=counts.levels - excess), *fitted)
     grid = curve.grid(np.nanmax(counts.levels[gappy]), counts.cells.max())
     evidence = np.column_stack(

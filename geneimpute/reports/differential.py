@@ -92,7 +92,7 @@ def _parts(rows: Any, group: str, reference: str, fdr: float) -> list[Part]:
             "On/off genes",
             listed(on_off),
             f"The lowest p-values of {len(on_off):,}. Their fold changes come from the detection "
-            "limit, and the true ones may be larger.",
+            "limit, and are only a rough guide.",
         ),
         Listing("Not tested", [{"reason": why, "genes": count} for why, count in untested.items()]),
     ]

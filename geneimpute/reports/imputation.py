@@ -73,11 +73,8 @@ def imputation_report(
         "method": report.method,
     }
     if any(causes.values()):
-        headline["gaps modelled as"] = ", ".join(
-            f"{percent(count / sum(causes.values()))} {why}"
-            for why, count in causes.items()
-            if count
-        )
+        why = max(causes, key=causes.__getitem__)
+        headline[f"of gaps modelled as {why}"] = percent(causes[why] / sum(causes.values()))
     for check in checks:
         headline[f"NRMSE, hidden {WAYS[check.hide]}"] = decimals(check.score.nrmse)
     run = {name: facts[name] for name in ("fallback_cells", "converged", "iterations", "seed")}

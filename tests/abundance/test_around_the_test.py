@@ -99,6 +99,7 @@ def test_bad_pools(estimates, errors, message):
 
 
 @pytest.mark.parametrize("raw", [False, True])
+@pytest.mark.filterwarnings("ignore::geneimpute.FallbackWarning")
 def test_weights_by_hand(raw):
     # Every group that has a variance has one of 2, on the log2 scale.
     logs = np.array([[20, 22, 25, 27, 26], [20, 22, 25, 27, 26], [20, 22, 15, 15, 15.0]])

@@ -178,6 +178,21 @@ def test_genes_that_are_off_in_two_groups_are_no_batch():
     assert table.on_off[:100].all()
 
 
+def test_terms_may_name_annotations():
+    anndata = pytest.importorskip("anndata")
+    X, ages = censored_study(200, 8), [3, 1, 4, 1, 5, 9, 2, 6]
+    data = anndata.AnnData(X.T)
+    data.obs["group"], data.obs["age"] = GROUPS, ages
+    expected = gi.differential(X, GROUPS, covariates=ages).p
+    np.testing.assert_array_equal(gi.differential(data, "group", covariates=["age"]).p, expected)
+
+
+def test_variances_that_differ_by_many_orders_still_give_p_values():
+    table = gi.differential(2 ** censored_study(2000, 8), GROUPS, log=False, trend=False)
+    assert table.attrs["prior_df"] < 1
+    assert table.p[table.reason == ""].between(0, 1).all()
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_tiny_and_odd_matrices_give_a_result_or_a_reason(seed):
     rng = np.random.default_rng(seed)
@@ -206,7 +221,7 @@ def test_tiny_and_odd_matrices_give_a_result_or_a_reason(seed):
         ({"covariates": np.random.default_rng(0).random((8, 6))}, "use up all 8 samples"),
         ({"pairs": [1, 2]}, "pairs has 2 labels for 8 samples"),
         ({"X": np.ones((5, 8))}, "no gene varies"),
-        ({"X": np.full((5, 8), np.nan)}, "no gene varies"),
+        ({"X": np.full((5, 8), np.nan)}, "every value of the group 'control' is missing"),
         ({"X": np.arange(-1.0, 15).reshape(2, 8), "log": True}, "row 0, column 0 is -1"),
     ],
 )

@@ -102,7 +102,7 @@ def test_impute_filters_normalises_and_marks_its_fills(study):
     assert "geneimpute differential" in result.stderr
     kept = gi.normalise(study[gi.valid_genes(study, 3, groups_of(study))])
     assert f"the {len(kept)} with at least 75% of values in at least one group" in result.stderr
-    mask, weights, filled = map(gi.read, ("mask.tsv", "weights.tsv", "filled.tsv"))
+    mask, weights, filled = gi.read("mask.tsv"), table("weights.tsv"), gi.read("filled.tsv")
     assert filled.index.tolist() == mask.index.tolist() == kept.index.tolist()
     np.testing.assert_array_equal(mask, kept.isna())
     np.testing.assert_array_equal(weights < 1, kept.isna())

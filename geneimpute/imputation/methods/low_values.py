@@ -112,10 +112,14 @@ def _under_lowest(values: Doubles, axis: int | None, fraction: float, logged: bo
 
 def _sample_quantiles(values: Doubles, counts: Indexes, shares: Doubles | float) -> Doubles:
     """Interpolated as in NumPy and R. `shares` is one number, or a column of them."""
-    # NaN sorts last, so each sample's observed values lead its row.
-    ordered = values.T.copy()
-    ordered.sort(axis=1)
     places, samples = shares * (counts - 1), np.arange(counts.size)
+    ordered, step = np.empty(values.shape[::-1]), CACHED_CELLS // counts.size + 1
+    for start in range(0, len(values), step):
+        # Gaps become infinite, so each sample's observed values will lead its row.
+        np.fmin(values[start : start + step].T, np.inf, out=ordered[:, start : start + step])
+    last = int(np.ceil(places.max()))
+    ordered.partition(last, axis=1)
+    ordered[:, :last].sort(axis=1)
     below, above = (ordered[samples, end(places).astype(np.intp)] for end in (np.floor, np.ceil))
     return below + (places % 1) * (above - below)
 
@@ -151,8 +155,11 @@ def _means_and_sds(values: Doubles, survey: Survey, axis: int) -> tuple[Doubles,
 
 def _drawn(problem: Problem, centres: Doubles, sds: Doubles, scale: str) -> Fill:
     gaps = np.flatnonzero(np.isnan(problem.values))
-    columns = gaps % centres.size
-    draws = centres[columns] + sds[columns] * problem.run.random(0).standard_normal(gaps.size)
+    # NumPy vectorises the division, but not the remainder.
+    columns = gaps - gaps // centres.size * centres.size
+    draws = problem.run.random(0).standard_normal(gaps.size)
+    draws *= sds.take(columns)
+    draws += centres.take(columns)
     return _placed(problem, gaps, draws, centres, scale)
 
 
@@ -160,8 +167,8 @@ def _placed(problem: Problem, gaps: Indexes, draws: Doubles, centres: Doubles, s
     """`centres` are for the genes that no sample holds."""
     if scale == "log":
         draws, centres = np.exp(draws), np.exp(centres)
-    filled = np.empty_like(problem.values)
-    filled.put(gaps, draws)
+    filled = np.empty(problem.values.shape)
+    filled.ravel()[gaps] = draws
     return Fill(filled, {"scale": scale}, never_seen=centres[None])
 
 
