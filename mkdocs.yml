@@ -39,7 +39,7 @@ nav:
   - installing.md
   - Your data: [arrays.md, methylation.md, proteomics.md, single_cells.md]
   - Imputing: [imputation.md, auto.md, gaps.md, models.md, methods.md, compare.md]
-  - Analysing: [classification.md, factorisation.md, biclusters.md, reports.md]
+  - Analysing: [differential.md, classification.md, factorisation.md, biclusters.md, reports.md]
   - Your tools: [command.md, formats.md, r.md, objects.md, migrating.md, api.md]
   - Large jobs: [batch.md, clusters.md]
   - Maintaining: [architecture.md, equations.md]

@@ -6,7 +6,6 @@ import numpy as np
 
 from ..arrays import Doubles, Mask, Singles
 from ..core.runtime import Runtime
-from ..missingness.gaps import MOST_SEARCHED_SAMPLES
 from ..missingness.pattern import Pattern
 from .detection import Counts
 from .linear import Contrast, LinearModel
@@ -20,8 +19,7 @@ def structural_gaps(values: Doubles, model: LinearModel) -> tuple[Singles | None
         values if np.isnan(some).all() else some, [0.005, 0.5, 0.995]
     )
     scaled = (values - middle) / (high - low or 1)
-    search = values.shape[1] <= MOST_SEARCHED_SAMPLES
-    pattern = Pattern.fit(scaled, None, model.groups, model.factors.get("batches"), search)
+    pattern = Pattern.fit(scaled, None, model.groups, model.factors.get("batches"))
     if (structure := pattern.structure) is None:
         return None, []
     # Genes that lack several whole groups are switched off there, as much as if they lacked one.
