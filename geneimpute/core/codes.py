@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import MissingCodeWarning, OptionError
-from .matrix import Matrix
+from .matrix import Extremes, Matrix
 
 Missing = float | Iterable[float] | None
 
@@ -32,7 +32,10 @@ RAW_INTENSITIES = (20, 1000)
 
 def without_codes(matrix: Matrix, missing: Missing) -> Matrix:
     """The matrix with NaN for the numbers `missing` or, by default, for plain codes."""
-    codes = find_codes(matrix.values) if missing is None else checked_codes(missing)
+    if missing is None:
+        codes = find_codes(matrix.values, extremes=matrix.extremes)
+    else:
+        codes = checked_codes(missing)
     return replace(matrix, values=with_gaps_for(matrix.values, codes)) if codes else matrix
 
 
@@ -49,9 +52,14 @@ def checked_codes(missing: float | Iterable[float]) -> list[float]:
     return codes[codes == codes].astype(np.float64).tolist()
 
 
-def find_codes(values: Floats, refuse: bool = False) -> list[float]:
+def find_codes(
+    values: Floats, refuse: bool = False, extremes: Extremes | None = None
+) -> list[float]:
     """Warn of each code that is certain, unless told to `refuse` it, and refuse one that is not."""
-    ends = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
+    lowest, highest, _ = extremes or Extremes.of(values)
+    if lowest > highest:
+        return []
+    ends = np.array([lowest, highest], values.dtype)
     customary = np.array(CUSTOMARY, values.dtype)
     if not any(end % 1 == 0 or end in customary for end in ends):
         return []
@@ -81,7 +89,7 @@ def find_codes(values: Floats, refuse: bool = False) -> list[float]:
 _TO_KEEP = "to keep them, pass missing=[] (on the command line, --missing none)"
 
 
-def _far_codes(values: Floats, ends: tuple[float, float], rest: Floats) -> list[float]:
+def _far_codes(values: Floats, ends: Floats, rest: Floats) -> list[float]:
     reach = FAR * (rest[-1] - rest[0])
     # No intensity or count is negative, however wide their range.
     low = 0 if rest[0] > 0 and rest[-1] > LOG_INTENSITIES[1] else rest[0] - reach

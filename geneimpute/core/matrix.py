@@ -3,11 +3,13 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NoReturn
+from functools import cached_property, partial
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from .._kernels.cells import extremes
+from .._system.isa import isa_code
 from ..arrays import Floats, Indexes
 from ..errors import InputError, OptionError
 from . import containers
@@ -23,6 +25,19 @@ def _unchanged(values: Floats) -> Floats:
     return values
 
 
+class Extremes(NamedTuple):
+    """Of the observed cells, or +inf and -inf if there are none; and whether a NaN signals."""
+
+    lowest: float
+    highest: float
+    signalling: bool
+
+    @classmethod
+    def of(cls, values: Floats) -> "Extremes":
+        cells = np.require(values.ravel("K"), float_type(values.dtype), "A")
+        return cls(*extremes(cells, isa_code()))
+
+
 @dataclass(frozen=True)
 class Matrix:
     """Genes x samples, float32 or float64, C-contiguous, with NaN for gaps and no infinity.
@@ -35,6 +50,10 @@ class Matrix:
     genes: Sequence[Any] | None = None
     samples: Sequence[Any] | None = None
     wrap: Callable[[Floats], Any] = _unchanged
+
+    @cached_property
+    def extremes(self) -> Extremes:
+        return Extremes.of(self.values)
 
     def regrown(self, values: Floats, genes: list[Any], rows: Indexes, layer: str | None) -> Any:
         """As `wrap`, for other genes, which were its `rows` or, at -1, are new."""
@@ -58,7 +77,7 @@ def as_matrix(data: Any, layer: str | None = None) -> Matrix:
     if layer is not None and library != "anndata":
         raise OptionError("layer", "applies to AnnData only")
     if isinstance(data, Matrix):
-        matrix = data
+        matrix = replace(data)  # without its extremes: the user may have changed a cell since
     elif pandas is not None and isinstance(data, pandas.DataFrame):
         matrix = _from_frame(data)
     elif library == "polars":
@@ -72,27 +91,16 @@ def as_matrix(data: Any, layer: str | None = None) -> Matrix:
     if matrix.values.size == 0:
         rows, columns = matrix.values.shape
         raise InputError(f"the matrix is empty: {rows} genes x {columns} samples")
-    if _may_signal(matrix.values):
+    if matrix.extremes.signalling:
         # R's NA is a signalling NaN, which fmin and its kin treat unlike any other.
         matrix = replace(matrix, values=np.where(np.isnan(matrix.values), np.nan, matrix.values))
-    infinite = np.isinf(matrix.values)
-    if infinite.any():
-        row, column = divmod(int(infinite.argmax()), infinite.shape[1])
+    if matrix.extremes.lowest == -np.inf or matrix.extremes.highest == np.inf:
+        row, column = divmod(int(np.isinf(matrix.values).argmax()), matrix.values.shape[1])
         raise InputError(
             f"{matrix.cell(row, column)} is {matrix.values[row, column]}: replace infinite "
             "values (often the log of zero) with a number, or with NaN"
         )
     return matrix
-
-
-def _may_signal(values: Floats) -> bool:
-    """Adding a signalling NaN raises the processor's invalid flag, unlike a quiet one."""
-    try:
-        with np.errstate(invalid="raise", over="ignore"):
-            np.add.reduce(values, None, initial=0)
-    except FloatingPointError:
-        return True
-    return False
 
 
 def check_scale(magnitude: float) -> None:

@@ -30,8 +30,14 @@ def has_inner_gaps(survey: Survey) -> bool:
 def finished(
     fill: Fill, values: Doubles, survey: Survey, constant: float | None, clip: bool, run: Runtime
 ) -> Fill:
-    """Put the observed cells back, keep fills in range, and give means to those still missing."""
+    """Put the observed cells back, keep fills in range, and give means to those still missing.
+
+    A fill that is one finite level for each gene may be given as a broadcast column.
+    """
     bounds = survey.evident_range() if clip else (-np.inf, np.inf)
+    if fill.values.strides[1] == 0:
+        levels = np.clip(fill.values[:, 0], *bounds)
+        return replace(fill, values=cells.fill_rows(values, levels, run.threads, run.isa))
     if not cells.finish(values, fill.values, *bounds, run.threads, run.isa):
         return fill
 

@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 import geneimpute as gi
 from benchmarks.datasets import synthetic
 from geneimpute.cli import main
+from geneimpute.core.matrix import Extremes, as_matrix
 
 X = synthetic(120, 12)
 GAPS = np.isnan(X)
@@ -117,3 +118,36 @@ def test_a_group_may_be_called_none_but_a_missing_label_is_no_group():
 
     assert groups(["None", "drug", None]) == ["None", "drug"]
     assert groups([1, 1.0, np.nan]) == ["1"]
+
+
+@pytest.mark.parametrize(("dtype", "signalling"), [("f4", 0xFF8007A2), ("f8", 0x7FF00000000007A2)])
+@pytest.mark.parametrize("size", [1, 7, 64, 77])
+def test_the_first_pass_sees_every_cell(isa, dtype, signalling, size):
+    for place in range(size):
+        values = np.full((1, size), np.nan, dtype)
+        values[0, ::2], values[0, place] = 2, 3
+        assert Extremes.of(values) == (np.nanmin(values), 3, False)
+        assert Extremes.of(-values) == (-3, -np.nanmin(values), False)
+        values.view(dtype.replace("f", "u"))[0, place] = signalling
+        assert Extremes.of(values).signalling
+        values[0, place] = (-1) ** place * np.inf
+        with pytest.raises(gi.InputError, match=f"column {place} is -?inf"):
+            as_matrix(values)
+
+
+def test_a_table_that_was_changed_is_checked_again():
+    table = gi.Table(X.copy(), range(120), range(12))
+    gi.impute(table, "mean")
+    table.values[3, 4] = np.inf
+    with pytest.raises(gi.InputError, match="is inf"):
+        gi.impute(table, "mean")
+
+
+@pytest.mark.parametrize("shape", [(9, 3), (40, 8), (5001, 19)])
+def test_a_level_for_each_gene_reaches_just_its_gaps(isa, shape):
+    values = np.random.default_rng(0).integers(-9, 9, shape) / 8
+    values[:, 1:][values[:, 1:] > 0.5] = np.nan
+    for method, level in ("zero", 0), ("mean", np.nanmean(values, axis=1, keepdims=True)):
+        filled = gi.impute(values, method, threads=2)
+        assert filled.flags.writeable
+        assert_array_equal(filled, np.where(np.isnan(values), level, values))

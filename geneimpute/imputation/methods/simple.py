@@ -17,13 +17,11 @@ class NoOptions:
 
 
 def fill_zero(problem: Problem, options: NoOptions) -> Fill:
-    return Fill(np.zeros(problem.values.shape))
+    return Fill(np.broadcast_to(0.0, problem.values.shape))
 
 
 def fill_mean(problem: Problem, options: NoOptions) -> Fill:
-    filled = np.empty_like(problem.values)
-    filled[:] = problem.survey.gene_means[:, None]
-    return Fill(filled)
+    return Fill(np.broadcast_to(problem.survey.gene_means[:, None], problem.values.shape))
 
 
 @storable
