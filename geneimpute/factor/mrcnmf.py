@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._kernels import linalg, robust
+from .._system.threads import single_threaded_blas
 from ..arrays import Doubles, aligned_empty
 from ..core.runtime import Runtime
 from ..errors import InputError
@@ -26,6 +27,10 @@ FIRST_PENALTY, LAST_PENALTY = 2.0, 1e8
 SD_PER_MEDIAN_DEVIATION = 1.4826
 # The graph, and each iteration's shorter side, are diagonalised: cubic time, quadratic memory.
 MOST_SAMPLES = 3000
+# Up to one eigenvector in this many, finding those alone is quicker than finding all.
+FEW_VECTORS = 8
+# Beyond twice the singular values that last survived, so many more are looked at.
+SPARE_VECTORS = 8
 
 
 @dataclass(frozen=True)
@@ -71,20 +76,29 @@ class _CleanMatrix:
         self.work, self.multiplier = (aligned_empty(self.x.shape, np.float64) for _ in range(2))
         self.work[:], self.multiplier[:] = start.T if self.flipped else start, 0
         self.gram = linalg.cross(self.work, self.work, run.threads, run.isa, True)
+        self.survivors = len(h)
 
     def shrink(self, amount: float) -> None:
         """Lower each singular value by `amount` to get J. `work` becomes T = J + multiplier."""
         if amount == 0:
             self.work += self.multiplier
             return
-        robust.shrink(
-            self.work, self.multiplier, self._shrinker(amount), self.run.threads, self.run.isa
+        squares, vectors = _leading(self.gram, 2 * self.survivors + SPARE_VECTORS)
+        if squares[0] > amount**2 and len(squares) < len(self.gram):
+            squares, vectors = _leading(self.gram, len(self.gram))
+        survive = squares > amount**2
+        self.survivors = int(np.count_nonzero(survive))
+        # J = work V diag(1 - amount / singular value) V' = work B B'
+        basis = np.compress(survive, vectors, axis=1) * np.sqrt(
+            1 - amount / np.sqrt(squares[survive])
         )
-
-    def _shrinker(self, amount: float) -> Doubles:
-        squares, vectors = np.linalg.eigh(self.gram, UPLO="U")
-        kept = 1 - amount / np.sqrt(np.maximum(squares, amount**2))
-        return (vectors * kept) @ vectors.T
+        on = self.run.threads, self.run.isa
+        if 0 < FEW_VECTORS * self.survivors <= len(basis):
+            scores = linalg.product(self.work, np.ascontiguousarray(basis), *on)
+            low_rank = linalg.product(scores, np.ascontiguousarray(basis.T), *on)
+            np.add(low_rank, self.multiplier, out=self.work)
+        else:
+            robust.shrink(self.work, self.multiplier, basis @ basis.T, *on)
 
     def over_samples(self, h: Doubles) -> Doubles:
         """H T'."""
@@ -112,6 +126,17 @@ class _CleanMatrix:
         return float(np.sqrt(apart))
 
 
+def _leading(gram: Doubles, count: int) -> tuple[Doubles, Doubles]:
+    """At least the `count` highest eigenvalues, ascending, and vectors. Reads the upper half."""
+    size = len(gram)
+    if FEW_VECTORS * count > size:
+        return np.linalg.eigh(gram, UPLO="U")
+    from scipy.linalg import eigh
+
+    with single_threaded_blas():  # SciPy may have only now loaded its own
+        return eigh(gram.T, subset_by_index=(size - count, size - 1), check_finite=False)
+
+
 def _tall(values: Doubles) -> Doubles:
     return np.ascontiguousarray(values.T if len(values) < values.shape[1] else values)
 
@@ -121,12 +146,13 @@ def _objective(
 ) -> _Objective:
     """The weights follow the data's scale: its residual from, and last value of, a rank-r SVD."""
     tall = _tall(filled)
-    squares, vectors = np.linalg.eigh(linalg.cross(tall, tall, run.threads, run.isa, True))
+    gram = linalg.cross(tall, tall, run.threads, run.isa, True)
+    squares, vectors = _leading(gram, rank)
     residual = np.abs(tall - (tall @ vectors[:, -rank:]) @ vectors[:, -rank:].T)
     observed = residual if x is filled else residual[~np.isnan(_tall(x))]
     noise = max(
         SD_PER_MEDIAN_DEVIATION * float(np.median(observed, overwrite_input=True)),
-        1e-3 * float(np.sqrt(squares.sum() / x.size)),
+        1e-3 * float(np.sqrt(gram.trace() / x.size)),
     )
     eta = options.low_rank * float(np.sqrt(max(squares[-rank], 0)))
     graph = neighbour_graph(filled, options.neighbours, run)

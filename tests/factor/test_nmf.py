@@ -105,6 +105,17 @@ def test_mrcnmf_follows_its_reference(isa, shape):
     assert_allclose(fit.loss, objective)
 
 
+@pytest.mark.parametrize("shape", [(150, 130), (130, 150)])
+@pytest.mark.parametrize("shrinkage", [1, 0.1, 0.001])
+def test_mrcnmf_is_the_same_whether_few_or_many_singular_values_survive(shape, shrinkage):
+    x = low_rank(*shape, noise=0.02)
+    start, options = reference.random_start(x, 3), {"low_rank": shrinkage, "max_iter": 6}
+    w, h, *_, objective = reference.mrcnmf(x, *start, **options)
+    fit = gi.nmf(x, 3, "mrcnmf", start=start, **options)
+    assert max(relative(fit.W, w), relative(fit.H, h)) < 1e-7
+    assert_allclose(fit.loss, objective)
+
+
 @pytest.mark.parametrize("missing", [0, 0.2])
 def test_hals_reaches_a_stationary_point(isa, missing):
     x = low_rank(150, 45, 5, noise=0.2, missing=missing)
