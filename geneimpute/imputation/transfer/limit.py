@@ -17,6 +17,8 @@ from ..model import Model
 ROUNDS = 4
 # The limit is sought among so many quantiles, on at most so many genes.
 CANDIDATES, MOST_GENES = 24, 600
+# A new sample may lack more genes at random than the cohort did.
+FURTHER_DROPOUTS = np.array([0, 0.05, 0.15, 0.3, 0.5])
 
 
 @storable
@@ -63,42 +65,46 @@ class Limit:
 
         `sample` comes completed, and gets the new fills.
         """
-        known = np.where(unmeasured[gaps], 0, -self.dropout).astype(np.float32)
-        curve = Detection(np.zeros(1), self.softness, self.dropout)
         # A regression on the seen values alone is too flat, so the gaps start from the cohort's
         # levels, which the brighter genes align with the sample's.
         bright = ~gaps & (self.levels >= np.median(self.levels[~gaps]))
         start = self.levels + np.mean((sample - self.levels)[bright])
         np.minimum(sample, start, out=sample, where=gaps & ~unmeasured)
-        left = np.zeros(known.size)
+        left = np.zeros(np.count_nonzero(gaps))
         for _ in range(ROUNDS):
             # What the other genes predict of each.
             means = (basis @ (sample @ basis) - self.leverages * sample) / (1 - self.leverages)
             squares = (sample - means) ** 2
             squares[gaps] += left
             variances = self.spreads * np.mean((squares / self.spreads)[~unmeasured])
-            limits = self.floors
-            if limits is None:
-                limit = self._limit(
-                    np.where(gaps, means, sample), variances * gaps, gaps, unmeasured
-                )
-                limits = np.full(len(sample), limit)
+            guesses = np.where(gaps, means, sample), variances * gaps
+            limits, dropout = self._curve(*guesses, gaps, unmeasured)
+            known = np.where(unmeasured[gaps], 0, -dropout).astype(np.float32)
             fills, left = means[gaps], variances[gaps]
-            conditional.tilt(curve, limits[gaps], known.copy(), fills, left, 1, run.isa)
+            curve = Detection(limits, self.softness, dropout)
+            conditional.tilt(curve, limits[gaps], known, fills, left, 1, run.isa)
             sample[gaps] = fills
         return fills, (left / (variances[gaps] + 1e-30)).clip(0, 1)
 
-    def _limit(self, means: Doubles, variances: Doubles, gaps: Mask, unmeasured: Mask) -> float:
-        """The one under which the sample's gaps and values are likeliest."""
+    def _curve(
+        self, means: Doubles, variances: Doubles, gaps: Mask, unmeasured: Mask
+    ) -> tuple[Doubles, float]:
+        """The limits, by gene, and the dropout rate under which the sample is likeliest."""
         from scipy.special import ndtr
 
+        floors = np.zeros(len(means)) if self.floors is None else self.floors
         genes = np.flatnonzero(~unmeasured)
         genes = genes[:: genes.size // MOST_GENES + 1]
-        means, gaps = means[genes], gaps[genes]
-        top = np.sort(means)[min(int((1.5 * gaps.mean() + 0.02) * genes.size), genes.size - 1)]
-        limits = np.linspace(means.min() - 2 * self.softness, top, CANDIDATES)[:, None]
-        under = ndtr((limits - means) / np.sqrt(variances[genes] + self.softness**2))
-        missed = self.dropout + (1 - self.dropout) * under
-        return float(
-            limits[np.log(np.where(gaps, missed, 1 + 1e-6 - missed)).sum(axis=1).argmax(), 0]
-        )
+        means, gaps, shifts = (means - floors)[genes], gaps[genes], np.zeros(1)
+        if self.floors is None:
+            # From under every value to well past the quantile that the gaps' share implies.
+            top = np.sort(means)[min(int((1.5 * gaps.mean() + 0.02) * genes.size), genes.size - 1)]
+            shifts = np.linspace(means.min() - 2 * self.softness, top, CANDIDATES)
+        under = ndtr((shifts[:, None] - means) / np.sqrt(variances[genes] + self.softness**2))
+        dropouts = 1 - (1 - self.dropout) * (1 - FURTHER_DROPOUTS)
+        rates = dropouts[:, None, None]
+        missed = np.log(rates + (1 - rates) * under[:, gaps]).sum(axis=2)
+        seen = np.log(1 + 1e-6 - under[:, ~gaps]).sum(axis=1)
+        scores = missed + seen + np.count_nonzero(~gaps) * np.log1p(-rates[:, 0])
+        rate, shift = np.unravel_index(scores.argmax(), scores.shape)
+        return floors + shifts[shift], float(dropouts[rate])
