@@ -10,7 +10,8 @@ from ..arrays import Doubles, Indexes, Mask, Singles
 # Enough bins to follow a detection curve, and enough genes in each to count rare patterns.
 MOST_BINS = 12
 GENES_PER_BIN = 30
-OFFSET_GENES = 2000
+# The samples' effects come from so many genes; with many samples, from fewer.
+OFFSET_GENES, OFFSET_CELLS, FEWEST_OFFSET_GENES = 2000, 500_000, 256
 
 
 class Tallies:
@@ -74,7 +75,8 @@ def sample_offsets(values: Doubles) -> Doubles:
 
     A sample's plain mean would be off by the levels of the genes that it happens to hold.
     """
-    values = values[:: len(values) // OFFSET_GENES + 1]
+    genes = min(OFFSET_GENES, max(OFFSET_CELLS // values.shape[1], FEWEST_OFFSET_GENES))
+    values = values[:: len(values) // genes + 1]
     missing = np.isnan(values)
     seen, cells = 1.0 - missing, np.where(missing, 0, values.clip(-2, 2))
     by_gene, by_sample = np.maximum(seen.sum(axis=1), 1), np.maximum(seen.sum(axis=0), 1)

@@ -18,18 +18,21 @@ from .rows import Detection, Rows
 from .trial import HiddenCells
 
 # Past these, a full covariance costs several times as much as the factors and their partners, and
-# predicts no better: to invert as a whole, or over each gene's gaps.
+# gains little or nothing: to invert as a whole, or over each gene's gaps.
 MOST_COLUMNS = 320
-MOST_GAPS = 128
+MOST_GAPS = 160
 SUBSET_GENES, SUBSET_CELLS, WIDER_SUBSET_CELLS = 1024, 1 << 20, 1 << 23
 # So many are hidden in a gene, so that the trial spans a few hundred genes.
 HIDDEN_PER_GENE = 16
-# The first two passes take about so many genes, and each later one four times as many.
-FIRST_GENES = 1536
+# The first pass takes about so many genes, and each later one twice as many, up to all or enough.
+FIRST_GENES, ENOUGH_GENES = 1400, 12_000
+# Genes that shaped a factor overrate it, most where they are few. The blend covers the steps between.
+RIDGES = (0.0, 1.0, 3.0, 9.0)
 # It is fixed, since the bands' sums must not depend on the threads.
 BAND_GENES = 768
-# The passes stop when one over all genes cuts the hidden cells' squared error by less than this.
-LEAST_GAIN = 0.03
+# The passes stop when one over enough genes cuts the hidden cells' squared error by less than this,
+# times the cube of the share observed: the more is missing, the shorter are EM's steps.
+LEAST_GAIN = 0.06
 # Under a limit, they go on until the fills move by less than so many sd.
 CENSORED_TOLERANCE = 0.1
 
@@ -71,12 +74,13 @@ def fit(
     """`rows` are the sample's rows `subset`, less the cells of `trial`."""
     variances = em.first_variances(rows, gaps.offsets, run)
     factors = Factors.of(gaps.offsets, variances, len(sample), gaps.ranks, run)
-    factors = factors if settings.ridge is None else factors.with_ridge(settings.ridge)
+    observed = 1 - rows.gaps.size / rows.values.size
+    least_gain = LEAST_GAIN * observed**3
     detection, cells, posterior = None, None, None
     last_loss, usual_error, whole_passes = np.inf, 0.0, 0
     for iteration in range(settings.max_iter):
         run.tick("fitting", iteration, settings.max_iter)
-        step = max(len(sample) // (FIRST_GENES * 4 ** min(max(iteration - 1, 0), 8)), 1)
+        step = max(len(sample) // min(FIRST_GENES << iteration, ENOUGH_GENES), 1)
         bands = _bands(sample, step, subset, trial, gaps, detection)
         factors = factors.step(bands, detection, run)
         if iteration == min(1, settings.max_iter - 1):
@@ -84,14 +88,17 @@ def fit(
             detection, gaps, rows = censoring.detect(settings.censored, gaps, rows, posterior)
         if iteration == 0:
             continue
-        if step == 1 and iteration > 1:
-            factors, whole_passes = factors.pruned(len(sample)), whole_passes + 1
+        if iteration > 1 and step == max(len(sample) // ENOUGH_GENES, 1):
+            factors, whole_passes = factors.pruned(observed * len(sample) / step), whole_passes + 1
         settled = whole_passes > 1
         if trial is not None:
             fills = factors.condition(trial.rows, None, run).fills[trial.places]
             usual_error = usual_error or float(np.mean(np.abs(fills - trial.truth)))
             loss = trial.loss(fills, usual_error)
-            settled, last_loss = whole_passes > 0 and loss >= (1 - LEAST_GAIN) * last_loss, loss
+            settled, last_loss = whole_passes > 0 and loss >= (1 - least_gain) * last_loss, loss
+            if whole_passes == 1 and detection is None:
+                ridge, last_loss = em.best_ridge(factors, RIDGES, trial, loss, usual_error, run)
+                factors = factors.with_ridge(ridge)
         if detection is not None and posterior is not None:
             last_fills, posterior = posterior.fills, factors.condition(rows, detection, run)
             moves = (posterior.fills - last_fills) ** 2 / (posterior.variances + em.NEGLIGIBLE)
@@ -109,6 +116,8 @@ def fit(
         values = rows.values if rows.unhidden is None else rows.unhidden
         rows = rows.with_evidence(gaps.evidence(values))
     assert posterior is not None
+    # A given ridge is for the fills alone, so that the one in a report repeats its run.
+    factors = factors if settings.ridge is None else factors.with_ridge(settings.ridge)
     return em.Fit(rows, factors, gaps, detection, posterior, iteration + 1, settled)
 
 

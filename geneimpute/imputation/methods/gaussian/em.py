@@ -80,7 +80,7 @@ def fit(
             loss = trial.loss(fills, usual_error)
             settled, last_loss = loss >= (1 - LEAST_GAIN) * last_loss, loss
             if searches:
-                ridge, best = _best_ridge(normal, trial, loss, usual_error, run)
+                ridge, best = best_ridge(normal, RIDGES, trial, loss, usual_error, run)
                 searches -= best >= (1 - LEAST_GAIN) * loss
                 settled &= best >= (1 - LEAST_GAIN) * loss
         if settled and (trial is not None or detection is not None):
@@ -126,8 +126,9 @@ def first_variances(rows: Rows, mean: Doubles, run: Runtime) -> tuple[float, flo
     return shared, own
 
 
-def _best_ridge(
-    normal: Normal,
+def best_ridge(
+    normal: Normal | Factors,
+    ridges: tuple[float, ...],
     trial: HiddenCells,
     loss: float,
     usual_error: float,
@@ -136,10 +137,10 @@ def _best_ridge(
     """Climb the ladder of ridges from the present one, for as long as the loss falls."""
     # Few cells could favour any ridge by this much.
     chance = 1 - 1 / trial.truth.size
-    best = start = RIDGES.index(normal.ridge)
+    best = start = ridges.index(normal.ridge)
     for direction in (-1, 1):
-        while 0 <= best + direction < len(RIDGES):
-            posterior = normal.with_ridge(RIDGES[best + direction]).condition(trial.rows, None, run)
+        while 0 <= best + direction < len(ridges):
+            posterior = normal.with_ridge(ridges[best + direction]).condition(trial.rows, None, run)
             if (
                 not (tried := trial.loss(posterior.fills[trial.places], usual_error))
                 < chance * loss
@@ -148,4 +149,4 @@ def _best_ridge(
             best, loss = best + direction, tried
         if best != start:
             break
-    return RIDGES[best], loss
+    return ridges[best], loss

@@ -13,18 +13,15 @@ from .rows import Conditional, Detection, Rows
 
 # Cost grows with the rank. From 128 to 256 the error falls by up to 4%, and after that by little.
 HIGHEST_RANK = 256
-# Genes that shaped a factor overrate it. The public sets predict best with 1 to 3 times the noise
-# added, and the blend corrects the rest.
-USUAL_RIDGE = 1.0
-# A factor that adds this share of the noise's variance counts half, since its direction is vague.
-VAGUE = 0.5
-# Residuals are taken with this many times the noise. Cohorts of small modules are served best by
-# about 1, and those of large ones by 10.
-BLUNTNESS = 3.0
+# Residuals are taken with at least this many times the noise. Cohorts of small modules are served
+# best by about 2, and those of large ones by 20.
+BLUNTNESS = 5.0
 # The share of a gene's squared error that its solve may leave: while fitting, and for the fills.
 FIT_TOLERANCE, TOLERANCE = 0.02, 0.002
 # A column's noise is estimated as if it had this many more cells of ordinary size.
 NOISE_PRIOR = 20
+# Up to twice EM's step cannot diverge. With under a tenth of the cells missing, it gains nothing.
+LONGEST_STRIDE, LEAST_STRIDE_RATE = 2, 0.1
 # Of the data's variance, what float32 products resolve; and the least sd, in central ranges.
 RESOLUTION, LEAST_SD = 1e-6, 1e-7
 
@@ -55,7 +52,7 @@ class Factors:
         basis[:, 0] = 1
         basis = basis @ _inverse_root(basis.T @ basis)
         strengths = np.append(m * shared / own, np.zeros(rank - 1))
-        return cls(mean, np.full(m, own**0.5), basis.astype(np.float32), strengths, USUAL_RIDGE)
+        return cls(mean, np.full(m, own**0.5), basis.astype(np.float32), strengths, 0.0)
 
     def with_ridge(self, ridge: float) -> "Factors":
         return replace(self, ridge=ridge)
@@ -63,12 +60,13 @@ class Factors:
     @property
     def precisions(self) -> Doubles:
         """Of the scores, in units of the noise's."""
-        return (1 + self.ridge) / np.maximum(self.strengths**2 / (self.strengths + VAGUE), 1e-3)
+        return (1 + self.ridge) / np.maximum(self.strengths, 1e-3)
 
     def projector(
         self, detection: Detection | None, run: Runtime, tolerance: float = TOLERANCE
     ) -> Projector:
-        return Projector(self, BLUNTNESS, tolerance, detection, run.threads, run.isa)
+        bluntness = max(BLUNTNESS / (1 + self.ridge), 2)
+        return Projector(self, bluntness, tolerance, detection, run.threads, run.isa)
 
     def condition(
         self, rows: Rows, detection: Detection | None, run: Runtime, noise: Doubles | None = None
@@ -130,6 +128,11 @@ class Factors:
         if started := self.strengths[1:].any():
             doubt = 1 / (1 - rate + 1 / (self.strengths[1:] + 1e-3))
             lacking += noise * rate * (1 + rate * doubt + (1 - rate) * doubt.sum() / m)
+        if started and rate > LEAST_STRIDE_RATE:
+            # Fills pull toward the old basis, so the step away from it is lengthened to match.
+            away = image - basis @ (basis.T @ image)
+            away *= (genes / np.maximum(seen, genes / LONGEST_STRIDE) - 1)[:, None]
+            image += away - basis @ (basis.T @ away)
         image += basis * lacking
         # Nystrom's approximation, C V (V'C V)^-1 V'C = loadings loadings', gains half a step.
         loadings = image @ _inverse_root(basis.T @ image)
@@ -161,7 +164,7 @@ class Factors:
             strengths=np.append(shared, np.maximum(eigenvalues - 1, 1e-9)),
         )
 
-    def pruned(self, genes: int) -> "Factors":
+    def pruned(self, genes: float) -> "Factors":
         """Without the factors that noise alone would give so many genes (Marchenko and Pastur)."""
         edge = 2 * np.sqrt(self.mean.size / genes)
         # The kernel works on 16 at a time.

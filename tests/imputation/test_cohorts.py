@@ -1,0 +1,203 @@
+"""auto with many samples: factors and partners, in float32, from any source."""
+
+import tracemalloc
+from functools import cache
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import geneimpute as gi
+from benchmarks.cohorts import cohort, error, with_gaps
+from geneimpute._system import memory
+from geneimpute.core.runtime import running
+from geneimpute.imputation.methods.gaussian import chunks
+from geneimpute.imputation.methods.gaussian import cohort as fitting
+from geneimpute.imputation.methods.gaussian.factors import Factors
+from geneimpute.imputation.methods.gaussian.partners import Partners
+from geneimpute.imputation.methods.gaussian.rows import Places, Rows
+from geneimpute.missingness import batches
+from references.gaussian import condition
+
+SHAPE = 1200, 333
+
+
+@cache
+def case(kind="modules", rate=0.05):
+    truth = cohort(kind, *SHAPE)
+    X, hidden = with_gaps(truth, rate)
+    return truth, X, hidden, *gi.impute(X, standard_errors=True, return_report=True)
+
+
+@pytest.fixture
+def run(isa):
+    with running(2) as run:
+        yield run
+
+
+def level_only(columns, strength):
+    basis = np.full((columns, 1), columns**-0.5, np.float32)
+    return Factors(np.zeros(columns), np.ones(columns), basis, np.array([strength]), 0.0)
+
+
+def test_the_factors_fill_as_their_full_covariance_would(run):
+    rng, m = np.random.default_rng(0), 203
+    mean, sd = rng.normal(size=m), rng.uniform(1, 2, m)
+    basis = np.linalg.qr(np.column_stack([1 / sd, rng.normal(size=(m, 20))]))[0]
+    basis[:, 0] = np.abs(basis[:, 0])
+    strengths = np.geomspace(2000, 20, 21)
+    covariance = ((basis * strengths) @ basis.T + np.eye(m)) * np.outer(sd, sd)
+    values = rng.multivariate_normal(mean, covariance, 100)
+    values[rng.random(values.shape) < np.linspace(0.02, 0.7, 100)[:, None]] = np.nan
+    factors = Factors(mean, sd, basis.astype(np.float32), strengths, 0.0)
+    found = factors.condition(Rows(values), None, run)
+    exact = [condition(row, mean, covariance) for row in values]
+    variances = np.concatenate([each[1].diagonal() for each in exact])
+    misses = found.fills - np.concatenate([each[0] for each in exact])
+    assert np.mean(misses**2 / variances) < 0.003
+    assert np.mean(found.variances / variances) == pytest.approx(1, abs=0.06)
+
+
+@pytest.mark.parametrize("in_pool", [True, False])
+def test_a_gap_follows_the_partners_that_its_column_holds(run, in_pool):
+    """Three genes are f + e, f + e and -f + e, with var f = 1 and var e = 1 / 4."""
+    rng, m = np.random.default_rng(0), 4001
+    values = rng.normal(size=(150, m))
+    trio = [3, 70, 149]
+    values[trio] = np.outer([1, 1, -1], rng.normal(size=m)) + values[trio] / 2
+    values[3, :30] = values[70, 10:30] = values[149, 20:30] = np.nan
+    factors, genes = level_only(m, 1e-3), np.arange(150)
+    pooled = genes if in_pool else genes[50:]
+    partners = Partners.of(factors, values[pooled].astype(np.float32), pooled, run)
+    places = Places(genes[3:4], np.array([3 if in_pool else -1]))
+    found = partners.condition(factors, Rows(values[3:4]), None, places, run)[1]
+    both = (values[70, :10] - values[149, :10]) * 4 / 9
+    expected = np.concatenate([both, -0.8 * values[149, 10:20], np.zeros(10)])
+    assert_allclose(found.partners, expected, atol=0.12)
+    assert_allclose(found.explained, np.repeat([8 / 9, 0.8, 0], 10) / 1.25, atol=0.03)
+
+
+@pytest.mark.parametrize("kind", ["modules", "heavy", "methylation", "tight", "large"])
+def test_it_is_as_accurate_as_a_full_covariance_and_knows_its_error(kind, monkeypatch):
+    truth, X, hidden, filled, report = case(kind)
+    assert (report.details["covariance"], report.details["local"]) == ("low-rank", True)
+    assert not report.parameters["censored"]
+    assert filled.dtype == np.float32
+    assert_array_equal(filled[~hidden], X[~hidden])
+    covered = np.abs(filled - truth) < 1.96 * report.per_cell["standard_error"]
+    assert 0.93 < covered[hidden].mean() < 0.97
+    monkeypatch.setattr(fitting, "MOST_COLUMNS", 1000)
+    assert error(filled, truth, hidden) < 1.01 * error(gi.impute(X, "gaussian"), truth, hidden)
+
+
+def test_threads_precision_orientation_and_reported_choices_change_nothing():
+    _, X, _, filled, report = case()
+    assert_array_equal(gi.impute(X, threads=1), filled)
+    assert_array_equal(gi.impute(X.astype(np.float64), threads=3).astype(np.float32), filled)
+    assert_array_equal(gi.impute(X.T).T, filled)
+    assert_array_equal(gi.impute(X, **report.parameters), filled)
+
+
+def test_disk_dask_and_named_genes_give_the_fills_of_memory(monkeypatch):
+    monkeypatch.setattr(chunks, "MOST_SAMPLED_GENES", 600)
+    truth, X, hidden, whole, _ = case("methylation")
+    filled, report = gi.impute(X, standard_errors=True, return_report=True)
+    assert report.details["fitted_genes"] < 600
+    # Genes outside the sample still have the rows beside them.
+    assert error(filled, truth, hidden) < 1.08 * error(whole, truth, hidden)
+    out, errors = np.empty_like(X), np.empty_like(X)
+    gi.impute_blocks(X, out, errors=errors, memory="200M")
+    assert_array_equal(out, filled)
+    assert_array_equal(errors, report.per_cell["standard_error"])
+    genes = [0, 5, 511, 512, 700, 1199]
+    assert_array_equal(gi.impute(X, genes=genes)[genes], filled[genes])
+    da = pytest.importorskip("dask.array")
+    assert_array_equal(gi.impute(da.from_array(X, (512, 100))).compute(), filled)
+
+
+def test_censored_values_are_filled_low():
+    truth = cohort("modules", *SHAPE)
+    gaps = truth + np.random.default_rng(0).normal(0, 0.2, SHAPE) < 6
+    X = np.where(gaps, np.nan, truth)
+    filled, report = gi.impute(X, standard_errors=True, return_report=True)
+    assert report.parameters["censored"]
+    assert report.details["detection_limit"] == pytest.approx(6, abs=0.2)
+    scored = gaps & (gaps.mean(axis=1) < 0.9)[:, None]
+    misses = (filled - truth)[scored]
+    ignoring = (gi.impute(X, censored=False) - truth)[scored]
+    assert abs(misses.mean()) < 0.2 * ignoring.mean()
+    assert np.mean(misses**2) < 0.35 * np.mean(ignoring**2)
+    assert np.mean(np.abs(misses) < 1.96 * report.per_cell["standard_error"][scored]) > 0.9
+
+
+@pytest.mark.parametrize("most", [4096, 150])
+def test_batches_are_found_and_their_gaps_filled_honestly(most, monkeypatch):
+    monkeypatch.setattr(batches, "MOST_SAMPLES", most)
+    rng, truth = np.random.default_rng(0), cohort("heavy", *SHAPE)
+    labels = np.arange(SHAPE[1]) // 111
+    truth += rng.normal(0, 0.3, (SHAPE[0], 3)).astype(np.float32)[:, labels]
+    gaps = (rng.integers(9, size=(SHAPE[0], 1)) == labels) | (rng.random(SHAPE) < 0.01)
+    filled, report = gi.impute(
+        np.where(gaps, np.nan, truth), standard_errors=True, return_report=True
+    )
+    assert report.details["batches"] == [list(range(top, top + 111)) for top in (0, 111, 222)]
+    assert not report.parameters["censored"]
+    covered = np.abs(filled - truth) < 1.96 * report.per_cell["standard_error"]
+    assert 0.9 < covered[gaps].mean() < 0.98
+    means = np.nanmean(np.where(gaps, np.nan, truth), axis=1, keepdims=True)
+    assert error(filled, truth, gaps) < 0.85 * error(means + 0 * truth, truth, gaps)
+
+
+def test_declared_batches_count_when_samples_outnumber_genes(monkeypatch):
+    monkeypatch.setattr(fitting, "SUBSET_CELLS", 1)
+    rng, truth = np.random.default_rng(0), cohort("large", 330, 1500)
+    labels = np.arange(1500) // 300
+    gaps = rng.integers(15, size=(330, 1)) == labels
+    report = gi.impute(np.where(gaps, np.nan, truth), batches=labels, return_report=True)[1]
+    assert report.details["structural_cells"] > 0.95 * gaps.sum()
+
+
+@pytest.mark.parametrize("oddity", ["exact", "constant", "copies", "wild", "sparse"])
+def test_degenerate_cohorts_get_sound_fills(oddity):
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=(400, 3)) @ rng.normal(size=(3, 330))
+    noise = {"exact": 0, "constant": 0}.get(oddity, 0.1)
+    truth = signal * (oddity != "constant") + 5 + noise * rng.normal(size=signal.shape)
+    if oddity == "copies":
+        truth[1::2], truth[:, 1], truth[:, 2], truth[4] = truth[::2], truth[:, 0], 7, 7
+    X, hidden = with_gaps(truth, 0.1)
+    if oddity == "wild":
+        X[0, 0], X[1, 5] = 1e30, -3e8 - 0.5
+    if oddity == "sparse":
+        X[0, 1:], X[1], X[3:, 7], X[:, 8] = np.nan, np.nan, np.nan, np.nan
+    hidden[:2] = hidden[:, 7:9] = False
+    with pytest.warns(gi.FallbackWarning) if oddity == "sparse" else np.errstate():
+        filled = gi.impute(X, scale="linear")
+    assert np.isfinite(filled).all()
+    assert np.sqrt(np.mean((filled - truth)[hidden] ** 2)) < 1.3 * noise + 0.02
+
+
+def test_draws_scatter_as_the_errors_do():
+    truth, X, hidden, filled, _ = case()
+    first, second = gi.multiple_imputations(X, 2)
+    spread = (first - second)[hidden].std() / 2**0.5
+    assert spread == pytest.approx((filled - truth)[hidden].std(), rel=0.1)
+
+
+def test_float32_is_never_widened_whole(monkeypatch):
+    monkeypatch.setattr(chunks, "MOST_SAMPLED_GENES", 1024)
+    X = np.tile(case("large")[1], (20, 1))
+    tracemalloc.start()
+    gi.impute(X, "gaussian")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * X.nbytes
+
+
+def test_a_cohort_that_cannot_fit_is_refused_with_its_size(monkeypatch):
+    X = np.tile(case()[1], (10, 2))
+    monkeypatch.setattr(memory, "available_memory", lambda: 5e7)
+    with pytest.raises(MemoryError, match=r"needs about \d+ MB, and 50 MB is available"):
+        gi.impute(X)
+    with pytest.raises(gi.OptionError, match=r"must be at least \d+ MB"):
+        gi.impute_blocks(X, np.empty_like(X), memory="30M")
