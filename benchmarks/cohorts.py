@@ -16,7 +16,7 @@ KINDS = ("modules", "heavy", "methylation", "tight", "large")
 GENES = 6000
 
 
-def cohort(kind: str, genes: int, samples: int, seed: int = 0) -> Singles:
+def cohort(kind: str, genes: int, samples: int, seed: int = 0, part: int = 0) -> Singles:
     """Factors that all genes share, residuals that a module of genes shares, and noise.
 
     modules: 600 factors, and modules of about five genes.
@@ -24,8 +24,11 @@ def cohort(kind: str, genes: int, samples: int, seed: int = 0) -> Singles:
     methylation: proportions near 0 and 1, whose modules are runs of adjacent rows.
     tight: few factors, and strong modules of about twenty genes.
     large: fifteen modules.
+
+    Each further `part` holds other genes, under the same factors.
     """
     rng = np.random.default_rng(seed)
+    other_genes = np.random.default_rng([seed, part]) if part else rng
 
     def normal(shape: tuple[int, int]) -> Singles:
         return rng.standard_normal(shape, np.float32)
@@ -38,7 +41,10 @@ def cohort(kind: str, genes: int, samples: int, seed: int = 0) -> Singles:
 
     def factors(count: int, decay: float, draw: Callable[..., Singles] = normal) -> Singles:
         weights = (0.5 * np.arange(1, count + 1) ** -decay).astype(np.float32)
-        return normal((genes, count)) * weights @ draw((count, samples))
+        nonlocal rng
+        loadings, scores = normal((genes, count)), draw((count, samples))
+        rng = other_genes
+        return (normal(loadings.shape) if part else loadings) * weights @ scores
 
     def modules(size: int, draw: Callable[..., Singles] = normal) -> Singles:
         count = max(genes // size, 1)

@@ -107,7 +107,7 @@ def checked_chunk(cells: Any, start: int, transposed: bool, codes: list[float] |
     if codes is None:
         find_codes(values, refuse=True)
     elif codes:
-        values = np.where(np.isin(values, codes), np.nan, values)
+        values = np.where(np.isin(values, np.array(codes, values.dtype)), np.nan, values)
     return np.ascontiguousarray(values.T if transposed else values)
 
 

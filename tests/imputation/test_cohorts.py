@@ -11,6 +11,7 @@ import geneimpute as gi
 from benchmarks.cohorts import cohort, error, with_gaps
 from geneimpute._system import memory
 from geneimpute.core.runtime import running
+from geneimpute.errors import OptionError
 from geneimpute.imputation.methods.gaussian import chunks
 from geneimpute.imputation.methods.gaussian import cohort as fitting
 from geneimpute.imputation.methods.gaussian.factors import Factors
@@ -100,11 +101,11 @@ def test_threads_precision_orientation_and_reported_choices_change_nothing():
 
 def test_disk_dask_and_named_genes_give_the_fills_of_memory(monkeypatch):
     monkeypatch.setattr(chunks, "MOST_SAMPLED_GENES", 600)
-    truth, X, hidden, whole, _ = case("methylation")
+    truth, X, hidden = case("methylation")[:3]
     filled, report = gi.impute(X, standard_errors=True, return_report=True)
     assert report.details["fitted_genes"] < 600
     # Genes outside the sample still have the rows beside them.
-    assert error(filled, truth, hidden) < 1.08 * error(whole, truth, hidden)
+    assert error(filled, truth, hidden) < 0.95 * error(gi.impute(X, "gaussian"), truth, hidden)
     out, errors = np.empty_like(X), np.empty_like(X)
     gi.impute_blocks(X, out, errors=errors, memory="200M")
     assert_array_equal(out, filled)
@@ -115,6 +116,7 @@ def test_disk_dask_and_named_genes_give_the_fills_of_memory(monkeypatch):
     assert_array_equal(gi.impute(da.from_array(X, (512, 100))).compute(), filled)
 
 
+@pytest.mark.filterwarnings("ignore:.*no observed value")
 def test_censored_values_are_filled_low():
     truth = cohort("modules", *SHAPE)
     gaps = truth + np.random.default_rng(0).normal(0, 0.2, SHAPE) < 6
@@ -186,7 +188,7 @@ def test_draws_scatter_as_the_errors_do():
 
 def test_float32_is_never_widened_whole(monkeypatch):
     monkeypatch.setattr(chunks, "MOST_SAMPLED_GENES", 1024)
-    X = np.tile(case("large")[1], (20, 1))
+    X = np.tile(case("large")[1], (30, 1))
     tracemalloc.start()
     gi.impute(X, "gaussian")
     peak = tracemalloc.get_traced_memory()[1]
@@ -199,5 +201,5 @@ def test_a_cohort_that_cannot_fit_is_refused_with_its_size(monkeypatch):
     monkeypatch.setattr(memory, "available_memory", lambda: 5e7)
     with pytest.raises(MemoryError, match=r"needs about \d+ MB, and 50 MB is available"):
         gi.impute(X)
-    with pytest.raises(gi.OptionError, match=r"must be at least \d+ MB"):
+    with pytest.raises(OptionError, match=r"must be at least \d+ MB"):
         gi.impute_blocks(X, np.empty_like(X), memory="30M")

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
 from benchmarks.datasets import synthetic
+from geneimpute.errors import OptionError
 
 ROWS = [0, 3, 11]
 
@@ -78,5 +79,5 @@ def test_a_gene_without_gaps_leaves_nothing_to_do():
     ],
 )
 def test_wrong_genes_are_refused(genes, message):
-    with pytest.raises(gi.OptionError, match=message):
+    with pytest.raises(OptionError, match=message):
         gi.impute(pd.DataFrame(synthetic(3, 4), list("abc")), genes=genes)

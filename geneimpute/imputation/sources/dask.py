@@ -154,8 +154,9 @@ def impute_dask_array(
         source.tasks.fill, source.cut, model, lazily(named), new_axis=0, chunks=chunks, meta=meta
     )
     errors = {"standard_error": layers[1].rechunk(X.chunks)} if settings.standard_errors else {}
-    cells = arrays.ma.filled(X.astype(np.float64), np.nan)
-    gaps = arrays.isnan(cells) | arrays.isin(cells, codes) if codes else arrays.isnan(cells)
+    cells = arrays.ma.filled(X.astype(float_type(X.dtype)), np.nan)
+    marks = np.array(codes or [], cells.dtype)
+    gaps = arrays.isnan(cells) | arrays.isin(cells, marks) if codes else arrays.isnan(cells)
     empty_genes = arrays.from_array(whole.gene_counts == 0, (X.chunks[0],))
     empty_samples = arrays.from_array(whole.sample_counts == 0, (X.chunks[1],))
     fallback = empty_genes[:, None] | empty_samples

@@ -26,7 +26,7 @@ SUBSET_GENES, SUBSET_CELLS, WIDER_SUBSET_CELLS = 1024, 1 << 20, 1 << 23
 HIDDEN_PER_GENE = 16
 # The first pass takes about so many genes, and each later one twice as many, up to all or enough.
 FIRST_GENES, ENOUGH_GENES = 1400, 12_000
-# Genes that shaped a factor overrate it, most where they are few. The blend covers the steps between.
+# Genes that shaped a factor overrate it, most if they are few. The blend covers the steps between.
 RIDGES = (0.0, 1.0, 3.0, 9.0)
 # It is fixed, since the bands' sums must not depend on the threads.
 BAND_GENES = 768
