@@ -5,6 +5,11 @@ from typing import Any
 
 from ..errors import InputError
 
+# Even if a quarter of the genes rise, the median t stays under this. Among so many genes, chance
+# moves it by about 0.1.
+SHIFTED_T = 0.5
+FEWEST_FOR_A_SHIFT = 150
+
 
 def by_contrast(table: Any) -> Iterator[tuple[str, str, Any]]:
     """Each contrast's group, its reference, and its rows."""
@@ -27,11 +32,19 @@ def summary(rows: Any, fdr: float) -> dict[str, Any]:
     }
 
 
-def cautions(facts: dict[str, Any]) -> list[str]:
-    if not facts["found_batches"] or "batches" in facts["adjusted_for"]:
-        return []
-    return [
-        f"The gaps follow {len(facts['found_batches'])} set(s) of samples, as plexes or platforms "
-        "make them. Those gaps were not taken for changes, but the values are corrected only for "
-        "batches that you give."
-    ]
+def cautions(table: Any) -> list[str]:
+    said, facts = [], table.attrs
+    for group, reference, rows in by_contrast(table):
+        rows = rows[rows["p"].notna() & ~rows["on_off"]]
+        if len(rows) >= FEWEST_FOR_A_SHIFT and abs(rows["t"].median()) > SHIFTED_T:
+            said.append(
+                f"The median gene has a log2 fold change of {rows['log2fc'].median():+.2f} in "
+                f"{group} against {reference}. Unless most genes do change, normalise the samples."
+            )
+    if facts["found_batches"] and "batches" not in facts["adjusted_for"]:
+        said.append(
+            f"The gaps follow {len(facts['found_batches'])} set(s) of samples, as plexes or "
+            "platforms make them. Those gaps were not taken for changes, but the values are "
+            "corrected only for batches that you give."
+        )
+    return said

@@ -1,6 +1,7 @@
 """`geneimpute differential`."""
 
 import os
+import warnings
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +12,7 @@ from .._system.files import STREAM
 from ..abundance.api import differential
 from ..abundance.summary import by_contrast, cautions, summary
 from ..errors import InputError, renaming_option
+from ..io import FileNote
 from ..io.labels import read_labels
 from ..io.output import results_format, write_results
 from ..io.table import Table, distinct
@@ -122,11 +124,13 @@ def command(
         results_format(path)
     table = source.read(threads)
     labels = sample_labels(table, groups, "groups", label_column())
-    design: dict[str, Any] = {
-        "batches": batches and _term(table, groups, batches, "batches"),
-        "pairs": pairs and _term(table, groups, pairs, "pairs"),
-        "covariates": {name: _term(table, groups, name, "covariates") for name in covariates},
-    }
+    # How a sheet's names match the samples has been said once.
+    with warnings.catch_warnings(action="ignore", category=FileNote):
+        design: dict[str, Any] = {
+            "batches": _term(table, groups, batches, "batches") if batches else None,
+            "pairs": _term(table, groups, pairs, "pairs") if pairs else None,
+            "covariates": {name: _term(table, groups, name, "covariates") for name in covariates},
+        }
     table, steps = preparation.apply(table, labels, source.missing, log)
     with progress_bar() as progress:
         result = differential(
@@ -137,7 +141,7 @@ def command(
             log=log,
             gaps=gaps,
             trend=trend,
-            missing=[],
+            missing=source.missing,
             threads=threads,
             progress=progress,
         )
@@ -165,7 +169,7 @@ def command(
         )
         for reason, count in counts["untested"].items():
             say(f"Not tested: {count:,} ({reason}).")
-    for caution in cautions(result.attrs):
+    for caution in cautions(result):
         say(caution)
 
 

@@ -211,7 +211,7 @@ def command(
     table, steps = preparation.apply(table, design["groups"], source.missing)
 
     with progress_bar() as progress:
-        arguments |= design | {"progress": progress, "missing": []}
+        arguments |= design | {"progress": progress, "missing": source.missing}
         if imputations:
             results = multiple_imputations(table, imputations, **arguments)
         else:
@@ -229,7 +229,7 @@ def command(
 
                 shares = pooling.precision_weights(filled, done, design["groups"]).values
                 results.append(_beside(table, shares))
-    cells = np.isnan(table.values)
+    cells = (results[0].values != table.values) if imputations else done.filled
     if mask:
         results.append(_beside(table, cells))
     for result, path in zip(results, outputs, strict=True):

@@ -30,7 +30,9 @@ class Preparation:
     def apply(
         self, table: Table, groups: Any, missing: Missing, log: bool | None = None
     ) -> tuple[Table, list[str]]:
-        """The table, with NaN for every gap, and a sentence for each step that was asked for."""
+        """The table, and a sentence for each step that was asked for."""
+        if self.min_valid is None and not self.normalise:
+            return table, []
         table, steps = table.wrap(without_codes(table, missing).values), []
         if self.min_valid is not None:
             within = self.valid_in or ("total" if groups is None else "any")

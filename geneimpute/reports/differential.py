@@ -53,7 +53,7 @@ def differential_report(
     facts |= {"fdr": fdr, "steps": list(steps), "results": results}
     title = "Differential abundance"
     return Document(
-        "differential", title, source, facts, headline, paragraph, sections, cautions(facts)
+        "differential", title, source, facts, headline, paragraph, sections, cautions(table)
     )
 
 

@@ -44,11 +44,12 @@ def test_from_a_search_engine_to_a_gene_list(study):
     with open("report.json") as file:
         (facts,) = json.load(file)["results"]
     assert facts["up"] + facts["down"] == len(hits)
+    assert "normalise the samples" not in result.stderr
     assert f"{facts['down']} lower in treated than in control" in result.stderr
 
 
 def test_nothing_is_filtered_or_normalised_unasked(study):
-    assert run("differential", *STUDY, "-o", "all.tsv").exit_code == 0
+    assert "normalise the samples" in run("differential", *STUDY, "-o", "all.tsv").stderr
     expected = gi.differential(study, groups_of(study))
     np.testing.assert_allclose(table("all.tsv").log2fc, expected.log2fc)
 
