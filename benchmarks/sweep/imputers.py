@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 
@@ -122,6 +123,20 @@ def plain_downshift(X: Doubles) -> Doubles:
     return drawn(X, np.nanmean(X, axis=0) - 1.8 * sds, 0.3 * sds)
 
 
+def plain_qrilc(X: Doubles) -> Doubles:
+    filled, steps, rng = X.copy(), np.linspace(0, 1, 100), np.random.default_rng(0)
+    for sample in filled.T:
+        gaps = np.isnan(sample)
+        normal = ndtri(0.001 + gaps.mean() + steps * (0.99 - gaps.mean()))
+        sd, mean = np.polyfit(normal, np.quantile(sample[~gaps], 0.001 + 0.99 * steps), 1)
+        sample[gaps] = mean + sd * ndtri(rng.uniform(0, gaps.mean() + 0.001, gaps.sum()))
+    return filled
+
+
+def plain_halfmin(X: Doubles) -> Doubles:
+    return np.where(np.isnan(X), np.nanmin(X, axis=1, keepdims=True) - 1, X)
+
+
 def plain_minprob(X: Doubles) -> Doubles:
     sd = np.median(np.nanstd(X, axis=1, ddof=1))
     return drawn(X, np.nanquantile(X, 0.01, axis=0), np.full(X.shape[1], sd))
@@ -181,6 +196,8 @@ IMPUTERS = dict(
         imputer("nmf", numpy(plain_nmf), rank=RANK, max_iter=20, tol=1e-300),
         imputer("downshift", numpy(plain_downshift), scale="linear"),
         imputer("minprob", numpy(plain_minprob), scale="linear"),
+        imputer("qrilc", numpy(plain_qrilc), scale="linear"),
+        imputer("halfmin", numpy(plain_halfmin), logged=True),
         imputer("mean", numpy(mean_filled)),
         imputer("zero", numpy(lambda X: np.where(np.isnan(X), 0, X))),
     ]
