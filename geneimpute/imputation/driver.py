@@ -73,7 +73,7 @@ class InMemory:
 
     def most_fitted(self, survey: Survey) -> None:
         ChunkModel.require_memory(
-            survey, self.values.itemsize, self.results, self.problem.run.threads
+            survey, self.values.itemsize, self.results, self.transposed, self.problem.run.threads
         )
 
     def apply(

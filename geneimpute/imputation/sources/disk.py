@@ -17,6 +17,7 @@ from ...core.matrix import Matrix, float_type
 from ...core.runtime import Progress, Runtime, running
 from ...core.survey import Survey, survey
 from ...errors import InputError, OptionError
+from ...missingness.gaps import GapModel
 from ...options import Option
 from ..cautions import report_of, warn_of_cautions
 from ..driver import checked_chunk, fit_on, joined_surveys
@@ -90,13 +91,10 @@ def impute_blocks(
     codes = None if missing is None else checked_codes(missing)
 
     with running(threads, seed, progress) as run:
-        budget = _Budget(
-            memory,
-            max(source.shape),
-            min(source.shape),
-            np.dtype(float_type(source.dtype)).itemsize,
-            run.threads,
-        )
+        length, samples = max(source.shape), min(source.shape)
+        by_rows = source.shape[0] < length and GapModel.may_lie_along_rows(design, length)
+        itemsize = np.dtype(float_type(source.dtype)).itemsize
+        budget = _Budget(memory, length, samples, itemsize, by_rows, run.threads)
         stored = _OnDisk(source, budget, codes)
         whole, model = fit_on(stored, design, settings, clip, run)
         counts = np.zeros(4)
@@ -159,15 +157,24 @@ class _Budget:
     """How many genes may be held at a time. It refuses a job that cannot fit."""
 
     def __init__(
-        self, memory: int | str | None, genes: int, samples: int, itemsize: int, threads: int
+        self,
+        memory: int | str | None,
+        genes: int,
+        samples: int,
+        itemsize: int,
+        by_rows: bool,
+        threads: int,
     ) -> None:
         self.genes, self.samples, self.itemsize, self.threads = genes, samples, itemsize, threads
+        self.by_rows = by_rows
         self.given = memory is not None
         self.total = available_memory() if memory is None else _bytes_in(memory)
         self.sampled_genes(0)
 
     def _needed(self, fitted: int, filled: int, missing: float) -> float:
-        working = working_bytes(fitted, filled, self.samples, missing, self.threads, self.itemsize)
+        working = working_bytes(
+            fitted, filled, self.samples, missing, self.threads, self.itemsize, self.by_rows
+        )
         return working + SURVEY_BYTES_PER_GENE * self.genes
 
     def sampled_genes(self, missing: float) -> int:

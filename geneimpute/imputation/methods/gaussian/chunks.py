@@ -19,11 +19,12 @@ from ...named import rows_with_gaps
 from ...problem import Fill, Problem
 from ...rules import finished, has_inner_gaps, on_observed_part
 from .adjacent import SEGMENT, segment_edges
-from .cohort import MOST_COLUMNS, MOST_GAPS, SUBSET_CELLS, SUBSET_GENES
+from .cohort import MOST_COLUMNS, MOST_GAPS, SUBSET_CELLS, SUBSET_GENES, WIDER_SUBSET_CELLS
 from .covariance import MOST_PARTS
 from .em import Settings
 from .factors import HIGHEST_RANK, Factors
-from .model import GaussianModel, Prediction, fit_model
+from .fitting import fit_model
+from .model import GaussianModel, Prediction
 from .rows import Places, Rows
 
 # The model is fitted on a sample of genes, which is what keeps its cost linear.
@@ -84,16 +85,24 @@ def block_cells(samples: int) -> int:
 
 
 def working_bytes(
-    fitted: int, filled: int, samples: int, missing: float, threads: int, itemsize: int = 8
+    fitted: int,
+    filled: int,
+    samples: int,
+    missing: float,
+    threads: int,
+    itemsize: int = 8,
+    by_rows: bool = False,
 ) -> float:
     """A bound on the memory to fit on so many genes, and then to fill so many at a time.
 
-    `itemsize` is the bytes in a cell of the source.
+    `itemsize` is the bytes in a cell of the source. With `by_rows`, batches may be sets of rows.
     """
     fitted = _sample_size(fitted, samples)
     filling = filled * (samples * (56 + 120 * missing) + 100)
     if samples > MOST_COLUMNS:
-        subset = min(fitted, max(SUBSET_CELLS // samples, SUBSET_GENES))
+        subset = min(
+            fitted, max((WIDER_SUBSET_CELLS if by_rows else SUBSET_CELLS) // samples, SUBSET_GENES)
+        )
         model = (
             12e6 + samples * (64 * HIGHEST_RANK + 500 * threads) + fitted * (2.2 * samples + 900)
         )
@@ -104,7 +113,7 @@ def working_bytes(
     per_thread = 24 * samples**2 + 18_000 * samples + 512 * gaps**2 + 1e6
     squares = 8 * samples**2 * (14 + 2 * min(MOST_PARTS, fitted / (4 * samples)))
     model = 6e6 + threads * per_thread + squares + fitted * (4 * samples + 200)
-    return model + max(fitted * (samples * (20 + 90 * missing) + 420), filling)
+    return model + max(fitted * (samples * (20 + 4 * (itemsize < 8) + 90 * missing) + 420), filling)
 
 
 def _masked(values: Any, kept: Mask | None, elsewhere: Any) -> Any:
@@ -126,12 +135,14 @@ class ChunkModel(KeepsAlignment):
     model: GaussianModel | None = None
 
     @staticmethod
-    def require_memory(whole: Survey, itemsize: int, results: int, threads: int) -> None:
+    def require_memory(
+        whole: Survey, itemsize: int, results: int, by_rows: bool, threads: int
+    ) -> None:
         """For a matrix that is filled as one chunk, into so many `results` of its size."""
         genes, samples = whole.gene_counts.size, whole.sample_counts.size
         missing = 1 - whole.sample_counts.sum() / (genes * samples)
         block = min(genes, max(block_cells(samples) // samples, SEGMENT))
-        fitting = working_bytes(genes, block, samples, missing, threads, itemsize)
+        fitting = working_bytes(genes, block, samples, missing, threads, itemsize, by_rows)
         # The sample is gone, all but its residuals, before the results are made.
         freed = 4 * samples * _sample_size(genes, samples) * (samples > MOST_COLUMNS)
         require_memory(
