@@ -6,26 +6,27 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-import geneimpute as gi
 from geneimpute.imputation.table import METHODS
 
-from ..measure import print_table
-from .analyses import ANALYSES
+from ..figures import record, write_pages
+from ..measure import print_table, timed
+from .analyses import ANALYSES, JOBS, ON_GAPS
 from .growth import MISSING, SIZES, time_and_memory
 from .imputers import IMPUTERS
-from .inputs import RATES, SHAPES, Case
+from .inputs import SHAPES, WITH_GAPS, Case
 from .interfaces import interface_times, other_subcommands
 from .pacing import Seconds, time_limit
 
 Rows = Iterator[dict[str, Any]]
-JOBS = IMPUTERS | ANALYSES
-LIMIT, WORST = 15, 10
+LIMIT, WORST = 15, 5
+USUAL = Case(*SHAPES["usual"], 0.01)
+INTERFACES = ("kernel", "array", "float32", "frame", "fit", "transform", "command", "batch")
+THREADED = ("auto", "knn", "sknn", "lls")
 case_of = cache(Case)
 
 
@@ -56,7 +57,9 @@ class Sweep:
     def cells(self, name: str) -> Iterator[tuple[str, Seconds | None, str, Seconds | None]]:
         """Each input's label, our time, and the fastest peer with its time."""
         job = JOBS[name]
-        for shape, rate in product(self.shapes, RATES if job.gaps else (0,)):
+        for shape, rate in WITH_GAPS if job.gaps else [(shape, 0) for shape in SHAPES]:
+            if shape not in self.shapes:
+                continue
             case, label = case_of(*SHAPES[shape], rate), f"{shape} {rate:.0%}" if rate else shape
             ours = self.seconds(f"{name}: {label}: ours", partial(job.ours, case))
             peers = {
@@ -93,43 +96,39 @@ class Sweep:
                 rows.append({"x": ratio, "method": name, "input": label, "peer": fastest})
         yield from sorted(rows, key=lambda row: row["x"])[:WORST]
 
-    def variants(self) -> Rows:
-        for name in self.jobs:
-            job = JOBS[name]
-            case = case_of(*SHAPES["usual"], RATES[0] if job.gaps else 0)
-
-            def measure(job: Any = job, case: Case = case) -> list[float]:
-                times = [job.ours(case).value, job.ours(case, "float32").value]
-                if "avx2" in gi.instruction_sets():
-                    with gi.use_instruction_set("avx2"):
-                        times.append(job.ours(case).value)
-                return times
-
-            base, *others = self.measured(f"{name}: variants", measure)
-            labels = ("float32", "AVX2")
-            yield {"method": name} | {x: t / base for x, t in zip(labels, others, strict=False)}
+    def threads(self) -> Rows:
+        """By the clock, so this part alone needs an idle machine."""
+        for name in (name for name in self.jobs if name in THREADED):
+            job, row = JOBS[name], {"method": name}
+            for shape, rate in ("usual", 0.01), ("usual", 0.4), ("tall", 0.01):
+                X = job.matrix(case_of(*SHAPES[shape], rate))
+                calls = [partial(job.function, X, threads=n, **job.options) for n in (1, 2)]
+                label = f"{shape} {rate:.0%}"
+                one, two = self.measured(
+                    f"{name}: {label}: threads", lambda calls=calls: [timed(f)[1] for f in calls]
+                )
+                row[label] = f"{one / two:.2f}x"
+            yield row
 
     def interfaces(self) -> Rows:
-        case = case_of(*SHAPES["usual"], RATES[0])
-        for name in self.jobs:
+        for name in (name for name in self.jobs if not JOBS[name].given):
             times = self.measured(
-                f"{name}: interfaces", partial(interface_times, name, JOBS[name], case)
+                f"{name}: interfaces", partial(interface_times, name, JOBS[name], USUAL)
             )
             row = {"method": name}
-            for label in ("kernel", "array", "frame", "fit", "transform", "command", "batch"):
+            for label in INTERFACES:
                 files = times["files"] if label in ("command", "batch") else 0
                 row[label] = 1e3 * (times[label] - files) if label in times else None
             yield row
 
     def subcommands(self) -> Rows:
-        case = case_of(*SHAPES["usual"], RATES[0])
         for name, (command, calls) in self.measured(
-            "others", partial(other_subcommands, case)
+            "others", partial(other_subcommands, USUAL)
         ).items():
             yield {"subcommand": name, "ms": 1e3 * command, "its calls alone, ms": 1e3 * calls}
 
     def growth(self) -> Rows:
-        for name in self.jobs:
+        for name in (name for name in self.jobs if not JOBS[name].given):
             row = {"method": name}
             for label, size in SIZES.items():
                 measure = partial(time_and_memory, name, Case(*size, MISSING))
@@ -152,23 +151,26 @@ def shown(time: Seconds | None) -> str:
 
 
 PARTS: dict[str, Callable[[Sweep], Rows]] = {
-    "imputers": lambda sweep: sweep.ratios(IMPUTERS),
+    "imputers": lambda sweep: sweep.ratios(IMPUTERS | ON_GAPS),
     "analyses": lambda sweep: sweep.ratios(ANALYSES),
     "worst": Sweep.worst,
-    "variants": Sweep.variants,
     "interfaces": Sweep.interfaces,
     "subcommands": Sweep.subcommands,
     "growth": Sweep.growth,
+    "threads": Sweep.threads,
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=list(PARTS))
+    parser.add_argument("--parts", nargs="+", default=list(PARTS)[:-2], choices=list(PARTS))
     parser.add_argument("--jobs", nargs="+", default=list(JOBS), choices=list(JOBS))
     parser.add_argument("--shapes", nargs="+", default=list(SHAPES), choices=list(SHAPES))
     parser.add_argument("--keep", type=Path, help="a JSON file of times so far, to resume from")
+    parser.add_argument("--record", action="store_true", help="Put the tables into the docs.")
     arguments = parser.parse_args()
+    if arguments.record and (arguments.jobs, arguments.shapes) != (list(JOBS), list(SHAPES)):
+        parser.error("--record needs all jobs and shapes")
     if absent := set(METHODS) - set(IMPUTERS):
         parser.error(f"the sweep lacks {', '.join(sorted(absent))}")
     warnings.simplefilter("ignore")
@@ -176,7 +178,11 @@ def main() -> None:
     with threadpool_limits(1):
         for part in arguments.parts:
             print(f"{part}\n")
-            print_table(PARTS[part](sweep), digits=2 if part in ("worst", "variants") else 3)
+            rows = print_table(PARTS[part](sweep), digits=2)
+            if arguments.record:
+                record(f"sweep.{part}", rows)
+    if arguments.record:
+        write_pages()
 
 
 if __name__ == "__main__":

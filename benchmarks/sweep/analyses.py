@@ -1,14 +1,19 @@
-"""Factorisation, biclusters, gene ranking and classification, and their peers or references."""
+"""Everything but the imputation of one matrix, and its peers or references."""
 
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.cluster import KMeans
 from sklearn.decomposition import NMF
 from sklearn.feature_selection import SelectKBest
+from sklearn.impute import KNNImputer
+from sklearn.linear_model import RidgeClassifierCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler, normalize
 from sklearn.svm import SVC
 
 import geneimpute as gi
@@ -16,11 +21,15 @@ from geneimpute.arrays import Doubles
 from geneimpute.sklearn import TumorClassifier
 from references import bicluster, factorisation, selection
 
+from .imputers import IMPUTERS, R_GENES, on_first_genes
 from .inputs import Case
 from .job import Job
 from .pacing import Seconds, in_part, whole
 
 RANK, STEPS, MRCNMF_STEPS, MARKERS, DELTA = 3, 30, 5, 100, 1.0
+RESTARTS, VARIABLE_GENES, NEW_SAMPLES = 5, 2000, 4
+LIMMA = "eBayes(lmFit(x, cbind(1, seq_len(ncol(x)) %% 2)), trend = TRUE)"
+COUNTS = attrgetter("counts")
 
 
 def on_complete(name: str, call: Callable[[Doubles], Any]) -> dict[str, Callable[[Case], Seconds]]:
@@ -60,9 +69,71 @@ def classifier(X: Any, **options: Any) -> Any:
     return TumorClassifier(**options).fit(X.T, alternate(X))
 
 
+def calibrated(estimator: Any, X: Doubles, folds: int) -> Any:
+    """It is given as many inner folds as ours takes."""
+    folds = min(folds, X.shape[1] // 2)
+    return CalibratedClassifierCV(estimator, cv=folds, ensemble=False).fit(X.T, alternate(X))
+
+
 def pipeline(X: Doubles) -> Any:
-    steps = SelectKBest(k=MARKERS), MinMaxScaler(), NMF(RANK, random_state=0), SVC(kernel="linear")
-    return make_pipeline(*steps).fit(X.T, alternate(X))
+    steps = (
+        SelectKBest(k=MARKERS),
+        MinMaxScaler(clip=True),
+        NMF(RANK, random_state=0),
+        SVC(kernel="linear"),
+    )
+    return calibrated(make_pipeline(*steps), X, 3)
+
+
+def calibrated_ridge(X: Doubles) -> Any:
+    ridge = make_pipeline(StandardScaler(), RidgeClassifierCV(len(X) * np.logspace(-2, 1, 4)))
+    return calibrated(ridge, X, 5)
+
+
+def sparse_solver(method: str, **settings: Any) -> tuple[str, Job]:
+    peer = NMF(RANK, init="random", max_iter=STEPS, tol=0, random_state=0, **settings)
+    return f"sparse {method}", Job(
+        partial(gi.nmf, rank=RANK, method=method),
+        {"max_iter": STEPS, "tol": 0, "init": "random"},
+        {"scikit-learn": lambda case: whole(partial(peer.fit_transform, case.counts))},
+        gaps=False,
+        given=COUNTS,
+    )
+
+
+def plain_programs(counts: Any) -> Any:
+    """The main steps of cNMF: variable genes, restarts, their clusters, and a last fit."""
+    means = np.ravel(counts.mean(axis=1))
+    variances = np.ravel(counts.power(2).mean(axis=1)) - means**2
+    rows = np.argsort(-variances / np.maximum(means, 1e-9))[:VARIABLE_GENES]
+    cells = StandardScaler(with_mean=False).fit_transform(counts.tocsr()[rows].T.tocsr())
+    model = NMF(RANK, init="random", max_iter=STEPS, tol=0)
+    fits = [model.set_params(random_state=seed).fit(cells).components_ for seed in range(RESTARTS)]
+    clusters = KMeans(RANK, n_init=10, random_state=0).fit(normalize(np.vstack(fits)))
+    model.components_ = clusters.cluster_centers_.clip(min=0)
+    return counts @ model.transform(cells)
+
+
+def cohort_and_new(case: Case) -> tuple[Doubles, Doubles]:
+    return case.complete, case.X[:, :NEW_SAMPLES] + 0.1
+
+
+def model_and_new(case: Case) -> tuple[gi.Model, Doubles]:
+    cohort, new = cohort_and_new(case)
+    return gi.fit(cohort, threads=1), new
+
+
+def transform(given: tuple[gi.Model, Doubles], threads: int) -> Doubles:
+    return given[0].transform(given[1], threads=threads)
+
+
+def knn_transform(case: Case) -> Seconds:
+    cohort, new = cohort_and_new(case)
+    return whole(partial(KNNImputer().fit(cohort.T).transform, new.T))
+
+
+def differential(X: Any, **options: Any) -> Any:
+    return gi.differential(X, alternate(X), **options)
 
 
 def finder(method: str, peers: Any) -> tuple[str, Job]:
@@ -75,17 +146,33 @@ ANALYSES = dict(
         solver("hals", scikit_learn(solver="cd"), init="random"),
         solver("mu", scikit_learn(solver="mu")),
         solver("kl", scikit_learn(solver="mu", beta_loss="kullback-leibler")),
+        sparse_solver("hals", solver="cd"),
+        sparse_solver("kl", solver="mu", beta_loss="kullback-leibler"),
         solver("gnmf", from_random_start(partial(factorisation.gnmf, iterations=STEPS))),
         solver(
             "mrcnmf",
             from_random_start(partial(factorisation.mrcnmf, max_iter=MRCNMF_STEPS, tol=0)),
             MRCNMF_STEPS,
         ),
+        (
+            "programs",
+            Job(
+                partial(gi.programs, rank=RANK, runs=RESTARTS, outlier_distance=2),
+                {"max_iter": STEPS, "tol": 0},
+                {"scikit-learn": lambda case: whole(partial(plain_programs, case.counts))},
+                gaps=False,
+                given=COUNTS,
+            ),
+        ),
         finder("deletion", on_complete("NumPy", partial(bicluster.deletion, delta=DELTA))),
         finder("annealing", {}),
         ("select", Job(select, {}, {"NumPy": plain_select}, gaps=False)),
         (
             "classify",
+            Job(classifier, {}, on_complete("scikit-learn", calibrated_ridge), gaps=False),
+        ),
+        (
+            "classify paper",
             Job(
                 classifier,
                 {"genes": MARKERS, "rank": RANK, "scaling": "range"},
@@ -95,3 +182,10 @@ ANALYSES = dict(
         ),
     ]
 )
+ON_GAPS = {
+    "transform": Job(transform, {}, {"KNNImputer": knn_transform}, given=model_and_new),
+    "differential": Job(
+        differential, {}, {"limma": partial(on_first_genes, "limma", LIMMA, R_GENES)}
+    ),
+}
+JOBS = IMPUTERS | ON_GAPS | ANALYSES

@@ -6,8 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from .analyses import ANALYSES
-from .imputers import IMPUTERS
+from .analyses import JOBS
 from .inputs import WARM_UP, Case
 from .pacing import BUDGET, time_limit, whole
 
@@ -16,15 +15,15 @@ MISSING, LIMIT = 0.02, 60
 
 
 def time_and_memory(name: str, case: Case) -> list[float]:
-    """Seconds on two threads, and the bytes that the call added to the resident memory."""
+    """Seconds, and the bytes that the call added to the resident memory."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
         return child.submit(_measure, name, case).result()
 
 
 def _measure(name: str, case: Case) -> list[float]:
-    job = (IMPUTERS | ANALYSES)[name]
-    call = partial(job.function, job.matrix(case), threads=2)
-    job.function(job.matrix(WARM_UP), threads=2, **job.options)
+    job = JOBS[name]
+    call = partial(job.function, job.matrix(case), threads=1)
+    job.function(job.matrix(WARM_UP), threads=1, **job.options)
     # Memory that the allocator kept would be reused without showing.
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 
@@ -18,20 +18,24 @@ from references.mknn import mknn
 from references.neighbours import sknn
 
 from ..neighbours import EXACT_IMPUTE_KNN
-from ..r_peers import has_r_package, run_r
+from ..r_peers import CPU_CLOCK, has_r_package, run_r
 from .inputs import Case
 from .job import Job
 from .pacing import BUDGET, Seconds, in_part, whole
 
 RANK, STEPS, DONORS = 3, 3, 50
 # What R is given of a large job: genes, or differences to compute.
-R_GENES, R_DIFFERENCES = 2000, 1e9
+R_GENES, R_DIFFERENCES = 1000, 3e8
+# R counts CPU time in milliseconds, so a call is repeated until it has met so many cells.
+R_CELLS = 20_000
 
 
 def in_r(package: str, call: str, X: Doubles, budget: float = BUDGET) -> Seconds:
     if not has_r_package(package):
         return Seconds(np.inf)
-    return Seconds(run_r(package, call, X, unpack="x", budget=budget)[1])
+    repeats = max(R_CELLS // X.size, 1)
+    loop = f"for (again in 1:{repeats}) {call}"
+    return Seconds(run_r(package, loop, X, unpack="x", budget=budget, clock=CPU_CLOCK)[1] / repeats)
 
 
 def on_first_genes(package: str, call: str, most: int, case: Case) -> Seconds:
@@ -45,7 +49,7 @@ def exact_impute_knn(case: Case) -> Seconds:
     seconds = in_r("impute", EXACT_IMPUTE_KNN, case.with_gaps_in(count))
     if count == total or seconds.value == np.inf:
         return seconds
-    fixed = in_r("impute", EXACT_IMPUTE_KNN, case.with_gaps_in(1), 1.0).value
+    fixed = in_r("impute", EXACT_IMPUTE_KNN, case.with_gaps_in(1)).value
     return Seconds(fixed + (seconds.value - fixed) * (total - 1) / (count - 1), True)
 
 
@@ -123,23 +127,23 @@ def plain_downshift(X: Doubles) -> Doubles:
     return drawn(X, np.nanmean(X, axis=0) - 1.8 * sds, 0.3 * sds)
 
 
+def plain_minprob(X: Doubles) -> Doubles:
+    sd = np.median(np.nanstd(X, axis=1, ddof=1))
+    return drawn(X, np.nanquantile(X, 0.01, axis=0), np.full(X.shape[1], sd))
+
+
 def plain_qrilc(X: Doubles) -> Doubles:
-    filled, steps, rng = X.copy(), np.linspace(0, 1, 100), np.random.default_rng(0)
+    filled, steps, random = X.copy(), np.linspace(0, 1, 100), np.random.default_rng(0)
     for sample in filled.T:
         gaps = np.isnan(sample)
         normal = ndtri(0.001 + gaps.mean() + steps * (0.99 - gaps.mean()))
         sd, mean = np.polyfit(normal, np.quantile(sample[~gaps], 0.001 + 0.99 * steps), 1)
-        sample[gaps] = mean + sd * ndtri(rng.uniform(0, gaps.mean() + 0.001, gaps.sum()))
+        sample[gaps] = mean + sd * ndtri(ndtr(normal[0]) * random.random(gaps.sum()))
     return filled
 
 
 def plain_halfmin(X: Doubles) -> Doubles:
     return np.where(np.isnan(X), np.nanmin(X, axis=1, keepdims=True) - 1, X)
-
-
-def plain_minprob(X: Doubles) -> Doubles:
-    sd = np.median(np.nanstd(X, axis=1, ddof=1))
-    return drawn(X, np.nanquantile(X, 0.01, axis=0), np.full(X.shape[1], sd))
 
 
 def numpy(reference: Callable[[Doubles], Any]) -> dict[str, Callable[[Case], Seconds]]:

@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from geneimpute.arrays import Doubles, Indexes
 
 from ..datasets import synthetic
 
 SHAPES = {"tiny": (200, 6), "usual": (6000, 48), "tall": (100_000, 20), "wide": (2000, 1000)}
-RATES = (0.01, 0.4)
+# The shapes and shares missing for the methods that take gaps.
+WITH_GAPS = [(shape, 0.01) for shape in SHAPES] + [("usual", 0.4), ("wide", 0.4)]
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,12 @@ class Case:
         # The peers need two values in every gene.
         np.put_along_axis(draws, draws.argsort(axis=1)[:, -2:], 1, axis=1)
         return np.where(draws < self.missing, np.nan, self.complete)
+
+    @cached_property
+    def counts(self) -> Any:
+        """Sparse, as from single cells: about one in six is not zero."""
+        rates = np.exp((self.complete - self.complete.mean()) / self.complete.std()) / 8
+        return sparse.csc_matrix(np.random.default_rng(10).poisson(rates), dtype=np.float64)
 
     @cached_property
     def incomplete(self) -> Indexes:

@@ -18,13 +18,12 @@ from geneimpute.imputation.method import Problem
 from geneimpute.imputation.table import METHODS
 from geneimpute.sklearn import NMF, GeneSelector, Imputer
 
-from .analyses import DELTA, RANK
+from .analyses import DELTA, NEW_SAMPLES, RANK
 from .inputs import Case
 from .job import Job
 from .pacing import whole
 
 Calls = dict[str, Callable[[], Any]]
-NEW_SAMPLES = 4
 
 
 def interface_times(name: str, job: Job, case: Case) -> dict[str, float]:
@@ -37,6 +36,7 @@ def interface_times(name: str, job: Job, case: Case) -> dict[str, float]:
         function = partial(job.function, threads=1, **job.options)
         calls: Calls = {
             "array": partial(function, job.matrix(case)),
+            "float32": partial(function, job.matrix(case).astype(np.float32)),
             "frame": partial(function, frame),
             "files": partial(gi.read_table, source, threads=1),
         }
@@ -78,6 +78,8 @@ def _analysis(name: str, job: Job, case: Case, source: Path) -> Calls:
     run = partial(command, subcommand, source, **options)
     if subcommand == "bicluster":
         return {"command": partial(run, "-o", out, method=method, delta=DELTA, count=1)}
+    if subcommand == "differential":
+        return {"command": partial(run, "-o", f"{out}.tsv", groups=labels)}
     if subcommand == "classify":
         fitted = job.function(case.complete, **options)
         return {"transform": partial(fitted.predict, samples[:NEW_SAMPLES])}

@@ -17,6 +17,7 @@ class Job:
     peers: each gives its time for the case. The fastest counts.
     by_gene: its time is a straight line in the incomplete genes, so a part can stand for it.
     gaps: whether it is given the matrix with its gaps.
+    given: makes what `function` takes in place of that matrix. This is not timed.
     """
 
     function: Callable[..., Any]
@@ -24,13 +25,16 @@ class Job:
     peers: Mapping[str, Callable[[Case], Seconds]] = field(default_factory=dict)
     by_gene: bool = False
     gaps: bool = True
+    given: Callable[[Case], Any] | None = None
 
     def matrix(self, case: Case) -> Any:
+        if self.given:
+            return self.given(case)
         return case.X if self.gaps else case.complete
 
-    def ours(self, case: Case, dtype: str = "float64") -> Seconds:
+    def ours(self, case: Case) -> Seconds:
         call = partial(self.function, threads=1, **self.options)
         call(self.matrix(WARM_UP))
         if self.by_gene:
-            return in_part(call, lambda n: case.with_gaps_in(n).astype(dtype), len(case.incomplete))
-        return whole(partial(call, self.matrix(case).astype(dtype)))
+            return in_part(call, case.with_gaps_in, len(case.incomplete))
+        return whole(partial(call, self.matrix(case)))

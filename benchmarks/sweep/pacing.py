@@ -1,13 +1,13 @@
-"""Time a job, or estimate a long one from a part of its work."""
+"""Time a job in CPU seconds, or estimate a long one from a part of its work."""
 
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from time import perf_counter
+from time import thread_time
 from typing import Any, NamedTuple
 
-BUDGET = 0.1
+BUDGET = 0.06
 
 
 class Seconds(NamedTuple):
@@ -19,12 +19,15 @@ class Seconds(NamedTuple):
 
 
 def whole(call: Callable[[], Any], budget: float = BUDGET) -> Seconds:
-    """The best of as many runs as fit in the budget."""
+    """The best of as many runs as fit in the budget. The call must keep to this thread.
+
+    Under `time_limit`, Linux advances the clock of the whole process only in ticks.
+    """
     best, spent = float("inf"), 0.0
     while not spent or spent + best < budget:
-        began = perf_counter()
+        began = thread_time()
         call()
-        seconds = perf_counter() - began
+        seconds = thread_time() - began
         best, spent = min(best, seconds), spent + seconds
     return Seconds(best)
 
