@@ -45,7 +45,10 @@ def interface_times(name: str, job: Job, case: Case) -> dict[str, float]:
 
 
 def command(*words: Any, **options: Any) -> None:
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    flags = [
+        f"--{name.replace('_', '-')}" + (value is not True) * f"={value}"
+        for name, value in options.items()
+    ]
     done = CliRunner().invoke(main, [*map(str, words), *flags], catch_exceptions=False)
     if done.exit_code:
         raise RuntimeError(done.output)
