@@ -19,7 +19,14 @@ from ...named import rows_with_gaps
 from ...problem import Fill, Problem
 from ...rules import finished, has_inner_gaps, on_observed_part
 from .adjacent import SEGMENT, segment_edges
-from .cohort import MOST_COLUMNS, MOST_GAPS, SUBSET_CELLS, SUBSET_GENES, WIDER_SUBSET_CELLS
+from .cohort import (
+    MOST_COLUMNS,
+    MOST_GAPS,
+    SUBSET_CELLS,
+    SUBSET_GENES,
+    WIDER_SUBSET_CELLS,
+    release_freed_memory,
+)
 from .covariance import MOST_PARTS
 from .em import Settings
 from .factors import HIGHEST_RANK, Factors
@@ -29,7 +36,8 @@ from .rows import Places, Rows
 
 # The model is fitted on a sample of genes, which is what keeps its cost linear.
 MOST_SAMPLED_GENES = 32_768
-MOST_SAMPLED_CELLS = 1 << 27
+# The sample and its residuals take 6 bytes a cell, which this keeps under 500 MB.
+MOST_SAMPLED_CELLS = 72_000_000
 BLOCK_CELLS = 1 << 22
 
 BlockFiller = Callable[[GaussianModel, Rows, Places, Runtime], Fill]
@@ -181,6 +189,7 @@ class ChunkModel(KeepsAlignment):
             # The fills are estimates, not draws: nothing is gained by letting them follow the seed.
             replace(run, seed=0),
         )
+        release_freed_memory(sample.size)
         return cls(slim, options, clip, genes, model)
 
     def fill(
@@ -272,6 +281,7 @@ class ChunkModel(KeepsAlignment):
             if fill.fallback is not None:
                 fallback = np.zeros_like(chunk, bool) if fallback is None else fallback
                 fallback[at] = _masked(fill.fallback, kept, False)
+            del fill
             run.tick("filling", stop, genes.size)
         per_cell: dict[str, Any] = {} if errors is None else {"standard_error": errors}
         return Fill(filled, fallback=fallback, per_cell=per_cell)  # type: ignore[arg-type]

@@ -4,6 +4,8 @@ The causes of the gaps, and the hidden cells, need float64 arrays for each gap. 
 subset of the genes, whose size is bounded.
 """
 
+import ctypes
+import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,15 +23,17 @@ from .trial import HiddenCells
 # gains little or nothing: to invert as a whole, or over each gene's gaps.
 MOST_COLUMNS = 320
 MOST_GAPS = 160
-SUBSET_GENES, SUBSET_CELLS, WIDER_SUBSET_CELLS = 1024, 1 << 20, 1 << 23
+SUBSET_GENES, SUBSET_CELLS, WIDER_SUBSET_CELLS = 768, 1 << 20, 1 << 23
 # So many are hidden in a gene, so that the trial spans a few hundred genes.
 HIDDEN_PER_GENE = 16
 # The first pass takes about so many genes, and each later one twice as many, up to all or enough.
 FIRST_GENES, ENOUGH_GENES = 1400, 12_000
 # Genes that shaped a factor overrate it, most if they are few. The blend covers the steps between.
 RIDGES = (0.0, 1.0, 3.0, 9.0)
-# It is fixed, since the bands' sums must not depend on the threads.
-BAND_GENES = 768
+# At most. It is fixed, since the bands' sums must not depend on the threads.
+BAND_GENES, BAND_CELLS = 768, 1 << 21
+# From so many cells on, freed memory is worth the cost of asking for it again.
+TRIMMED_CELLS = 1 << 25
 # The passes stop when one over enough genes cuts the hidden cells' squared error by less than this,
 # times the cube of the share observed: the more is missing, the shorter are EM's steps.
 LEAST_GAIN = 0.06
@@ -60,6 +64,12 @@ def in_singles(sample: Floats, scale: Scale) -> Singles:
         units = scale.gene_units(scale.transform(values, out=values))
         result[top : top + band] = values if units is None else values / units[:, None]
     return result
+
+
+def release_freed_memory(cells: int) -> None:
+    """glibc keeps freed arrays of up to 32 MB, and they would add to the next stage's peak."""
+    if cells >= TRIMMED_CELLS and sys.platform == "linux":
+        getattr(ctypes.CDLL(None), "malloc_trim", lambda _: 0)(ctypes.c_size_t(0))
 
 
 def fit(
@@ -118,6 +128,8 @@ def fit(
     assert posterior is not None
     # A given ridge is for the fills alone, so that the one in a report repeats its run.
     factors = factors if settings.ridge is None else factors.with_ridge(settings.ridge)
+    posterior.deviations = np.empty((0, 0), np.float32)
+    release_freed_memory(sample.size)
     return em.Fit(rows, factors, gaps, detection, posterior, iteration + 1, settled)
 
 
@@ -134,7 +146,9 @@ def _bands(
     if trial is not None:
         in_trial[subset[trial.genes]] = np.arange(trial.genes.size)
     every = np.arange(0, len(sample), step)
-    for genes in np.array_split(every, -(-every.size // BAND_GENES)):
+    for genes in np.array_split(
+        every, -(-every.size // min(BAND_GENES, BAND_CELLS // sample.shape[1] + 96))
+    ):
         band, places = sample[genes], in_trial[genes]
         if trial is not None:
             band[places >= 0] = trial.rows.singles[places[places >= 0]]
