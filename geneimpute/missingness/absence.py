@@ -16,7 +16,7 @@ from .tallies import LevelBins, Tallies
 LEAST_SHARE = 0.01
 # Without groups, each sample is one, and an absence takes this many.
 FEWEST_UNGROUPED = 3
-ROUNDS = 5
+ROUNDS = 4
 
 
 @dataclass(frozen=True)

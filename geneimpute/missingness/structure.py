@@ -17,8 +17,9 @@ import numpy as np
 from ..arrays import Doubles, Mask, Singles
 from .tallies import LevelBins, Tallies
 
-# Genes that are switched off fall far, so few stop at the limit: the pull-downs in
-# benchmarks/gaps.py have one ragged gene for every 8 to 33 empty ones. This step allows for that.
+# Genes that are switched off fall far, so few stop at the limit: real pull-downs
+# have one ragged gene for every 8 to 33 empty ones. This step allows for that
+# in sets of three. In larger ones, more of the genes that are off are seen once or twice.
 STEEPEST_STEP = 0.04
 # A set is a group if even that leaves less than the first of these shares of its unexplained
 # genes over, and a batch from the second on.
@@ -84,7 +85,8 @@ class Structure:
         steps = _steps(tallies, sets, inside - outside, seen)
         genes = n_empty + n_seen
         explained = np.minimum(genes * _share_emptied(excess, steps), n_empty)
-        steepest = genes * _share_emptied(excess, np.minimum(steps, STEEPEST_STEP))
+        steepest_steps = STEEPEST_STEP * (sizes[kept].clip(3) / 3) ** 1.5
+        steepest = genes * _share_emptied(excess, np.minimum(steps, steepest_steps))
         left_over = (n_empty - steepest).clip(0).sum(axis=1)
         unexplained = (n_empty - explained).sum(axis=1)
         share = left_over / np.maximum(unexplained, np.maximum(0.25 * emptied[kept], 1))

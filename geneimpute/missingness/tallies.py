@@ -31,8 +31,10 @@ class Tallies:
     @cached_property
     def residuals(self) -> Singles:
         """Zero in the gaps, and clipped so that a wild value does not set a gene's level."""
-        residuals = np.subtract(self.values, self.offsets, dtype=np.float32).clip(-2, 2)
-        residuals[self.missing] = 0
+        residuals = np.subtract(self.values, self.offsets, dtype=np.float32)
+        # fmax and fmin pass over NaN, and so need no mask.
+        np.fmin(np.fmax(residuals, -2, out=residuals), 2, out=residuals)
+        residuals += 2 * self.gaps
         return residuals
 
     @cached_property
@@ -78,19 +80,24 @@ def sample_offsets(values: Doubles) -> Doubles:
     genes = min(OFFSET_GENES, max(OFFSET_CELLS // values.shape[1], FEWEST_OFFSET_GENES))
     values = values[:: len(values) // genes + 1]
     missing = np.isnan(values)
-    seen, cells = 1.0 - missing, np.where(missing, 0, values.clip(-2, 2))
-    by_gene, by_sample = np.maximum(seen.sum(axis=1), 1), np.maximum(seen.sum(axis=0), 1)
-    gene_sums, sample_sums = cells.sum(axis=1), cells.sum(axis=0)
+    seen, cells = (~missing).astype(np.float64), values.clip(-2, 2)
+    cells[missing] = 0
+    across, down = np.ones(values.shape[1]), np.ones(len(values))
+    counts = down @ seen
+    by_gene, by_sample = (seen @ across).clip(1), counts.clip(1)
+    gene_sums, sample_sums = cells @ across, down @ cells
     offsets = sample_sums / by_sample
     for _ in range(8):
         levels = (gene_sums - seen @ offsets) / by_gene
-        levels -= levels.mean()
-        offsets = (sample_sums - levels @ seen) / by_sample
+        levels -= levels.sum() / levels.size
+        offsets, last = (sample_sums - levels @ seen) / by_sample, offsets
+        if np.abs(offsets - last).max() < 1e-4:
+            break
     # A sample with few values leans on the others, as far as samples differ less than cells do.
-    residuals = cells - seen * (levels[:, None] + offsets)
-    noise = np.vdot(residuals, residuals) / max(by_gene.sum() - len(cells), 1) + 1e-30
-    centre = np.average(offsets, weights=by_sample)
-    signal = seen.sum(axis=0) * np.average((offsets - centre) ** 2, weights=by_sample)
+    squares = np.vdot(cells, cells) - offsets @ sample_sums - levels @ gene_sums
+    noise = max(squares, 0) / max(by_gene.sum() - len(cells), 1) + 1e-30
+    centre = offsets @ by_sample / by_sample.sum()
+    signal = counts * ((offsets - centre) ** 2 @ by_sample / by_sample.sum())
     return centre + (offsets - centre) * signal / (signal + noise)
 
 

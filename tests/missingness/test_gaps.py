@@ -168,7 +168,8 @@ def test_compare_hides_whole_batches_where_the_matrix_lacks_them(oracle):
 
 def test_the_command_and_its_report_say_what_the_gaps_were_taken_for(tmp_path):
     samples = pd.read_csv(FIXTURES / "tmt_plexes.tsv", sep="\t", index_col=0).columns
-    pd.Series(np.repeat(["P1", "P2", "P3"], 4), samples, name="plex").to_csv(tmp_path / "plex.csv")
+    sheet = {"group": list("ab" * 6), "plex": np.repeat(["P1", "P2", "P3"], 4)}
+    pd.DataFrame(sheet, samples).to_csv(tmp_path / "plex.csv")
     arguments = [FIXTURES / "tmt_plexes.tsv", "-o", tmp_path / "out.tsv"]
     arguments += ["--batches", tmp_path / "plex.csv", "--report", tmp_path / "report.json"]
     said = CliRunner().invoke(main, ["impute", *map(str, arguments)]).output
@@ -181,7 +182,11 @@ def test_the_command_and_its_report_say_what_the_gaps_were_taken_for(tmp_path):
 
 def test_real_plexes_and_real_on_off_proteins(shared):
     X = load_frame("proteomics_tmt").to_numpy()
-    assert abs(np.median((gi.impute(X) - np.nanmean(X, 1, keepdims=True))[np.isnan(X)])) < 0.2
+    filled, report = gi.impute(X, return_report=True)
+    assert abs(np.median((filled - np.nanmean(X, 1, keepdims=True))[np.isnan(X)])) < 0.2
+    assert report.parameters["censored"] is False
+    checks = gi.reports.imputation_report(X, filled, report).facts["hidden_cell_checks"]
+    assert [check["hide"] for check in checks if abs(check["bias"]) < 0.2] == ["random", "matched"]
     report = gi.impute(load_frame("proteomics_onoff"), "gaussian", return_report=True)[1]
     assert report.parameters["censored"] is True
 

@@ -21,6 +21,8 @@ SOFTEST_EDGE = (1.7, 1.4)
 FLOORED_SHARE = (0.3, 0.5)
 # For a limit of each gene's own, they lie under its other values by so many of its sd.
 OWN_SHORTFALL = (0.25, 0.35)
+# A few stray gaps among the structural ones tell of no limit, however low they lie.
+RAGGED_SHARE = (0.005, 0.02)
 LEAST_SIGNIFICANCE = 4.0
 # An absence that the limit gives less than this chance stays out of the fit.
 OUT_OF_REACH = 0.02
@@ -43,7 +45,8 @@ def detect(
         return None, pattern, rows
     values = rows.values if rows.unhidden is None else rows.unhidden
     ragged = real[rows.by_gap(pattern.suspects(values))[real] < 0.5]
-    shortfall = _shortfall(rows, ragged, posterior) if ragged.size else 0.0
+    enough = _ramp(ragged.size / real.size, RAGGED_SHARE)
+    shortfall = enough * _shortfall(rows, ragged, posterior) if enough else 0.0
     floored = pattern.pattern.floored_share() * values.size / real.size
     sure = max(_ramp(shortfall, SURE_SHORTFALL), _ramp(floored, FLOORED_SHARE))
     suspect = _ramp(shortfall, SUSPECT_SHORTFALL)
@@ -67,7 +70,7 @@ def detect(
         strength = max(sure, suspect * _ramp(detection.softness / sd, SOFTEST_EDGE))
         if strength:
             return replace(detection, strength=1.0 if censored else strength), limited, weighed
-    strength = _ramp(_own_shortfall(rows, ragged, posterior), OWN_SHORTFALL)
+    strength = enough * _ramp(_own_shortfall(rows, ragged, posterior), OWN_SHORTFALL)
     if strength or (censored and not suspect and 2 * ragged.size > real.size):
         dropout = _own_dropout(rows, ragged, posterior) if strength else 0.0
         lowest = np.nan_to_num(np.fmin.reduce(values, axis=0))
@@ -87,7 +90,7 @@ def _own_shortfall(rows: Rows, gaps: Indexes, posterior: Conditional) -> float:
     """How far the gaps' predictions lie under their genes' means, in the genes' sd."""
     if gaps.size == 0:
         return 0.0
-    gaps = gaps[:: gaps.size // 1000 + 1]
+    gaps = gaps[:: gaps.size // 500 + 1]
     genes, places = np.unique(rows.gap_genes[gaps], return_inverse=True)
     deviations = posterior.deviations[genes]
     deviations -= deviations.mean(axis=1, keepdims=True)
@@ -150,17 +153,14 @@ def _first_detection(rows: Rows, posterior: Conditional, ranks: Indexes) -> Dete
     lacking = np.bincount(cells.columns[: cells.gaps], minlength=m) > 2
     if lacking.sum() > 1 and (spread := float(lowest[lacking].std())) > 2 * starts[0].spread:
         starts.append(replace(starts[0], limit=lowest, spread=spread))
-    fits = []
-    for detection in starts:
-        for _ in range(6):
-            detection = cells.scoring_step(detection)
-        fits.append(detection)
-    return max(fits, key=lambda fit: cells.objective(fit, cells.chances(fit)[1]))
+    # The first steps tell the starts apart.
+    fits = [cells.scored(start, 2) for start in starts]
+    return cells.scored(max(fits, key=lambda fit: fit[1])[0], 4)[0]
 
 
 def improved(detection: Detection, cells: "CellSample", posterior: Conditional) -> Detection:
     assert posterior.before_tilt is not None
-    return cells.predicted(*posterior.before_tilt.T[2:]).scoring_step(detection)
+    return cells.predicted(*posterior.before_tilt.T[2:]).scored(detection, 1)[0]
 
 
 def chance_missed(
@@ -225,11 +225,19 @@ class CellSample:
         prior = -spread @ spread / 2 - spread.size * np.log(detection.spread)
         return float(self.weights @ np.log(happened) + prior)
 
-    def scoring_step(self, detection: Detection) -> Detection:
-        """One step of Fisher scoring in the limits, log softness and log dropout."""
+    def scored(self, detection: Detection, steps: int) -> tuple[Detection, float]:
+        """After so many steps of Fisher scoring; and its objective."""
+        chances = self.chances(detection)
+        for _ in range(steps):
+            detection, chances = self._step(detection, *chances)
+        return detection, self.objective(detection, chances[1])
+
+    def _step(
+        self, detection: Detection, missed: Doubles, happened: Doubles
+    ) -> tuple[Detection, tuple[Doubles, Doubles]]:
+        """In the limits, log softness and log dropout. It takes and gives their `chances`."""
         limit, softness, dropout = detection.limit, detection.softness, detection.dropout
         m = limit.size
-        missed, happened = self.chances(detection)
         widths = np.sqrt(self.variances + softness**2)
         scores = (limit[self.columns] - self.values) / widths
         by_limit = (1 - dropout) * np.exp(-(scores**2) / 2) / (np.sqrt(2 * np.pi) * widths)
@@ -264,6 +272,6 @@ class CellSample:
                 softness=max(softness * np.exp(length * step[m]), LEAST_SOFTNESS),
                 dropout=float(np.clip(dropout * np.exp(length * step[m + 1]), *DROPOUT_RANGE)),
             )
-            if self.objective(moved, self.chances(moved)[1]) > before:
-                return moved
-        return detection
+            if self.objective(moved, (chances := self.chances(moved))[1]) > before:
+                return moved, chances
+        return detection, (missed, happened)

@@ -39,22 +39,26 @@ def choose_scale(
 
 def _evenness(values: Doubles, scale: Scale) -> float:
     """For genes that scatter about one centre, as ratios and scores do, in very different units."""
-    some = scale.transform(values[:: len(values) // 500 + 1])
+    some = scale.transform(values[:: len(values) // 256 + 1])
     counts = np.count_nonzero(some == some, axis=1)
-    some, counts = np.nan_to_num(some[counts > 2]), counts[counts > 2]
+    some, counts = np.where(some == some, some, 0)[counts > 2], counts[counts > 2]
     squares, means = np.einsum("ij,ij->i", some, some) / counts, some.sum(axis=1) / counts
     varied = squares > (1 + 1e-9) * means**2
     if varied.sum() < 16:
         return 0.0
     squares, means = squares[varied], means[varied]
+    low, high = np.sort(np.log(squares - means**2) / 2)[
+        [squares.size // 20, -1 - squares.size // 20]
+    ]
+    # Chance alone gives the log of a root mean square of n values a variance of 1 / (2n - 2).
+    excess = ((high - low) / 3.29) ** 2 - 1 / (2 * (counts.mean() - 1))
+    if excess <= UNEVEN[0] ** 2:
+        return 0.0
     # Intensities are left alone: their levels make up their size, or large ones have one sign.
     rising = np.mean(means[squares >= np.quantile(squares, 0.75)] > 0)
     if np.median(means**2 / squares) > (0.8 if 0.15 < rising < 0.85 else 0.25):
         return 0.0
-    low, high = np.quantile(np.log(squares - means**2) / 2, [0.05, 0.95])
-    # Chance alone gives the log of a root mean square of n values a variance of 1 / (2n - 2).
-    excess = ((high - low) / 3.29) ** 2 - 1 / (2 * (counts.mean() - 1))
-    return float(np.interp(max(excess, 0) ** 0.5, UNEVEN, (0, 1)))
+    return float(np.interp(excess**0.5, UNEVEN, (0, 1)))
 
 
 def _predicts_better(other: Scale, presumed: Scale, values: Doubles, run: Runtime) -> bool:
