@@ -14,7 +14,7 @@ from ..core.report import envelope
 from ..errors import InputError
 from ..imputation.api import impute
 from ..imputation.table import METHODS
-from ..io.labels import cautions_on_labels, load_labels
+from ..io.labels import BATCH_HEADINGS, cautions_on_labels, load_labels
 from ..io.options import ReadOptions, read_options
 from ..io.output import SAMPLES_ENDING, write_json
 from ..io.reading import load_table
@@ -125,7 +125,10 @@ def _fill(job: Job, recipe: Recipe, threads: int | None) -> dict[str, Any]:
     table = load_table(job.input, threads, recipe.reading)
     cautions, remarks = list(table.annotations.cautions), list(table.annotations.remarks)
     design: dict[str, Any] = {}
-    for name, column in ("groups", recipe.label_column), ("batches", recipe.batch_column):
+    for name, column in (
+        ("groups", recipe.label_column),
+        ("batches", recipe.batch_column or BATCH_HEADINGS),
+    ):
         if path := getattr(job, name):
             design[name], matched = load_labels(path, table.samples, column)
             cautions, remarks = cautions + cautions_on_labels(design[name]), remarks + matched

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from ..errors import OptionError
-from ..io.labels import read_labels
+from ..io.labels import BATCH_HEADINGS, read_labels
 from .flags import Callback
 from .inputs import label_column, label_column_flag
 from .paths import INPUT
@@ -54,7 +54,9 @@ def design_for(samples: Sequence[Any], groups: str | None, batches: str | None) 
     """The arguments `groups` and `batches` of the library's functions."""
     return {
         "groups": read_labels(groups, samples, label_column()) if groups else None,
-        "batches": read_labels(batches, samples, batch_column()) if batches else None,
+        "batches": read_labels(batches, samples, batch_column() or BATCH_HEADINGS)
+        if batches
+        else None,
     }
 
 

@@ -267,6 +267,10 @@ def _numbered(output: str, count: int) -> list[str]:
     with renaming_option("count", "imputations"):
         COUNT.check(count)
     stem = split_name(output)[0]
+    if os.path.exists(stale := f"{stem}.{count + 1}{output[len(stem) :]}"):
+        raise OptionError(
+            "imputations", f"would leave {stale} looking like one of them: remove the older files"
+        )
     return [claim_output(f"{stem}.{at}{output[len(stem) :]}") for at in range(1, count + 1)]
 
 

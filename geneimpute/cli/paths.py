@@ -76,7 +76,7 @@ class _Output(click.Path):
         path = str(super().convert(value, param, ctx))
         if self is MATRIX_OUTPUT and os.path.isfile(path + SAMPLES_ENDING):
             _claim(path + SAMPLES_ENDING, "beside")
-        store = path.rstrip(os.sep)
+        store = path.rstrip(os.sep + (os.altsep or ""))
         return claim_output(store if store.lower().endswith(".zarr") else path)
 
 

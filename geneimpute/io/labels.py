@@ -20,6 +20,9 @@ from .options import SEPARATORS, ReadOptions, matching
 from .reading import name_of, naming
 from .text.grid import Grid
 
+# A column's name, or the headings to look for among several columns; by default those below.
+Column = str | tuple[str, ...] | None
+BATCH_HEADINGS = ("batch", "plex", "platform", "study")
 _HEADINGS = ("class", "group", "label", "condition", "phenotype", "treatment", "type")
 _MOST_WORDS = 30
 # One of these shows that the words around a name come from a file or a program: 'new_A1' is not A1.
@@ -30,7 +33,7 @@ _WRAPPINGS = QUANTITIES | {
 }
 
 
-def read_labels(path: PathLike, samples: Sequence[Any], column: str | None = None) -> list[str]:
+def read_labels(path: PathLike, samples: Sequence[Any], column: Column = None) -> list[str]:
     """The labels of `samples`, in their order.
 
     Parameters
@@ -78,7 +81,7 @@ def cautions_on_labels(labels: Sequence[str]) -> list[str]:
 
 
 def load_labels(
-    path: PathLike, samples: Sequence[Any], column: str | None
+    path: PathLike, samples: Sequence[Any], column: Column
 ) -> tuple[list[str], list[str]]:
     """The labels, and what to say of how they were matched."""
     options, run = ReadOptions(), Runtime(1, isa_code())
@@ -193,7 +196,7 @@ def _by_name(
     at: int,
     places: dict[str, list[int]],
     names: list[str],
-    column: str | None,
+    column: Column,
 ) -> list[str]:
     used = sorted({row for found in places.values() for row in found})
     source = _column_of_labels(rows[: used[0]], [rows[row] for row in used], at, column)
@@ -211,25 +214,25 @@ def _by_name(
 
 
 def _column_of_labels(
-    above: list[list[str]], rows: list[list[str]], names: int, column: str | None
+    above: list[list[str]], rows: list[list[str]], names: int, column: Column
 ) -> int:
     width = max(map(len, rows))
     used = sorted({at for row in rows for at, cell in enumerate(row) if cell} - {names})
     headers = [[""] * (width - len(row)) + row for row in above if len(row) >= width - 1]
     header = max(headers, key=lambda row: sum(map(bool, row)), default=[""] * width)
-    if column is not None:
+    if isinstance(column, str):
         return min(matching("label_column", [column], header))
     if len(used) <= 1:
         return used[0] if used else width
-    for heading in _HEADINGS:
+    for heading in column or _HEADINGS:
         for at in used:
             if header[at].lower() == heading:
                 return at
     offered = some_of([f"'{header[at] or at + 1}'" for at in used], 8)
-    raise InputError(
-        f"several columns could be the labels ({offered}): head one of them 'class' or 'group', "
-        "or name it as the label_column"
-    )
+    remedy = "head one of them 'class' or 'group', or name it as the label_column"
+    if column:
+        remedy = f"head one of them '{column[0]}', or name it with --{column[0]}-column"
+    raise InputError(f"several columns could be the labels ({offered}): {remedy}")
 
 
 def _by_position(labels: list[str], samples: Sequence[Any]) -> list[str]:

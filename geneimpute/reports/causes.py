@@ -12,7 +12,14 @@ def causes_sentence(details: Mapping[str, Any]) -> str:
     if "random_cells" not in details:
         return ""
     batches = len(details["batches"])
-    source = "declared" if details["declared_batches"] else "found from the gaps"
+    declared = len(details["declared_batches"])
+    source = (
+        "declared"
+        if batches <= declared
+        else "declared or found"
+        if declared
+        else "found from the gaps"
+    )
     where = f"; {batches} batch{'' if batches == 1 else 'es'}, {source}" if batches else ""
     limit = "each gene's own detection limit"
     if details.get("limits") == "by sample":

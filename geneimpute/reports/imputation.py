@@ -72,9 +72,9 @@ def imputation_report(
         f"cells filled ({percent(report.filled.mean())})": f"{facts['filled_cells']:,}",
         "method": report.method,
     }
-    if any(causes.values()):
-        why = max(causes, key=causes.__getitem__)
-        headline[f"of gaps modelled as {why}"] = percent(causes[why] / sum(causes.values()))
+    for why, count in causes.items():
+        if count > sum(causes.values()) / 200:
+            headline[f"of the gaps taken as {why}"] = f"{count / sum(causes.values()):.0%}"
     for check in checks:
         headline[f"NRMSE, hidden {WAYS[check.hide]}"] = decimals(check.score.nrmse)
     run = {name: facts[name] for name in ("fallback_cells", "converged", "iterations", "seed")}

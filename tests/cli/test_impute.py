@@ -176,3 +176,13 @@ def test_a_reader_that_leaves_early_causes_no_message():
     assert process.stdout.readline().startswith("gene\t")
     process.stdout.close()
     assert (process.stderr.read(), process.wait()) == ("", 141)
+
+
+def test_fewer_imputations_do_not_pass_older_ones_off_as_current(tmp_path):
+    gi.write(
+        np.where(np.eye(60, 6), np.nan, np.random.default_rng(0).random((60, 6))),
+        tmp_path / "some.tsv",
+    )
+    arguments = "impute", tmp_path / "some.tsv", "-o", tmp_path / "drawn.tsv", "--imputations"
+    assert run(*arguments, 3).exit_code == 0
+    assert "drawn.3.tsv looking like one of them" in run(*arguments, 2).stderr
