@@ -41,6 +41,8 @@ def interface_times(name: str, job: Job, case: Case) -> dict[str, float]:
             "files": partial(gi.read_table, source, threads=1),
         }
         calls |= (_imputer if name in METHODS else _analysis)(name, job, case, source)
+        for call in calls.values():
+            call()  # a first call loads modules
         return {label: whole(call).value for label, call in calls.items()}
 
 
