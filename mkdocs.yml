@@ -41,5 +41,5 @@ nav:
   - Imputing: [imputation.md, auto.md, gaps.md, models.md, methods.md, compare.md]
   - Analysing: [differential.md, classification.md, factorisation.md, biclusters.md, reports.md]
   - Your tools: [command.md, formats.md, r.md, objects.md, migrating.md, api.md]
-  - Large jobs: [batch.md, clusters.md]
+  - Large jobs: [cohorts.md, batch.md, clusters.md]
   - Maintaining: [architecture.md, equations.md]
