@@ -12,12 +12,12 @@ from ..errors import OptionError, renaming_option, some_of
 from ..imputation.api import fit, impute
 from ..imputation.multiple import COUNT, multiple_imputations
 from ..imputation.table import CHUNKED_METHODS, DEFAULT_METHOD, METHODS
-from ..io.output import split_name
+from ..io.output import is_page, split_name
 from ..io.table import Table
 from ..io.writing import FORMAT, format_of, samples_file, write
 from ..reports.causes import causes_sentence
 from .console import progress_bar, say
-from .design import design_flags, design_for
+from .design import design_flags, design_for, genes_flag, genes_for
 from .flags import Callback, choice_flag, option_flags, seed_flag, threads_flag
 from .inputs import Source, matrix_input
 from .models import cohort_model, save_model_flag
@@ -97,6 +97,7 @@ def method_flags(callback: Callback) -> Callback:
     metavar="FILE",
     help="Fill INPUT's samples from this cohort, or saved model. Genes are matched by name.",
 )
+@genes_flag
 @preparation_flags
 @save_model_flag
 @method_flags
@@ -117,6 +118,7 @@ def command(
     memory: str | None,
     dataset: str | None,
     reference: str | None,
+    genes: str | None,
     save_model: str | None,
     groups: str | None,
     batches: str | None,
@@ -147,6 +149,11 @@ def command(
     in_blocks = in_blocks or (ending in STORE_ENDINGS and not output_format)
     if standard_errors or precision_weights or imputations is not None or in_blocks:
         CHUNKED_METHODS.named(method)
+    if genes is not None:
+        _refuse("--genes", reference=reference, imputations=imputations, save_model=save_model)
+        _refuse("--genes", precision_weights=precision_weights)
+        if report and is_page(report):
+            raise OptionError("report", "must be a JSON file when only some genes are filled")
     if in_blocks:
         from .impute_blocks import fill_in_blocks
 
@@ -161,6 +168,7 @@ def command(
             **vars(preparation),
         )
         paths = output, standard_errors
+        arguments["genes"] = genes_for(None, genes)
         facts = fill_in_blocks(
             source, dataset, paths, report, (groups, batches), memory=memory, **arguments
         )
@@ -220,7 +228,8 @@ def command(
                 model = fit(table, **arguments)
                 filled, done = table.wrap(model.filled), model.report
             else:
-                filled, done = impute(table, return_report=True, **arguments)
+                named = genes_for(table.genes, genes)
+                filled, done = impute(table, genes=named, return_report=True, **arguments)
             results = [filled]
             if standard_errors:
                 results.append(_standard_errors(table, done))

@@ -1,0 +1,29 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import geneimpute as gi
+from tests.command import run, save_matrix
+
+
+@pytest.mark.parametrize("genes", ["{0}, {1}", "list.txt", "clock.csv"])
+def test_only_the_named_genes_are_filled(genes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = save_matrix("in.tsv")
+    names = list(frame.index[frame.isna().any(axis=1)][:2])
+    Path("list.txt").write_text("{}\r\n\r\n{}\r\n".format(*names))
+    Path("clock.csv").write_text('marker,weight\n"{}",0.5\n{},2\n'.format(*names))
+    flags = "--genes", genes.format(*names), "--report", "report.json"
+    done = run("impute", "in.tsv", "-o", "out.tsv", *flags)
+    assert f"Filled {frame.loc[names].isna().sum().sum()} gaps" in done.stderr
+    assert gi.read("out.tsv").equals(gi.impute(frame, genes=names))
+
+
+def test_blocks_take_row_numbers_and_unknown_genes_are_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    values = save_matrix("in.tsv").to_numpy()
+    np.save("in.npy", values)
+    run("impute", "in.npy", "-o", "out.npy", "--memory", "1G", "--genes", "0,1,2,3")
+    np.testing.assert_array_equal(np.load("out.npy"), gi.impute(values, genes=range(4)))
+    assert "lacks: 'TP53'" in run("impute", "in.tsv", "-o", "out.tsv", "--genes", "TP53").stderr
