@@ -34,8 +34,8 @@ class Problem:
 class Fill:
     """A method's answer.
 
-    values: a new C-contiguous matrix. Only its gaps are read; one left NaN gets its sample's mean
-        and counts as a fallback.
+    values: a new C-contiguous matrix, or a broadcast column of finite levels. Only its gaps are
+        read; one left NaN gets its sample's mean and counts as a fallback.
     chosen: the options that were None and were chosen from the data. Passing them back skips
         the tuning.
     fallback: cells that the method itself filled by a simpler rule.

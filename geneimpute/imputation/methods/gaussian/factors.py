@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...._kernels.factors import ESTIMATES, Projector
+from ...._system.threads import single_threaded_blas
 from ....arrays import Doubles, Indexes, Singles
 from ....core.runtime import Runtime
 from .covariance import SPREAD_PRIOR
@@ -181,6 +182,7 @@ def _inverse_root(gram: Doubles) -> Doubles:
     from scipy.linalg.lapack import dpotrf, dtrtri
 
     gram, jitter = (gram + gram.T) / 2, RESOLUTION * np.abs(gram).max() + 1e-30
-    while (factored := dpotrf(gram))[1] and jitter < np.inf:
-        gram.flat[:: len(gram) + 1] += (jitter := 4 * jitter)
-    return dtrtri(factored[0])[0]
+    with single_threaded_blas():  # SciPy may have only now loaded its own
+        while (factored := dpotrf(gram))[1] and jitter < np.inf:
+            gram.flat[:: len(gram) + 1] += (jitter := 4 * jitter)
+        return dtrtri(factored[0])[0]
