@@ -131,3 +131,10 @@ def test_the_command_says_what_it_found(tmp_path):
     said = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "modelled on a log scale" in said
     assert re.search(r"censored, with a detection limit near 2\.\d+e\+05", said)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_few_dozen_proteins_show_their_limit(seed):
+    truth = proteome(40, 12, seed=seed)[0]
+    X = np.where(truth + np.random.default_rng(seed).normal(0, 1, truth.shape) < 20, _, truth)
+    assert gi.impute(X, return_report=True)[1].parameters["censored"] is True

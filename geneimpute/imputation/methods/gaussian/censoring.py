@@ -24,6 +24,10 @@ OWN_SHORTFALL = (0.25, 0.35)
 # A few stray gaps among the structural ones tell of no limit, however low they lie.
 RAGGED_SHARE = (0.005, 0.02)
 LEAST_SIGNIFICANCE = 4.0
+# A sum over so few genes or samples can hardly reach that, so their ranks are tested as well.
+FEW_LINES = (20, 128)
+# Chance passes this at most about once in a thousand matrices.
+LEAST_RANK_T = 3.5
 # An absence that the limit gives less than this chance stays out of the fit.
 OUT_OF_REACH = 0.02
 # The likelihood is taken over about this many gaps, and as many observed cells.
@@ -131,15 +135,32 @@ def _shortfall(rows: Rows, real: Indexes, posterior: Conditional) -> float:
     # Capping keeps a few wild genes from deciding.
     sd = np.sqrt(np.mean(np.minimum(within**2, 1)) + 0.1 * np.median(posterior.variances))
 
-    def beyond_chance(deviations: Doubles, lines: Indexes, count: int) -> float:
+    def beyond_chance(deviations: Doubles, lines: Indexes, count: int, axis: int) -> float:
         sums = np.bincount(lines, deviations, count)
         significant = sums.sum() < -LEAST_SIGNIFICANCE * np.sqrt(count * sums.var())
+        if not significant and FEW_LINES[0] <= count <= FEW_LINES[1]:
+            completed = rows.values.copy()
+            completed.put(rows.gaps, posterior.fills)
+            gaps = np.bincount(lines, minlength=count)
+            significant = _rank_t(completed.mean(axis=axis), gaps) < -LEAST_RANK_T
         return float(-deviations.mean()) if significant else 0.0
 
     return max(
-        beyond_chance(np.clip(within / sd, -3, 3), rows.gap_genes[real], n),
-        beyond_chance(between / np.sqrt(sd**2 + np.mean(between**2)), columns, m),
+        beyond_chance(np.clip(within / sd, -3, 3), rows.gap_genes[real], n, 1),
+        beyond_chance(between / np.sqrt(sd**2 + np.mean(between**2)), columns, m, 0),
     )
+
+
+def _rank_t(levels: Doubles, gaps: Indexes) -> float:
+    """Student's t for Spearman's correlation."""
+
+    def centred_ranks(values: np.ndarray) -> Doubles:
+        ordered = np.sort(values)
+        return ordered.searchsorted(values) + ordered.searchsorted(values, "right") - values.size
+
+    x, y = centred_ranks(levels), centred_ranks(gaps)
+    r = x @ y / np.sqrt(float(x @ x) * float(y @ y) + 1e-30)
+    return float(r * np.sqrt((levels.size - 2) / (1 - r**2 + 1e-9)))
 
 
 def _first_detection(rows: Rows, posterior: Conditional, ranks: Indexes) -> Detection:

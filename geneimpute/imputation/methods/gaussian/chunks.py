@@ -52,7 +52,7 @@ class GaussianOptions:
     )
     scale: str | None = option(
         None,
-        "GaussianModel the values as they are, or on a log-like scale.",
+        "Model the values as they are, or on a log-like scale.",
         choices=("linear", "log"),
     )
     censored: bool | None = option(None, "Whether values go missing because they are low.")

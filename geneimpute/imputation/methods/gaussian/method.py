@@ -43,7 +43,7 @@ GAUSSIAN = ChunkedMethod(
 )
 AUTO = ChunkedMethod(
     "auto",
-    "A normal for each gene, from similar genes; it tunes itself on hidden cells.",
+    "Regression guided by similar genes, allowing for batches and censoring; it tunes itself.",
     AutoOptions,
     fill_gaussian,
     citation=f"{_EM} and refined by local covariances",
