@@ -8,7 +8,7 @@ from .classification import classification_report, selection_report
 from .comparison import comparison_report
 from .differential import differential_report
 from .document import Document
-from .factorisation import nmf_report
+from .factorisation import nmf_report, programs_report
 from .imputation import imputation_report
 
 __all__ = [
@@ -19,5 +19,6 @@ __all__ = [
     "differential_report",
     "imputation_report",
     "nmf_report",
+    "programs_report",
     "selection_report",
 ]
