@@ -168,7 +168,10 @@ def fit(
     chosen = METHODS.named(method)
     settings, clip = chosen.settings(options), CLIP.check(clip)
     matrix = as_matrix(X, layer)
-    codes = find_codes(matrix.values) if missing is None else checked_codes(missing)
+    if missing is None:
+        codes = find_codes(matrix.values, extremes=matrix.extremes)
+    else:
+        codes = checked_codes(missing)
     matrix = without_codes(matrix, codes)
     with running(threads, seed, progress) as run:
         model = chosen.fit(matrix, Design.of(matrix, groups, batches), settings, clip, run)

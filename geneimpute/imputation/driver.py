@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..arrays import Floats, Indexes
-from ..core.codes import find_codes
+from ..core.codes import find_codes, with_gaps_for
 from ..core.design import Design
 from ..core.matrix import Matrix, as_floats, as_matrix, dense_cells
 from ..core.runtime import Runtime
@@ -103,11 +103,12 @@ def checked_chunk(cells: Any, start: int, transposed: bool, codes: list[float] |
     """
     places = [range(start, start + cells.shape[transposed]), range(cells.shape[not transposed])]
     genes, samples = places[::-1] if transposed else places
-    values = as_matrix(Matrix(as_floats(dense_cells(cells), genes, samples), genes, samples)).values
+    matrix = as_matrix(Matrix(as_floats(dense_cells(cells), genes, samples), genes, samples))
+    values = matrix.values
     if codes is None:
-        find_codes(values, refuse=True)
+        find_codes(values, refuse=True, extremes=matrix.extremes)
     elif codes:
-        values = np.where(np.isin(values, np.array(codes, values.dtype)), np.nan, values)
+        values = with_gaps_for(values, codes)
     return np.ascontiguousarray(values.T if transposed else values)
 
 
