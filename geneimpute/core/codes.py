@@ -47,7 +47,7 @@ RAW_INTENSITIES = (20, 1000)
 TIES_BY_ROUNDING, GENES_PER_TIE = 2, 200
 
 
-@storable
+@storable("Codes")
 @dataclass(frozen=True)
 class Codes:
     """The numbers that marked a matrix's gaps, and whether the user named them.

@@ -1,7 +1,7 @@
 """The model file: a zip of model.json and NumPy arrays. docs/models.md describes the format.
 
 Only classes marked `storable` are built, field by field, so loading runs no code from the file.
-Their names and fields are the format: a change to either needs a new version and a migration.
+Their tags and fields are the format: a change to either needs a new version and a migration.
 Format 2 gave Factorisation and Classifier their `codes`, whose default stands in for format 1's.
 """
 
@@ -24,18 +24,24 @@ INDEX = "model.json"
 
 Stored = TypeVar("Stored", bound=type)
 _CLASSES: dict[str, type] = {}
-_NAMED: dict[type, Callable[[str], Any]] = {}
+_TAGS: dict[type, str] = {}
+_NAMED: dict[str, tuple[type, Callable[[str], Any]]] = {}
 
 
-def storable(kind: Stored) -> Stored:
-    """Let a dataclass, or a named tuple, into model files."""
-    assert _CLASSES.setdefault(kind.__name__, kind) is kind, f"{kind.__name__} is taken"
-    return kind
+def storable(tag: str) -> Callable[[Stored], Stored]:
+    """Let a dataclass into model files, where `tag` stands for it."""
+
+    def register(kind: Stored) -> Stored:
+        assert _CLASSES.setdefault(tag, kind) is kind, f"{tag} is taken"
+        _TAGS[kind] = tag
+        return kind
+
+    return register
 
 
-def store_by_name(kind: type, find: Callable[[str], Any]) -> None:
+def store_by_name(tag: str, kind: type, find: Callable[[str], Any]) -> None:
     """Store only the `name` of such objects, which `find` turns back into one."""
-    _NAMED[kind] = find
+    _NAMED[tag] = kind, find
 
 
 class Saveable:
@@ -71,13 +77,11 @@ def _encoded(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind in "fiub":
         arrays.append(value)
         return {"array": len(arrays) - 1}
-    if named := next((kind for kind in _NAMED if isinstance(value, kind)), None):
-        return {named.__name__: value.name}
-    if _CLASSES.get(type(value).__name__) is type(value):
-        names = getattr(value, "_fields", None) or [field.name for field in fields(value)]  # type: ignore[arg-type]
-        return {
-            type(value).__name__: {name: _encoded(getattr(value, name), arrays) for name in names}
-        }
+    if tag := next((tag for tag, (kind, _) in _NAMED.items() if isinstance(value, kind)), None):
+        return {tag: value.name}
+    if tag := _TAGS.get(type(value)):
+        names = [field.name for field in fields(value)]
+        return {tag: {name: _encoded(getattr(value, name), arrays) for name in names}}
     if isinstance(value, Mapping):
         return {"dict": [_encoded(list(item), arrays) for item in value.items()]}
     if not hasattr(value, "__iter__"):
@@ -146,7 +150,7 @@ def _read(archive: zipfile.ZipFile, name: str, size: int) -> Saveable:
             return value
         ((tag, content),) = value.items()
         plain = {"array": array, "float": float, "tuple": tuple, "dict": dict}
-        plain |= {kind.__name__: find for kind, find in _NAMED.items()}
+        plain |= {tag: find for tag, (_, find) in _NAMED.items()}
         if tag in plain:
             return plain[tag](decoded(content))  # type: ignore[operator]
         return _CLASSES[tag](**{field: decoded(item) for field, item in content.items()})

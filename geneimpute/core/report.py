@@ -29,7 +29,7 @@ def versions() -> dict[str, str]:
     }
 
 
-@storable
+@storable("Report")
 @dataclass(frozen=True, repr=False)
 class Report:
     """What an imputation did. Arrays are genes x samples.

@@ -22,7 +22,7 @@ PILE_SHARE = 0.003
 SMALLEST_PILE = 5
 
 
-@storable
+@storable("Scale")
 @dataclass(frozen=True)
 class Scale:
     """y = (f(x) - centre) / unit. f is x itself or, given a `cofactor`, asinh(x / cofactor).

@@ -24,7 +24,7 @@ def needing_dense(rule: str) -> str | None:
     return None if NEGATIVES.check(rule) == "refuse" else f"negatives='{rule}'"
 
 
-@storable
+@storable("NonNegative")
 @dataclass(frozen=True)
 class NonNegative:
     """`floors` holds each gene's lowest training value, for the rule `shift`."""

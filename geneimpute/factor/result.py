@@ -82,7 +82,7 @@ def annotate(
     data.varm[key], data.obsm[f"X_{key}"] = by_gene.copy(), by_sample.copy()
 
 
-@storable
+@storable("Factorisation")
 @dataclass(frozen=True, repr=False, eq=False)
 class Factorisation(Saveable):
     """X ~ W @ H. `W`, `H` and `outliers` are DataFrames if X had labels, and arrays if not.

@@ -51,7 +51,7 @@ class Transfer(Protocol):
         """
 
 
-@storable
+@storable("Model")
 @dataclass(frozen=True, repr=False, eq=False)
 class Model(Saveable):
     """A method fitted to a cohort, from `fit` or `load`.

@@ -28,4 +28,4 @@ DEFAULT_METHOD = AUTO.name
 # These give standard errors and draws, and fill a matrix in chunks.
 CHUNKED_METHODS = MethodTable([AUTO, GAUSSIAN])
 
-store_by_name(Method, METHODS.named)
+store_by_name("Method", Method, METHODS.named)

@@ -22,7 +22,7 @@ DOUBT = 1.0
 MOST_STEPS = 50
 
 
-@storable
+@storable("Calibration")
 @dataclass(frozen=True, eq=False)
 class Calibration:
     slope: float

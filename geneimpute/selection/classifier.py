@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-@storable
+@storable("Classifier")
 @dataclass(frozen=True, repr=False, eq=False)
 class Classifier(Saveable):
     """Gives new samples a class and probabilities. It holds only arrays, names and numbers.

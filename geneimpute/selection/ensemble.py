@@ -35,7 +35,7 @@ MOST_CONTRASTS = 3
 MARKERS = 50
 
 
-@storable
+@storable("Ensemble")
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     """scores = (clip(values, lows, highs) - means)' coefficients + intercepts; a gap adds nothing.

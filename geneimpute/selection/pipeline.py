@@ -29,7 +29,6 @@ ITERATIONS = {"hals": 30, "mu": 200, "kl": 200, "gnmf": 200}
 SCALINGS = ("none", "range")
 
 
-@storable
 class Design(NamedTuple):
     """What tuning chooses."""
 
@@ -60,7 +59,7 @@ class ClassifierOptions(ScoreOptions):
     cost: float = option(1.0, "The SVM's penalty on margin errors, C.", above=0, maximum=1e4)
 
 
-@storable
+@storable("Features")
 @dataclass(frozen=True, eq=False)
 class Features:
     """From the chosen genes of any samples to the SVM's input."""
@@ -116,7 +115,7 @@ def _metagenes(scaled: Doubles, rank: int, method: str, run: Runtime) -> Floats:
     return with_unit_columns(solution.w, solution.h)[0]
 
 
-@storable
+@storable("Pipeline")
 @dataclass(frozen=True, eq=False)
 class Pipeline:
     """`rows` are the chosen genes, best first.

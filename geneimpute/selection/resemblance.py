@@ -26,7 +26,7 @@ ROUNDING, NEARLY = 2e-4, 1e-2
 LEVEL, SPREAD, DISTANCE, AGREEMENT, EVENNESS = range(5)
 
 
-@storable
+@storable("Profile")
 @dataclass(frozen=True, eq=False)
 class Profile:
     """The training samples' mean and variance of the genes at `rows`."""
@@ -73,7 +73,7 @@ class Profile:
         return np.array(measures).T, count
 
 
-@storable
+@storable("Resemblance")
 @dataclass(frozen=True, eq=False)
 class Resemblance:
     """`lows` and `highs` are the limits of each measure.

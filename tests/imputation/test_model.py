@@ -145,13 +145,16 @@ def test_a_factorisation_is_saved_whole(tmp_path):
     pd.testing.assert_frame_equal(loaded.project(NEW), fit.project(NEW))
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.model")), ids=lambda path: path.stem)
-def test_files_of_format_1_still_open(path):
-    """make.py wrote them. They are never written again."""
-    new, model = gi.read(FIXTURES / "new.tsv"), gi.load(path)
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("*/*.model")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_stored_files_still_open(path):
+    """The make.py beside them wrote them. They are never written again."""
+    new, model = gi.read(path.with_name("new.tsv")), gi.load(path)
     apply = {gi.Model: "transform", gi.Factorisation: "project", gi.Classifier: "predict"}
     result = getattr(model, apply[type(model)])(new).select_dtypes("number")
-    assert_allclose(result, np.load(FIXTURES / "expected.npz")[path.stem], rtol=1e-6, atol=1e-9)
+    expected = np.load(path.with_name("expected.npz"))[path.stem]
+    assert_allclose(result, expected, rtol=1e-6, atol=1e-9)
 
 
 def rewritten(source, target, change, compression=zipfile.ZIP_STORED):

@@ -185,7 +185,7 @@ def _placed(problem: Problem, gaps: Indexes, draws: Doubles, centres: Doubles, s
     return Fill(filled, {"scale": scale}, never_seen=centres[None])
 
 
-@storable
+@storable("LowDraws")
 @dataclass(frozen=True)
 class LowDraws:
     """A new sample has its own low end. Only minprob's `gene_sd` comes from the cohort."""
@@ -214,7 +214,7 @@ class LowDraws:
         return np.exp(draws) if logged else draws
 
 
-@storable
+@storable("HalfMinima")
 @dataclass(frozen=True)
 class HalfMinima:
     """`by_gene` comes from the cohort's observed values: its fills would be halved again."""

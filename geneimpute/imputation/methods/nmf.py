@@ -74,7 +74,7 @@ def _chosen_rank(values: Doubles, options: NmfOptions, run: Runtime) -> int:
     return best
 
 
-@storable
+@storable("Metagenes")
 @dataclass(frozen=True, eq=False)
 class Metagenes:
     """A new sample, less `floor`, is a non-negative mix of `basis`."""

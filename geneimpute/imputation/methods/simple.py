@@ -24,7 +24,7 @@ def fill_mean(problem: Problem, options: NoOptions) -> Fill:
     return Fill(np.broadcast_to(problem.survey.gene_means[:, None], problem.values.shape))
 
 
-@storable
+@storable("GeneLevels")
 @dataclass(frozen=True, eq=False)
 class GeneLevels:
     """The fill of each gene in any new sample."""

@@ -19,7 +19,7 @@ USUAL_DONORS, USUAL_RIDGE = 100, 30.0
 BAND_CELLS = 1 << 21
 
 
-@storable
+@storable("Donors")
 @dataclass(frozen=True, eq=False)
 class Donors:
     """A gene's distances do not involve the sample that it lacks, so its neighbours are kept."""
@@ -53,7 +53,7 @@ class Donors:
         return (weights * values).sum(axis=1) / weights.sum(axis=1)
 
 
-@storable
+@storable("LocalRegression")
 @dataclass(frozen=True, eq=False)
 class LocalRegression:
     """Each gene's least squares on its donors, whose own gaps `first` fills beforehand.

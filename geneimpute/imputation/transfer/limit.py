@@ -21,7 +21,7 @@ CANDIDATES, MOST_GENES = 24, 600
 FURTHER_DROPOUTS = np.array([0, 0.05, 0.15, 0.3, 0.5])
 
 
-@storable
+@storable("Limit")
 @dataclass(frozen=True, eq=False)
 class Limit:
     """The cohort's detection curve, on the regression's scale.

@@ -29,7 +29,7 @@ FEWEST_LOCAL_GENES = 200
 SEARCHED_GENES, SEARCHED_AXES = 8192, 64
 
 
-@storable
+@storable("Regression")
 @dataclass(frozen=True, eq=False)
 class Regression:
     """The fitted values of a complete sample x are basis basis' x.
