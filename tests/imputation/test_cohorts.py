@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
 from benchmarks.cohorts import cohort, error, with_gaps
+from benchmarks.datasets import load
 from geneimpute._system import memory, pages
 from geneimpute.core.runtime import running
 from geneimpute.errors import OptionError
@@ -18,7 +19,7 @@ from geneimpute.imputation.methods.gaussian.factors import Factors
 from geneimpute.imputation.methods.gaussian.partners import Partners
 from geneimpute.imputation.methods.gaussian.rows import Places, Rows
 from geneimpute.missingness import batches
-from references.gaussian import condition
+from references.gaussian import condition, tuned_ridge
 
 SHAPE = 1200, 333
 
@@ -238,3 +239,11 @@ def test_random_gaps_are_not_called_censored_where_bright_genes_are_quiet():
     filled, report = gi.impute(X, return_report=True)
     assert report.parameters["censored"] is False
     assert abs((filled - truth)[hidden].mean()) < 0.05
+
+
+@pytest.mark.parametrize("lacking", [0.02, 0.1])
+def test_a_platform_of_a_real_cohort_is_filled_as_well_as_by_tuned_ridge(shared, lacking):
+    truth, rng = load("cohort_ecoli"), np.random.default_rng(0)
+    gaps = np.outer(rng.random(len(truth)) < 0.3, rng.random(truth.shape[1]) < lacking)
+    X = np.where(gaps, np.nan, truth)
+    assert error(gi.impute(X), truth, gaps) < 1.15 * error(tuned_ridge(X, truth), truth, gaps)

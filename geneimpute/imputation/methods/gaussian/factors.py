@@ -18,7 +18,8 @@ HIGHEST_RANK = 256
 # best by about 2, and those of large ones by 20.
 BLUNTNESS = 5.0
 # The share of a gene's squared error that its solve may leave: while fitting, and for the fills.
-FIT_TOLERANCE, TOLERANCE = 0.02, 0.002
+# A block of gaps hides most of that error from the estimate, so the shares must be this small.
+FIT_TOLERANCE, TOLERANCE = 2e-4, 2e-5
 # A column's noise is estimated as if it had this many more cells of ordinary size.
 NOISE_PRIOR = 20
 # Up to twice EM's step cannot diverge. With under a tenth of the cells missing, it gains nothing.
