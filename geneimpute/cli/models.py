@@ -21,6 +21,11 @@ _MAKERS = {"Model": "impute", "Factorisation": "nmf", "Classifier": "classify"}
 save_model_flag = click.option(
     "--save-model", type=OUTPUT, metavar="FILE", help="Keep the fitted model, for new samples."
 )
+include_cohort_flag = click.option(
+    "--include-cohort",
+    is_flag=True,
+    help="With --save-model: also keep the training samples' names, values and scores.",
+)
 
 
 def load_as(path: str, kind: type[Kind]) -> Kind:

@@ -45,17 +45,27 @@ def store_by_name(tag: str, kind: type, find: Callable[[str], Any]) -> None:
 
 
 class Saveable:
-    def save(self, path: PathLike) -> None:
+    def without_cohort(self) -> "Saveable":
+        """What `save` writes by default: the model less all that tells of a training sample.
+
+        A model that cannot work without such things raises OptionError for `include_cohort`.
+        """
+        return self
+
+    def save(self, path: PathLike, include_cohort: bool = False) -> None:
         """Write a model file, whole or not at all, which `geneimpute.load` reads back.
 
         Parameters
         ----------
         path : str or path
             By custom it ends in .model. docs/models.md says what of the training data it holds.
+        include_cohort : bool
+            Also keep the training samples' names, values and scores. Do not pass such a file on.
         """
+        model = self if include_cohort else self.without_cohort()
         arrays: list[np.ndarray] = []
         index = {"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": __version__}
-        text = json.dumps(index | {"model": _encoded(self, arrays)}, allow_nan=False)
+        text = json.dumps(index | {"model": _encoded(model, arrays)}, allow_nan=False)
         with atomic(path) as file, zipfile.ZipFile(file, "w") as archive:
             # Without a date, the same model gives the same bytes.
             archive.writestr(zipfile.ZipInfo(INDEX), text)
