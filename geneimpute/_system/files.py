@@ -1,4 +1,4 @@
-"""Write files whole or not at all."""
+"""Write a file whole or not at all, and a set of files all or none."""
 
 import errno
 import os
@@ -8,6 +8,7 @@ import sys
 import zlib
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import IO
 
 PathLike = str | os.PathLike[str]
@@ -49,21 +50,111 @@ def check_writable(path: PathLike) -> None:
         raise PermissionError(errno.EACCES, "its folder is not writable", os.fspath(path))
 
 
+class FileSet:
+    """Files that take their names together, once the last of them is whole."""
+
+    def __init__(self) -> None:
+        self.unwritten: set[str] = set()
+        # By target. A file with no draft is to be removed.
+        self.drafts: dict[str, str | None] = {}
+
+    def __contains__(self, path: PathLike) -> bool:
+        return _target(path) in self.unwritten or _target(path) in self.drafts
+
+    def add(self, path: PathLike) -> None:
+        self.unwritten.add(_target(path))
+
+    def remove(self, path: PathLike) -> None:
+        """An older file that would pass for one of the set goes when the set is replaced."""
+        check_writable(path)
+        self.drafts.setdefault(os.path.join(os.getcwd(), path), None)
+
+    def size(self, path: PathLike) -> int:
+        """Of a file that has been written."""
+        return os.path.getsize(self.drafts.get(_target(path)) or path)
+
+    def _replace(self) -> None:
+        """All old files step aside first, so that not even a kill leaves old beside new."""
+        drafts = {target: draft for target, draft in self.drafts.items() if draft}
+        if len(self.drafts) == len(drafts) == 1 and not os.path.isdir(*drafts):
+            with _naming(*drafts):
+                os.replace(*drafts.values(), *drafts)
+            return
+        # One time stamp shows a later run which files belong together.
+        with suppress(OSError):
+            stamp = max((os.stat(draft).st_mtime_ns for draft in drafts.values()), default=0)
+            for draft in drafts.values():
+                os.utime(draft, ns=(stamp, stamp))
+        olds = {target: _hidden_name(target, "old") for target in self.drafts}
+        try:
+            for target, old in olds.items():
+                with suppress(FileNotFoundError):
+                    os.rename(target, old)
+            for target, draft in drafts.items():
+                with _naming(target):
+                    os.replace(draft, target)
+        except BaseException:
+            for target, old in olds.items():
+                if target in drafts and not os.path.lexists(drafts[target]):
+                    _remove(target)
+                with suppress(OSError):
+                    os.rename(old, target)
+            raise
+        for old in olds.values():
+            _remove(old)
+
+
+_open_set: ContextVar[FileSet | None] = ContextVar("open_set", default=None)
+
+
+@contextmanager
+def together(*paths: PathLike) -> Iterator[FileSet]:
+    """Hold back what `atomic` writes to these paths, and to any that are added, until the end.
+
+    One that was not written after all is removed, as it would pass for a member. If the first
+    path belongs to a set that is already open, the others join that one.
+    """
+    files = _open_set.get()
+    if files is not None and paths and paths[0] in files:
+        files.unwritten.update(map(_target, paths))
+        yield files
+        return
+    files = FileSet()
+    files.unwritten.update(map(_target, paths))
+    token = _open_set.set(files)
+    try:
+        yield files
+        for absent in filter(os.path.isfile, files.unwritten - {_target(STREAM)}):
+            files.remove(absent)
+        files.unwritten.clear()
+    finally:
+        _open_set.reset(token)
+        try:
+            # Also after an error that came too late to harm them, as a closed pipe may.
+            if not files.unwritten:
+                files._replace()
+        finally:
+            for draft in filter(None, files.drafts.values()):
+                _remove(draft)
+
+
 @contextmanager
 def atomic(path: PathLike) -> Iterator[IO[bytes]]:
     """A binary file that takes the name `path` only once it is whole. '-' is standard output."""
-    if path == STREAM:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-        return
-    if file_identity(path) is None:
-        with _naming(path), open(path, "wb") as file:
+    if path != STREAM and file_identity(path) is not None:
+        with atomic_name(path) as draft, open(draft, "x+b") as file:
+            with suppress(OSError):
+                os.chmod(draft, stat.S_IMODE(os.stat(path).st_mode))
             yield file
         return
-    with atomic_name(path) as draft, open(draft, "x+b") as file:
-        with suppress(OSError):
-            os.chmod(draft, stat.S_IMODE(os.stat(path).st_mode))
-        yield file
+    with together(path) as files:
+        if path == STREAM:
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        else:
+            with _naming(path), open(path, "wb") as device:
+                yield device
+        files.unwritten.discard(_target(path))
 
 
 @contextmanager
@@ -71,20 +162,11 @@ def atomic_name(path: PathLike) -> Iterator[str]:
     """A fresh name for a file or a folder, which becomes `path` if the block ends well."""
     check_writable(path)
     target = _target(path)
-    draft = f"{_draft_stem(target)}.{os.urandom(4).hex()}.part"
-    old = draft.removesuffix("part") + "old"
-    try:
+    with together(path) as files:
+        draft = files.drafts[target] = _hidden_name(target, "part")
         with _naming(path, draft):
             yield draft
-            if os.path.isdir(target) and os.path.isdir(draft):
-                os.rename(target, old)  # One folder cannot replace another in one step.
-            os.replace(draft, target)
-    except BaseException:
-        with suppress(OSError):
-            os.rename(old, target)
-        _remove(draft)
-        raise
-    _remove(old)
+        files.unwritten.discard(target)
 
 
 def _remove(path: str) -> None:
@@ -111,12 +193,16 @@ def _draft_stem(target: str) -> str:
     return os.path.join(folder, f".{name[:40]}.{zlib.crc32(os.fsencode(name)):08x}")
 
 
+def _hidden_name(target: str, ending: str) -> str:
+    return f"{_draft_stem(target)}.{os.urandom(4).hex()}.{ending}"
+
+
 def remove_drafts(paths: Iterable[PathLike]) -> None:
     """Delete what a killed process left while it was writing these files."""
     stems = {_draft_stem(_target(path)) for path in paths}
     for folder in filter(os.path.isdir, set(map(os.path.dirname, stems))):
         for name in os.listdir(folder):
             draft = os.path.join(folder, name)
-            if name.endswith(".part") and draft.rsplit(".", 2)[0] in stems:
+            if name.endswith((".part", ".old")) and draft.rsplit(".", 2)[0] in stems:
                 with suppress(OSError):
                     os.unlink(draft)

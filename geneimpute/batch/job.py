@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .._system.files import FileSet, together
 from ..core.report import envelope
 from ..errors import InputError
 from ..imputation.api import impute
@@ -19,7 +20,7 @@ from ..io.options import ReadOptions, read_options
 from ..io.output import SAMPLES_ENDING, write_json
 from ..io.reading import load_table
 from ..io.writing import cautions_on_writing, samples_file, save_table
-from .ownership import check_replaceable, retire_report, retired_name
+from .ownership import check_replaceable, check_report, retire_report, retired_name
 
 REPORT_ENDING = ".report.json"
 
@@ -79,10 +80,10 @@ def run_job(job: Job, recipe: Recipe, threads: int | None = None, redo: bool = F
         made_from = _made_from(job, recipe)
         if not redo and (report := _finished_report(job, made_from)):
             return Outcome(report, kept=True)
-        # The report goes first and comes last, so it never vouches for another run's output.
-        retire_report(job.report)
-        report = _fill(job, recipe, threads) | {"made_from": made_from}
-        write_json(job.report, report)
+        check_report(job.report)
+        with together(job.output, job.report) as files:
+            report = _fill(job, recipe, threads, files) | {"made_from": made_from}
+            write_json(job.report, report)
         with suppress(FileNotFoundError):
             os.unlink(retired_name(job.report))
         return Outcome(report)
@@ -121,7 +122,7 @@ def _finished_report(job: Job, made_from: dict[str, Any]) -> dict[str, Any] | No
     return None
 
 
-def _fill(job: Job, recipe: Recipe, threads: int | None) -> dict[str, Any]:
+def _fill(job: Job, recipe: Recipe, threads: int | None, files: FileSet) -> dict[str, Any]:
     table = load_table(job.input, threads, recipe.reading)
     cautions, remarks = list(table.annotations.cautions), list(table.annotations.remarks)
     design: dict[str, Any] = {}
@@ -156,5 +157,5 @@ def _fill(job: Job, recipe: Recipe, threads: int | None) -> dict[str, Any]:
         **report.to_dict(),
         "warnings": [*cautions, *report.warnings, *cautions_on_writing(filled, job.output)],
         "notes": remarks,
-        "output_bytes": {ending: os.path.getsize(job.output + ending) for ending in endings},
+        "output_bytes": {ending: files.size(job.output + ending) for ending in endings},
     }

@@ -30,11 +30,17 @@ def retired_name(report: str) -> str:
     return os.path.join(folder, f".{name.removesuffix('.json')}.old")
 
 
-def retire_report(report: str) -> None:
-    """Hide it: it no longer says that the result is current, but still says whose it is."""
+def check_report(report: str) -> None:
+    """Refuse a file of that name that is no batch's report."""
     with suppress(FileNotFoundError):
         if not starts_as(report, _REPORT_START) and not _recorded_sizes(report):
             raise not_ours(report)
+
+
+def retire_report(report: str) -> None:
+    """Hide it: it no longer says that the result is current, but still says whose it is."""
+    check_report(report)
+    with suppress(FileNotFoundError):
         os.replace(report, retired_name(report))
 
 
@@ -49,7 +55,7 @@ def check_replaceable(output: str, report: str, save: Callable[[str], None]) -> 
 
     The second kind is what a kill or a cut leaves. `save` writes the new result under any name.
     """
-    sizes = _recorded_sizes(retired_name(report))
+    sizes = _recorded_sizes(report) or _recorded_sizes(retired_name(report))
     unknown = [
         ending
         for ending in ("", SAMPLES_ENDING)

@@ -11,9 +11,12 @@ from importlib import import_module
 
 import click
 
+from .._system.files import together
 from .._version import __version__
 from .console import reporting
 
+# In the context's `meta`: the files that `paths` has claimed, to be replaced all or none.
+OUTPUTS = "geneimpute.outputs"
 # A module loads only when its subcommand runs, so that `--help` needs no NumPy.
 SUBCOMMANDS = {
     "impute": "Fill the gaps of a matrix.",
@@ -64,7 +67,10 @@ class _Subcommands(click.Group):
             formatter.write_dl(list(SUBCOMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> None:
-        with reporting(lambda: self.get_command(ctx, ctx.invoked_subcommand or "")):
+        with (
+            reporting(lambda: self.get_command(ctx, ctx.invoked_subcommand or "")),
+            together() as ctx.meta[OUTPUTS],
+        ):
             super().invoke(ctx)
 
 

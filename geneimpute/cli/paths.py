@@ -1,5 +1,7 @@
 """Types for path arguments. Using them refuses a bad output before any work is done.
 
+The outputs that a command claims, by these types or by `claim_output`, are replaced all or none.
+
 @click.option("--labels", type=INPUT)
 @click.option("-o", "--output", type=OUTPUT)
 """
@@ -7,15 +9,19 @@
 import os
 import stat
 import sys
-from collections.abc import Hashable
+import warnings
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from typing import Any
 
 import click
 
 from .._system.files import STREAM, check_writable, file_identity
-from ..errors import InputError
+from ..errors import FileWarning, InputError
 from ..io.output import SAMPLES_ENDING
+from . import OUTPUTS
+
+_CLAIMS = "geneimpute.paths"
 
 
 def claim_input(path: str) -> str:
@@ -26,12 +32,27 @@ def claim_input(path: str) -> str:
 def claim_output(path: str) -> str:
     """Check a file that the command will write. For names that it derives from a prefix."""
     check_writable(path)
+    click.get_current_context().meta[OUTPUTS].add(path)
     return _claim(path, "output")
+
+
+def retire(paths: Iterable[str], outputs: Iterable[str]) -> None:
+    """Remove, when the `outputs` are replaced, those of `paths` that were written with them."""
+    meta = click.get_current_context().meta
+    stamps = {os.stat(path).st_mtime_ns for path in outputs if os.path.isfile(path)}
+    for path in filter(os.path.isfile, paths):
+        if not stamps or file_identity(path) in meta[_CLAIMS]:
+            continue
+        if os.stat(path).st_mtime_ns in stamps:
+            meta[OUTPUTS].remove(path)
+        else:
+            message = f"{path} is left as it is, and is no part of this run's results"
+            warnings.warn(FileWarning(message), stacklevel=2)
 
 
 def _claim(path: str, role: str) -> str:
     """A file in the role 'beside' goes with an output: it is replaced or removed with it."""
-    claims = click.get_current_context().meta.setdefault("geneimpute.paths", {})
+    claims = click.get_current_context().meta.setdefault(_CLAIMS, {})
     if path == STREAM:
         if (STREAM, role) in claims:
             raise InputError(f"only one {role} can be '{STREAM}'")

@@ -11,7 +11,13 @@ from ..errors import OptionError
 from ..io.output import split_name
 from ..io.writing import format_of
 from .flags import Callback
-from .paths import claim_output
+from .paths import claim_output, retire
+
+# Each subcommand's tables that only some runs write. A rerun must not leave an older one behind.
+_OPTIONAL_PARTS = {
+    "nmf": ("W", "H", "ranks", "consensus", "outliers", "projected", "usages", "spectra", "scores"),
+    "classify": ("predictions",),
+}
 
 
 def check_plain_table(path: str) -> None:
@@ -47,7 +53,10 @@ class Prefix:
 
     def claim(self, parts: Iterable[str]) -> dict[str, str]:
         """Each part's file, checked before any work is done."""
-        return {part: claim_output(self.stem + part + self.ending) for part in parts}
+        files = {part: claim_output(self.stem + part + self.ending) for part in parts}
+        optional = _OPTIONAL_PARTS[click.get_current_context().command.name or ""]
+        retire([self.stem + part + self.ending for part in optional], files.values())
+        return files
 
 
 def prefix_flag(contents: str, h5ad: bool = False) -> Callback:

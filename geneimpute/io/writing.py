@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from typing import IO, Any
 
-from .._system.files import STREAM, PathLike, atomic, check_writable, file_identity
+from .._system.files import STREAM, PathLike, atomic, file_identity, together
 from .._system.isa import isa_code
 from .._system.threads import thread_count
 from ..core.containers import library_of, mostly_numbers, polars_parts
@@ -91,16 +91,13 @@ def save_table(table: Table, path: PathLike, format: str | None, threads: int | 
     """`write` without its warnings."""
     name, run = format_of(path, format), Runtime(thread_count(threads), isa_code())
     beside = samples_file(table, path, format)
-    stale = None if beside else _older_samples_file(path)
-    if stale:
-        check_writable(stale)
-    with atomic(path) as file:
-        _write_as(name, table, file, Packing(path), run)
+    with together(path, *filter(None, [beside])) as files:
+        if not beside and (stale := _older_samples_file(path)):
+            files.remove(stale)
+        with atomic(path) as file:
+            _write_as(name, table, file, Packing(path), run)
         if beside:
-            file.flush()
             _write_samples(table.as_filed(), beside)
-    if stale:
-        os.unlink(stale)
 
 
 def _write_as(name: str, table: Table, file: IO[bytes], packing: Packing, run: Runtime) -> None:

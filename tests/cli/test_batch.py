@@ -147,7 +147,7 @@ def test_a_full_disk_ends_the_batch(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(job, "write_json", full)
         done = batch()
-    assert (done.exit_code, os.listdir("out")) == (1, ["a.tsv"])
+    assert (done.exit_code, os.listdir("out")) == (1, [])
     assert "No space left" in done.stderr
     assert tally(batch()) == [3, 0, 0]
 
