@@ -148,7 +148,14 @@ class BuildKernels(build_ext):
 
     def openmp_flags(self) -> tuple[list[str], list[str]]:
         """The compiler's and the linker's flags for OpenMP; none if it is absent or unwanted."""
-        candidates = [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])]
+        apple = ["-Xpreprocessor", "-fopenmp"]
+        candidates = [(["-fopenmp"], ["-fopenmp"]), (apple, ["-lomp"])]
+        if sys.platform == "darwin" and shutil.which("brew"):
+            # Homebrew keeps libomp out of the compiler's paths.
+            keg = subprocess.getoutput("brew --prefix libomp 2>/dev/null")
+            candidates.append(([*apple, f"-I{keg}/include"], [f"-L{keg}/lib", "-lomp"]))
+        # setuptools gives these to the linker of extensions, but not to that of programs.
+        user_flags = shlex.split(os.environ.get("LDFLAGS", ""))
         if os.environ.get("GENEIMPUTE_OPENMP") == "0":
             candidates = []
         for compile_flags, link_flags in candidates:
@@ -160,7 +167,7 @@ class BuildKernels(build_ext):
                         [str(probe)], folder, extra_postargs=compile_flags
                     )
                     self.compiler.link_executable(
-                        objects, "probe", folder, extra_postargs=link_flags
+                        objects, "probe", folder, extra_postargs=[*user_flags, *link_flags]
                     )
                 except (CompileError, LinkError):
                     continue

@@ -13,11 +13,13 @@ from pathlib import Path
 import numpy as np
 
 import geneimpute as gi
+from geneimpute._kernels.cpu import has_openmp
 
 package = Path(gi.__file__).parent
 assert package.is_relative_to(sysconfig.get_path("platlib")), f"{package} is not an installed copy"
 assert (package / "py.typed").exists()
 assert (package / "_kernels" / "cpu.pyi").exists()
+assert has_openmp(), "the kernels were built without OpenMP, and would use one thread"
 
 rng = np.random.default_rng(0)
 truth = rng.normal(size=(3000, 4)) @ rng.normal(size=(4, 30)) + 0.1 * rng.normal(size=(3000, 30))
@@ -39,7 +41,7 @@ if importlib.util.find_spec("sklearn"):
 
 command = Path(sysconfig.get_path("scripts"), "geneimpute")
 with tempfile.TemporaryDirectory() as folder:
-    given, written = Path(folder, "in.tsv"), Path(folder, "out.tsv")
+    given, written = Path(folder, "in.tsv"), Path(folder, "out.tsv.gz")
     gi.write(X, given)
     subprocess.run([command, "impute", given, "-o", written], check=True)
     assert np.allclose(gi.read(written), filled)

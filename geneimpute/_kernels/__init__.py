@@ -4,9 +4,9 @@ import os
 from importlib import import_module
 from importlib.util import find_spec
 
-# A waiting thread of GCC's OpenMP spins 300,000 times. On a busy node that keeps the core from the
-# thread that it waits for, and a call takes tens of times as long. This many bridge idle waits.
-_SPINS = "1000"
+# A waiting thread of GCC's OpenMP spins 300,000 times, and one of LLVM's for 200 ms. On a busy node
+# that keeps the core from the thread that it waits for, and a call takes tens of times as long.
+_BRIEF_WAITS = {"GOMP_SPINCOUNT": "1000", "KMP_BLOCKTIME": "0"}
 
 if find_spec(f"{__name__}.cpu") is None:
     raise ImportError(
@@ -14,10 +14,13 @@ if find_spec(f"{__name__}.cpu") is None:
         "run Python from another folder, or install with pip install -e ."
     )
 
-# The runtime reads the setting once, as it loads. Child processes must not inherit ours.
-if not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & set(os.environ):
-    os.environ["GOMP_SPINCOUNT"] = _SPINS
+# A runtime reads its setting once: GCC's as it loads, and LLVM's when it is first called. Child
+# processes must not inherit ours.
+if "OMP_WAIT_POLICY" not in os.environ:
+    _ours = {name: value for name, value in _BRIEF_WAITS.items() if name not in os.environ}
+    os.environ.update(_ours)
     try:
-        import_module(f"{__name__}.cpu")
+        import_module(f"{__name__}.cpu").openmp_threads()
     finally:
-        del os.environ["GOMP_SPINCOUNT"]
+        for _name in _ours:
+            del os.environ[_name]

@@ -129,7 +129,8 @@ def check_scale(magnitude: float) -> None:
 def _from_frame(frame: Any) -> Matrix:
     import pandas as pd
 
-    dtypes = set(frame.dtypes)
+    # A sparse column's cells are of its subtype.
+    dtypes = {getattr(dtype, "subtype", dtype) for dtype in frame.dtypes}
     if all(dtype.kind in "fiub" for dtype in dtypes):
         with np.errstate(invalid="ignore"):
             cells = frame.to_numpy(float_type(*dtypes), na_value=np.nan)

@@ -195,10 +195,11 @@ def elsewhere():
 def seconds_elsewhere(jobs, threads):
     before = elsewhere()
     for job in jobs:
-        JOBS[job](matrix(), threads=threads)
+        JOBS[job](values.copy(), threads=threads)
     return elsewhere() - before
 
-# BLAS's threads spin for a while after it loads.
+# BLAS's threads spin for a while after it loads, and after it has made the matrix.
+values = matrix()
 while True:
     before = elsewhere()
     time.sleep(0.05)
