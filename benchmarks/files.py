@@ -166,8 +166,8 @@ def long(folder: Path) -> Rows:
     pyarrow.csv.write_csv(lines, folder / "report.tsv", plain)
     pyarrow.parquet.write_table(lines, folder / "report.parquet")
     del lines
-    wanted = [*keys, "PG.MaxLFQ"]
-    # pandas gets its best: only the three columns, with the names as categories.
+    wanted = [*keys, "Q.Value", "PG.MaxLFQ"]
+    # pandas gets its best: only the four columns, with the names as categories.
     kinds = dict.fromkeys(keys, "category")
     readers = {
         "tsv": partial(pd.read_table, usecols=wanted, engine="pyarrow", dtype=kinds),
@@ -177,6 +177,8 @@ def long(folder: Path) -> Rows:
 
     def peer(ending: str) -> pd.DataFrame:
         frame = readers[ending](folder / f"report.{ending.partition(',')[0]}")
+        if not (confident := frame["Q.Value"] <= 0.05).all():
+            frame = frame[confident]
         return frame.groupby(keys, observed=True, sort=False)["PG.MaxLFQ"].first().unstack()
 
     warnings.simplefilter("ignore", FileNote)

@@ -51,8 +51,8 @@ SMALL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (20_000
 # Holds a process inside the writing of any large matrix, with its first lines on the disk.
 STALLED_WRITE = """
 import gc, io, time
-from geneimpute.io.text import page
-blocks = page.blocks
+from geneimpute.io.text import writing
+blocks = writing.blocks
 def stalling(values, *arguments):
     yield from blocks(values, *arguments)
     if len(values) > 1000:
@@ -60,5 +60,5 @@ def stalling(values, *arguments):
             if type(file) is io.BufferedRandom and not file.closed:
                 file.flush()
         time.sleep(60)
-page.blocks = stalling
+writing.blocks = stalling
 """

@@ -12,6 +12,8 @@ LAYERS = [
     *("bicluster", "selection", "abundance", "evaluation", "io", "plot", "reports"),
     *("distributed", "batch", "sklearn", "cli", "__main__"),
 ]
+# They open no file and need only NumPy, and `core` asks them about a polars frame's columns.
+LEAVES = ("geneimpute.io.columns", "geneimpute.io.headings")
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
     for path in (ROOT / "geneimpute").rglob("*.py")
@@ -19,7 +21,7 @@ MODULES = {
 
 
 def layer_of(module):
-    part = [*module.split("."), ""][1]
+    part = "" if module in LEAVES else [*module.split("."), ""][1]
     return LAYERS.index(part if part in LAYERS or (ROOT / "geneimpute" / part).is_dir() else "")
 
 

@@ -6,8 +6,13 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 import numpy as np
 
 
-def numbered(const int64_t[::1] keys):
-    """Each key's number, in order of first appearance, and each number's first line."""
+def numbered(const int64_t[::1] keys, int64_t span=0):
+    """Each key's number, in order of first appearance, and each number's first line.
+
+    If the keys are known to lie from 0 to below `span`, a plain table may hold them all.
+    """
+    if 0 < span <= 4 * keys.shape[0]:
+        return numbered_directly(keys, span)
     cdef Py_ssize_t n = keys.shape[0], line = 0, count = 0, code, slot
     cdef int bits = 10
     codes_array, firsts_array = np.empty(n, np.int32), np.empty(0, np.intp)
@@ -31,6 +36,20 @@ def numbered(const int64_t[::1] keys):
                     count += 1
                 codes[line] = slots[slot]
                 line += 1
+    return codes_array, firsts_array[:count]
+
+
+cdef tuple numbered_directly(const int64_t[::1] keys, int64_t span):
+    cdef Py_ssize_t n = keys.shape[0], line, count = 0
+    codes_array, firsts_array = np.empty(n, np.int32), np.empty(n, np.intp)
+    cdef int32_t[::1] codes = codes_array, known = np.full(span, -1, np.int32)
+    cdef Py_ssize_t[::1] firsts = firsts_array
+    with nogil:
+        for line in range(n):
+            if known[keys[line]] < 0:
+                known[keys[line]], firsts[count] = count, line
+                count += 1
+            codes[line] = known[keys[line]]
     return codes_array, firsts_array[:count]
 
 

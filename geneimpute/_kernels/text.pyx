@@ -45,23 +45,38 @@ cdef enum:
 PADDING = GI_TEXT_PADDING
 
 
-def lines(const unsigned char[::1] text, int isa):
-    """Start, stop, line number and parity of quotes, for each line that is not blank."""
+def lines(const unsigned char[::1] text, int64_t start, int64_t stop, int isa):
+    """For the lines that begin from `start` up to `stop`: a table of them, and their count.
+
+    The table leaves out blank ones. It has each one's start, stop, number and parity of quotes.
+    """
+    cdef const char *base = <const char *>&text[0]
     cdef int64_t size = text.shape[0] - GI_TEXT_PADDING
-    cdef gi_line cursor = gi_line(0, 0, 1, 0)
     cdef int64_t[:, ::1] found
-    cdef Py_ssize_t count = 0, room = min(FIRST_LINES, size)
+    cdef Py_ssize_t count = 0, room = FIRST_LINES
+    with nogil:
+        stop = min(stop, size)
+        start = next_line(base, start, stop)
+        stop = next_line(base, stop, size) if start < stop else start
+    cdef gi_line cursor = gi_line(start, 0, 1, 0)
     result = np.empty((0, 4), np.int64)
-    while cursor.start < size:
-        full, result = result, np.empty((room, 4), np.int64)
+    while cursor.start < stop:
+        full, result = result, np.empty((min(room, stop - start), 4), np.int64)
         result[:count] = full[:count]
         found = result
         with nogil:
             count += gi_text(isa).lines(
-                <const char *>&text[0], size, &cursor, <gi_line *>&found[count, 0], room - count)
+                base, stop, &cursor, <gi_line *>&found[count, 0], found.shape[0] - count)
         # Room for the rest at this rate, and to spare: pages that stay unused cost nothing.
-        room = count + 1 + <Py_ssize_t>(1.25 * count * size / cursor.start)
-    return result[:count]
+        room = count + 1 + <Py_ssize_t>(1.25 * count * (stop - start) / (cursor.start - start))
+    return result[:count], cursor.number - 1
+
+
+cdef int64_t next_line(const char *text, int64_t at, int64_t stop) noexcept nogil:
+    """The first place from `at` on where a line begins, or else `stop`."""
+    while 0 < at < stop and text[at - 1] != c'\n' and (text[at - 1] != c'\r' or text[at] == c'\n'):
+        at += 1
+    return at
 
 
 def widths(const unsigned char[::1] text, const int64_t[:, ::1] rows, char separator, int isa):
@@ -98,9 +113,12 @@ def parse(
 
 def strings(
     const unsigned char[::1] text, const int64_t[:, ::1] rows, char separator,
-    const int32_t[::1] slots, Py_ssize_t wanted, bint strip, int isa,
+    const int32_t[::1] slots, bint strip, int isa,
 ):
     """A list of cells for each slot, unquoted. `strip` drops spaces outside the quotes."""
+    cdef Py_ssize_t field, wanted = 0
+    for field in range(slots.shape[0]):
+        wanted = max(wanted, slots[field] + 1)
     cdef int64_t[:, ::1] spans = np.empty((wanted, 2), np.int64)
     cdef const char *line
     cdef Py_ssize_t row, slot
@@ -121,28 +139,33 @@ def hashes(
     const unsigned char[::1] text, const int64_t[:, ::1] rows, char separator,
     const int32_t[::1] slots, int threads, int isa,
 ):
-    """A 64-bit hash of each row's cells in slots 0 and 1, so that no string is made for them."""
+    """A 64-bit hash of each row's cell in slot 0, so that no string is made for it."""
     cdef const gi_text_kernels *kernels = gi_text(isa)
     cdef const char *base = <const char *>&text[0]
     cdef Py_ssize_t row, n = rows.shape[0]
-    result = np.empty((2, n), np.uint64)
-    cdef uint64_t[:, ::1] found = result
+    result = np.empty(n, np.int64)
+    cdef int64_t[::1] found = result
+    if n == 0 or rows[n - 1, 1] - rows[0, 0] < PARALLEL_BYTES:
+        threads = 1
     for row in prange(n, nogil=True, num_threads=threads, schedule="static"):
-        hash_pair(
-            kernels, base + rows[row, 0], base + rows[row, 1], separator, &slots[0],
-            slots.shape[0], &found[0, row], &found[1, row])
+        found[row] = <int64_t>hash_cell(
+            kernels, base + rows[row, 0], base + rows[row, 1], separator, &slots[0], slots.shape[0])
     return result
 
 
-cdef inline void hash_pair(
+cdef inline uint64_t hash_cell(
     const gi_text_kernels *kernels, const char *line, const char *end, char separator,
-    const int32_t *slots, Py_ssize_t count, uint64_t *first, uint64_t *second,
+    const int32_t *slots, Py_ssize_t count,
 ) noexcept nogil:
-    cdef int64_t spans[4]
-    spans[0] = spans[1] = spans[2] = spans[3] = 0
-    kernels.locate(line, end, separator, slots, count, spans)
-    first[0] = hash_of(line + spans[0], spans[1] - spans[0])
-    second[0] = hash_of(line + spans[2], spans[3] - spans[2])
+    """A name is the same with and without quotes or spaces around it."""
+    cdef int64_t span[2]
+    span[0] = span[1] = 0
+    kernels.locate(line, end, separator, slots, count, span)
+    while span[0] < span[1] and (line[span[0]] == c' ' or line[span[0]] == c'"'):
+        span[0] += 1
+    while span[0] < span[1] and (line[span[1] - 1] == c' ' or line[span[1] - 1] == c'"'):
+        span[1] -= 1
+    return hash_of(line + span[0], span[1] - span[0])
 
 
 cdef inline uint64_t hash_of(const char *start, int64_t size) noexcept nogil:
@@ -178,12 +201,12 @@ def format_rows(
 ):
     """Rows of text. Each has a piece of text before column cuts[i], for each i.
 
-    `cuts` runs from 0 to the number of columns. Piece j of all those in the rows lies between the
-    bytes at ends[j] and ends[j + 1]. The last byte of each row gives way to a line end.
+    That of row r lies between the bytes at ends[j] and ends[j + 1], where j is i * rows + r. The
+    last byte of each row gives way to a line end.
     """
     cdef const unsigned char[:, ::1] cells = values.view(np.uint8)
     cdef Py_ssize_t n = cells.shape[0], per_row = cuts.shape[0], itemsize = values.itemsize
-    cdef Py_ssize_t row, cut, size, piece = 0
+    cdef Py_ssize_t row, cut, size, piece, done, stop, columns = values.shape[1]
     cdef gi_style style
     if max(len(before), len(after), len(gap)) > 16:
         raise ValueError("a cell's wrapping is at most 16 bytes")
@@ -196,13 +219,17 @@ def format_rows(
     cdef char *to = <char *>&output[0]
     with nogil:
         for row in range(n):
-            for cut in range(per_row):
-                size = ends[piece + 1] - ends[piece] - 1
-                memcpy(to, &pieces[ends[piece] + 1], size)
-                to, piece = to + size, piece + 1
-                if cut + 1 < per_row:
+            done = 0
+            for cut in range(per_row + 1):
+                stop = cuts[cut] if cut < per_row else columns
+                if stop > done:
                     to = gi_text(isa).format(
-                        to, &cells[row, cuts[cut] * itemsize], cuts[cut + 1] - cuts[cut],
-                        itemsize == 4, &style)
+                        to, &cells[row, done * itemsize], stop - done, itemsize == 4, &style)
+                    done = stop
+                if cut < per_row:
+                    piece = cut * n + row
+                    size = ends[piece + 1] - ends[piece] - 1
+                    memcpy(to, &pieces[ends[piece] + 1], size)
+                    to += size
             (to - 1)[0] = c'\n'
     return result[: to - <char *>&output[0]]

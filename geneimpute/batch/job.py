@@ -126,12 +126,13 @@ def _fill(job: Job, recipe: Recipe, threads: int | None, files: FileSet) -> dict
     table = load_table(job.input, threads, recipe.reading)
     cautions, remarks = list(table.annotations.cautions), list(table.annotations.remarks)
     design: dict[str, Any] = {}
+    encoding = recipe.reading.get("encoding")
     for name, column in (
         ("groups", recipe.label_column),
         ("batches", recipe.batch_column or BATCH_HEADINGS),
     ):
         if path := getattr(job, name):
-            design[name], matched = load_labels(path, table.samples, column)
+            design[name], matched = load_labels(path, table.samples, column, encoding)
             cautions, remarks = cautions + cautions_on_labels(design[name]), remarks + matched
     filled, report = impute(
         table,

@@ -11,7 +11,7 @@ from ..core.runtime import Runtime
 from ..errors import InputError, OptionError
 from ..io.content import load
 from ..io.formats.mtx import companions
-from ..io.formats.table import FORMATS
+from ..io.formats.table import FORMATS, MATRIX_ENDINGS, WORKBOOK_ENDINGS
 from ..io.options import ReadOptions
 from ..io.output import SAMPLES_ENDING, split_name
 from ..io.reading import naming
@@ -21,11 +21,6 @@ from .job import Job
 
 SUMMARY = "batch-summary"
 
-_WORKBOOKS = (".xls", ".xlsm", ".xlsb", ".ods")
-_MATRIX_ENDINGS = (
-    *(".tsv", ".csv", ".txt", ".tab", ".gct", ".pcl", ".cdt", ".soft", ".mtx"),
-    *(".xlsx", *_WORKBOOKS, ".gctx", ".h5ad", ".parquet", ".pq", ".npy"),
-)
 _UNPACKED = [ending for row in FORMATS.values() if not row.packs for ending in row.endings]
 _COLUMNS = ("input", "output", "groups")
 _MOST_TITLE_ROWS = 20
@@ -67,7 +62,7 @@ def _output_name(name: str, ending: str | None) -> str:
     stem, own, packing = split_name(name)
     if ending:
         return f"{stem}.{ending.lstrip('.')}"
-    if own in _WORKBOOKS:
+    if own in WORKBOOK_ENDINGS:
         return stem + ".xlsx"
     return stem + own if packing and own in _UNPACKED else name
 
@@ -105,7 +100,7 @@ def _may_be_matrix(name: str, pattern: str | None) -> bool:
     if name.startswith((".", "~$", SUMMARY)) or name.endswith(SAMPLES_ENDING):
         return False
     stem, ending, _ = split_name(name)
-    return bool(pattern) or (ending in _MATRIX_ENDINGS and not stem.endswith(".labels"))
+    return bool(pattern) or (ending in MATRIX_ENDINGS and not stem.endswith(".labels"))
 
 
 def _manifest_entries(path: str) -> list[dict[str, str]]:

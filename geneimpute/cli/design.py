@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from ..errors import OptionError
-from ..io.labels import BATCH_HEADINGS, read_labels
+from ..io.labels import BATCH_HEADINGS
 from .flags import Callback
-from .inputs import label_column, label_column_flag
+from .inputs import label_column, label_column_flag, sheet_labels
 from .paths import INPUT
 
 _BATCH_COLUMN = "geneimpute.batch_column"
@@ -53,8 +53,8 @@ def batch_column() -> str | None:
 def design_for(samples: Sequence[Any], groups: str | None, batches: str | None) -> dict[str, Any]:
     """The arguments `groups` and `batches` of the library's functions."""
     return {
-        "groups": read_labels(groups, samples, label_column()) if groups else None,
-        "batches": read_labels(batches, samples, batch_column() or BATCH_HEADINGS)
+        "groups": sheet_labels(groups, samples, label_column()) if groups else None,
+        "batches": sheet_labels(batches, samples, batch_column() or BATCH_HEADINGS)
         if batches
         else None,
     }

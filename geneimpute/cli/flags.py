@@ -40,11 +40,13 @@ def option_flags(
     into: str = "options",
     skip: Collection[str] = (),
     section: str = "Method options",
+    lists: Collection[str] = (),
 ) -> Callable[[Callback], Callback]:
     """Add a flag for each field of an options dataclass, or of several, keyed by method name.
 
     The command gets one argument, `into`: a dict of the options that the user gave. Methods may
     share a name. Values are left for the library to check, against the method that was chosen.
+    The flags named in `lists` take items between commas, and may be repeated.
     """
     owners = declarations if isinstance(declarations, Mapping) else {"": declarations}
     by_name: dict[str, dict[str, Option]] = {}
@@ -57,11 +59,12 @@ def option_flags(
         @wraps(callback)
         def gather(**arguments: Any) -> Any:
             values = {name: arguments.pop(name) for name in by_name}
+            values |= {name: ",".join(values[name]) or None for name in lists}
             given = {name: value for name, value in values.items() if value is not None}
             return callback(**arguments, **{into: given})
 
         for name, options in reversed(by_name.items()):
-            _flag(name, options, section)(gather)
+            _flag(name, options, section, name in lists)(gather)
         return gather
 
     return decorate
@@ -94,7 +97,9 @@ class _SectionFlag(click.Option):
         self.section = section
 
 
-def _flag(name: str, options: Mapping[str, Option], section: str) -> Callable[[Callback], Callback]:
+def _flag(
+    name: str, options: Mapping[str, Option], section: str, multiple: bool
+) -> Callable[[Callback], Callback]:
     flag = name.rstrip("_").replace("_", "-")
     kinds = {option.kind for option in options.values()}
     make = partial(click.option, cls=_SectionFlag, section=section, help=_help(options))
@@ -103,7 +108,7 @@ def _flag(name: str, options: Mapping[str, Option], section: str) -> Callable[[C
     choices = dict.fromkeys(choice for option in options.values() for choice in option.choices)
     metavar = "|".join(choices) or ("TEXT" if str in kinds else "X" if float in kinds else "N")
     kind = kinds.pop() if len(kinds) == 1 else number_or_text
-    return make(f"--{flag}", name, type=kind, metavar=metavar)
+    return make(f"--{flag}", name, type=kind, metavar=metavar, multiple=multiple)
 
 
 def number_or_text(text: str) -> int | float | str:

@@ -12,6 +12,7 @@ from ..errors import OptionError, renaming_option, some_of
 from ..imputation.api import impute
 from ..imputation.multiple import COUNT, multiple_imputations
 from ..imputation.table import CHUNKED_METHODS, DEFAULT_METHOD, METHODS
+from ..io.formats.table import STORE_KINDS
 from ..io.output import split_name
 from ..io.table import Table
 from ..io.writing import FORMAT, format_of, samples_file, write
@@ -24,9 +25,6 @@ from .models import cohort_model, fitted, save_model_flag
 from .paths import MATRIX_INPUT, MATRIX_OUTPUT, claim_output
 from .preparation import Preparation, preparation_flags
 from .report import report_flag
-
-# Formats that are only written in blocks.
-STORE_ENDINGS = (".zarr", ".h5", ".hdf5")
 
 
 def method_flags(callback: Callback) -> Callback:
@@ -146,7 +144,7 @@ def command(
     arguments |= {"threads": threads, "seed": seed}
     ending = split_name(output)[1]
     in_blocks = memory is not None or dataset or os.path.isdir(source.path)
-    in_blocks = in_blocks or (ending in STORE_ENDINGS and not output_format)
+    in_blocks = in_blocks or (ending in STORE_KINDS and not output_format)
     if standard_errors or precision_weights or imputations is not None or in_blocks:
         CHUNKED_METHODS.named(method)
     if genes is not None:

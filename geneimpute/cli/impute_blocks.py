@@ -24,7 +24,7 @@ def fill_in_blocks(
     **arguments: Any,
 ) -> dict[str, Any]:
     """`outputs` are for the fills and their standard errors. Returns the report's facts."""
-    for name in source.options.keys() - {"transpose", "missing"}:
+    for name in source.options.keys() - {"transpose", "missing", "encoding"}:
         raise OptionError(name, "does not apply to a matrix that is filled in blocks")
     if report and is_page(report):
         raise OptionError("report", "must be a JSON file for a matrix that is filled in blocks")

@@ -1,5 +1,6 @@
 """The matrix that a subcommand reads: its argument, and the flags that say how to read it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 import click
 
 from ..core.matrix import Matrix
-from ..io.options import ReadOptions, read_options
+from ..io.labels import Column, read_labels
+from ..io.options import LISTS, ReadOptions, read_options
 from ..io.reading import read_table
 from ..io.table import Table
 from .flags import Callback, option_flags
@@ -43,6 +45,11 @@ class Source:
         return read_table(path or self.path, threads=threads, **self.options)
 
 
+def sheet_labels(path: str, samples: Sequence[Any], column: Column) -> list[str]:
+    """`read_labels`, in the encoding that the command was given."""
+    return read_labels(path, samples, column, click.get_current_context().params.get("encoding"))
+
+
 def label_column() -> str | None:
     """What `label_column_flag` was given, if the command has it."""
     return click.get_current_context().meta.get(_LABEL_COLUMN)
@@ -60,7 +67,7 @@ label_column_flag = click.option(
     help="The label file's column to use, if it has several.",
 )
 
-reading_flags = option_flags(ReadOptions, into="reading", section="Reading the input")
+reading_flags = option_flags(ReadOptions, into="reading", section="Reading the input", lists=LISTS)
 
 
 def matrix_input(callback: Callback) -> Callback:

@@ -7,9 +7,10 @@ import click
 
 from .._system.files import STREAM
 from ..errors import OptionError, renaming_option
-from ..io.labels import BATCH_HEADINGS, Column, read_labels
+from ..io.labels import BATCH_HEADINGS, Column
 from ..io.table import Table
 from ..selection.annotations import annotated
+from .inputs import sheet_labels
 from .paths import claim_input
 
 # Of a sample sheet that is given for one of these options, the column with such a heading is meant.
@@ -32,7 +33,7 @@ def file_or_name(ctx: click.Context, param: click.Parameter, given: str | None) 
 def sample_labels(table: Table, given: str, option: str, column: Column) -> list[Any]:
     """From the file of that name, or else from the table's own sample annotation of that name."""
     if _is_file(given):
-        return read_labels(given, table.samples, column)
+        return sheet_labels(given, table.samples, column)
     if not table.annotations.samples:
         raise OptionError(option, f"names the file '{given}', which does not exist")
     try:
@@ -44,11 +45,11 @@ def sample_labels(table: Table, given: str, option: str, column: Column) -> list
 def further_labels(table: Table, label_file: str, given: str, option: str) -> list[Any]:
     """From the file `given`, or else from that column of `label_file`, or that annotation."""
     if option in HEADINGS and _is_file(given):
-        return read_labels(given, table.samples, HEADINGS[option])
+        return sheet_labels(given, table.samples, HEADINGS[option])
     if os.path.isfile(label_file) and not _is_file(given):
         try:
             with renaming_option("label_column", option):
-                return read_labels(label_file, table.samples, given)
+                return sheet_labels(label_file, table.samples, given)
         except OptionError:
             if not table.annotations.samples:
                 raise

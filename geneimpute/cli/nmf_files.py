@@ -11,7 +11,7 @@ from ..errors import OptionError
 from ..factor.sparse import sparse_matrix
 from ..io.formats import h5ad
 from ..io.output import write_results
-from ..io.sparse import read_sparse
+from ..io.reading import read_sparse
 from ..io.table import Annotations, Table
 from ..io.writing import write
 from .console import say
@@ -26,7 +26,7 @@ def read_matrix(source: Source, threads: int | None, path: str | None = None) ->
     """Sparse if the file is, unless a reading flag asks for what only a table can do."""
     flags = source.options
     if flags.keys() <= {"layer", "max_gb", "transpose"} and (
-        found := read_sparse(path or source.path, layer=flags.get("layer"))
+        found := read_sparse(path or source.path, threads=threads, **flags)
     ):
         if flags.get("transpose"):
             return sparse_matrix(found.values.T, found.samples, found.genes)

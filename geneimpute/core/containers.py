@@ -7,8 +7,8 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import InputError, OptionError
-from .columns import judge
-from .headings import names_annotation
+from ..io.columns import judge
+from ..io.headings import names_annotation
 
 
 def library_of(data: Any) -> str:
@@ -21,6 +21,8 @@ def library_of(data: Any) -> str:
             ("dask", "Array"),
         ):
             return library
+        if (library, kind.__name__) == ("anndata", "Raw"):
+            raise InputError("adata.raw is only a part of an AnnData: call to_adata() on it")
         if (library, kind.__name__) == ("polars", "LazyFrame"):
             raise InputError("a LazyFrame holds no values yet: call collect() on it")
     return ""

@@ -1,8 +1,9 @@
 """Files to labelled matrices, and back.
 
-`content` gets a file's bytes, and `formats.table` says which module reads or writes them. Text goes
-through `text`: `grid` splits it into cells, a format or `layout` finds the table among them, and
-`body` sorts its columns into labels, annotations and data. Each format gives a `table.Table`.
+`content` gets a file's bytes, and `formats.table` says which module reads or writes them. In text,
+`grid` splits them into cells, and a format or `layout` finds the table among those. Its cells, or a
+Parquet file's, go to `long` if it has a line for each gene in each sample. Otherwise `body` sorts
+its columns into labels, annotations and data. Each format gives a `table.Table`.
 """
 
 

@@ -10,13 +10,13 @@ from typing import Any
 
 from .._system.files import PathLike
 from .._system.isa import isa_code
-from ..core.headings import QUANTITIES, plain_words
 from ..core.runtime import Runtime
 from ..errors import FileWarning, InputError, OptionError, some_of
 from . import FileNote
 from .content import load
 from .formats.cls import is_cls, parse_cls
 from .formats.table import FORMATS, format_by_magic
+from .headings import QUANTITIES, plain_words
 from .options import SEPARATORS, ReadOptions, matching
 from .reading import name_of, naming
 from .text.grid import Grid
@@ -35,7 +35,9 @@ _WRAPPINGS = QUANTITIES | {
 }
 
 
-def read_labels(path: PathLike, samples: Sequence[Any], column: Column = None) -> list[str]:
+def read_labels(
+    path: PathLike, samples: Sequence[Any], column: Column = None, encoding: str | None = None
+) -> list[str]:
     """The labels of `samples`, in their order.
 
     Parameters
@@ -48,6 +50,8 @@ def read_labels(path: PathLike, samples: Sequence[Any], column: Column = None) -
         The matrix's sample names.
     column : str, optional
         The column of labels, if the table has several.
+    encoding : str, optional
+        The text's encoding, if not UTF-8.
 
     Returns
     -------
@@ -61,7 +65,7 @@ def read_labels(path: PathLike, samples: Sequence[Any], column: Column = None) -
     >>> gi.read_labels(path, ["a", "b"])
     ['control', 'treated']
     """
-    labels, remarks = load_labels(path, samples, column)
+    labels, remarks = load_labels(path, samples, column, encoding)
     for remark in remarks:
         warnings.warn(FileNote(f"{name_of(path)}: {remark}"), stacklevel=2)
     for caution in cautions_on_labels(labels):
@@ -84,10 +88,10 @@ def cautions_on_labels(labels: Sequence[str]) -> list[str]:
 
 
 def load_labels(
-    path: PathLike, samples: Sequence[Any], column: Column
+    path: PathLike, samples: Sequence[Any], column: Column, encoding: str | None = None
 ) -> tuple[list[str], list[str]]:
     """The labels, and what to say of how they were matched."""
-    options, run = ReadOptions(), Runtime(1, isa_code())
+    options, run = ReadOptions(encoding=encoding), Runtime(1, isa_code())
     names = [str(sample) for sample in samples]
     with naming(path):
         content = load(path, options)

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from math import inf
 from typing import Any
 
 from ..errors import InputError, OptionError, some_of
@@ -13,7 +12,7 @@ from ..options import checked_options, option
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "space": " "}
 GAP_MARKS = ("NA", "NaN", "-NaN", "null", "N/A", "#N/A", "#NA", "<NA>")
-_LISTS = ("columns", "annotations", "missing")
+LISTS = ("columns", "annotations", "id_column", "sample_column", "missing")
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,10 @@ class ReadOptions:
         None, "The data columns, as names or patterns: 'ctrl_*,T0'. Others become annotations."
     )
     annotations: str | None = option(None, "Columns that are not data, written the same way.")
-    id_column: str | None = option(None, "The column of row labels, or 'none'.")
+    id_column: str | None = option(None, "The column of row labels, or several, or 'none'.")
+    sample_column: str | None = option(
+        None, "In a long table, the column that names each line's sample, or several; or 'none'."
+    )
     transpose: bool = option(False, "The file has samples in rows.")
     missing: str | None = option(
         None, "Further marks for a gap: 'n.d.,-999'. 'none': every number is a value."
@@ -32,8 +34,8 @@ class ReadOptions:
     zero_missing: bool | None = option(
         None, "Whether zero is a gap. By default, as its format has it."
     )
-    drop_flagged: bool = option(
-        False, "Leave out a search engine's decoy, contaminant and site-only rows."
+    drop_flagged: bool | None = option(
+        None, "Leave out decoys, contaminants and doubtful rows. By default, in long reports only."
     )
     sheet: str | None = option(None, "The workbook's sheet, by name or by number from 1.")
     layer: str | None = option(None, "The h5ad layer to use in place of X.")
@@ -70,15 +72,11 @@ class ReadOptions:
         self.check_size(8 * rows * columns, f"a matrix of {rows:,} x {columns:,}")
 
 
-# For what stays sparse, and so takes no more memory than its file holds.
-UNLIMITED = ReadOptions(max_gb=inf)
-
-
 def read_options(given: Mapping[str, Any]) -> ReadOptions:
     """Check the options. Python callers may also give lists, numbers and literal separators."""
     plain = dict(given)
     for name, value in given.items():
-        if name in _LISTS and not isinstance(value, str | None):
+        if name in LISTS and not isinstance(value, str | None):
             items = value if hasattr(value, "__iter__") else [value]
             plain[name] = ",".join('"' + str(item).replace('"', '""') + '"' for item in items)
         elif name == "sheet" and isinstance(value, int):
@@ -95,14 +93,12 @@ def listed(text: str | None) -> list[str]:
     return [item.strip() for row in rows for item in row if item.strip()]
 
 
-def matching(option: str, patterns: Sequence[str], names: Sequence[str]) -> set[int]:
+def matching(option: str, patterns: Sequence[str], names: Sequence[str]) -> list[int]:
     """The columns that the patterns pick. Only * is special, and case counts only if it must."""
-    if not patterns:
-        return set()
+    chosen: dict[int, None] = {}
     places: dict[str, list[int]] = {}
-    for place, name in enumerate(names):
+    for place, name in enumerate(names if patterns else ()):
         places.setdefault(name, []).append(place)
-    chosen: set[int] = set()
     for pattern in patterns:
         found = places.get(pattern)
         for flags in (re.DOTALL, re.DOTALL | re.IGNORECASE):
@@ -112,23 +108,31 @@ def matching(option: str, patterns: Sequence[str], names: Sequence[str]) -> set[
         if not found:
             offered = some_of([f"'{name}'" for name in names], 8)
             raise OptionError(option, f"names no column with '{pattern}': there are {offered}")
-        chosen.update(found)
-    return chosen
+        chosen |= dict.fromkeys(found[:1] if option.endswith("_column") else found)
+    return list(chosen)
+
+
+def means_none(text: str | None, names: Sequence[str]) -> bool:
+    return text is not None and text.lower() == "none" and text not in names
 
 
 @dataclass(frozen=True)
 class ChosenColumns:
-    data: set[int] | None
-    annotations: set[int]
-    id_column: int | None
+    """The columns that the user named."""
+
+    data: list[int]
+    annotations: list[int]
+    ids: list[int]
+    samples: list[int]
 
 
 def chosen_columns(options: ReadOptions, names: Sequence[str]) -> ChosenColumns:
-    """The columns that the user named."""
-    data = matching("columns", listed(options.columns), names) if options.columns else None
-    id_column = None
-    if options.id_column and (options.id_column in names or options.id_column.lower() != "none"):
-        id_column = min(matching("id_column", [options.id_column], names))
+    def picked(option: str) -> list[int]:
+        text = getattr(options, option)
+        if not text or (option.endswith("_column") and means_none(text, names)):
+            return []
+        return matching(option, [text] if text in names else listed(text), names)
+
     return ChosenColumns(
-        data, matching("annotations", listed(options.annotations), names), id_column
+        sorted(picked("columns")), *map(picked, ("annotations", "id_column", "sample_column"))
     )

@@ -5,26 +5,19 @@ import io
 import json
 import os
 import struct
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
 from typing import Any
 
 from .._system.files import PathLike, atomic
 from ..errors import InputError, require
-from .formulas import disarmed
+from .formats.table import FOREIGN_ENDINGS, WRITTEN_AS
+from .text.writing import disarmed
 
 # Of the file beside a matrix that holds its sample annotations.
 SAMPLES_ENDING = ".samples.tsv"
 
-_PACKINGS = (".gz", ".bz2", ".xz")
-# Other programs' formats, which tab-separated text must not pass for.
-FOREIGN_ENDINGS = (
-    *(".xls", ".xlsm", ".xlsb", ".ods", ".h5", ".hdf5", ".loom", ".zarr", ".npz", ".mztab", ".mat"),
-    *(".rds", ".rda", ".rdata", ".feather", ".arrow", ".pkl", ".json", ".html", ".htm", ".xml"),
-    *(".zip", ".zst", ".tar", ".pdf", ".png", ".svg", ".cls"),
-)
-_MATRIX_ENDINGS = (".gct", ".gctx", ".pcl", ".cdt", ".soft", ".h5ad", ".npy", ".mtx")
+_PACKINGS = {".gz": "isal.isal_zlib", ".bz2": "bz2", ".xz": "lzma"}
 
 
 def is_page(path: PathLike) -> bool:
@@ -48,14 +41,16 @@ class Packing:
 
     def __init__(self, path: PathLike) -> None:
         self.ending = split_name(path)[2]
+        self.library: Any = self.ending and import_module(_PACKINGS[self.ending])
 
     def block(self, data: Any) -> Any:
         if self.ending == ".gz":
-            deflate = zlib.compressobj(1, wbits=-15)
-            return data, deflate.compress(data) + deflate.flush(zlib.Z_SYNC_FLUSH)
+            deflate = self.library.compressobj(1, wbits=-15)
+            packed = deflate.compress(data) + deflate.flush(self.library.Z_SYNC_FLUSH)
+            return packed, self.library.crc32(data), len(data)
         if self.ending == ".xz":
-            return import_module("lzma").compress(data, preset=1)
-        return import_module("bz2").compress(data) if self.ending else data
+            return self.library.compress(data, preset=1)
+        return self.library.compress(data) if self.ending else data
 
     def joined(self, blocks: Iterable[Any]) -> Iterator[Any]:
         if self.ending != ".gz":
@@ -63,8 +58,8 @@ class Packing:
             return
         check = size = 0
         yield b"\x1f\x8b\x08\0\0\0\0\0\x04\xff"  # RFC 1952: deflate, with no name or time
-        for data, packed in blocks:
-            check, size = zlib.crc32(data, check), size + len(data)
+        for packed, own_check, length in blocks:
+            check, size = self.library.crc32_combine(check, own_check, length), size + length
             yield packed
         yield b"\x03\0" + struct.pack("<II", check, size % 2**32)  # after an empty last block
 
@@ -88,15 +83,16 @@ def write_json(path: PathLike, facts: Any) -> None:
 def results_format(path: PathLike) -> str:
     """The format of a table of results, by its ending. Fails now if it cannot be written."""
     _, ending, packing = split_name(path)
-    name = {".csv": "csv", ".xlsx": "xlsx", ".parquet": "parquet", ".pq": "parquet"}.get(ending)
-    if ending in (*FOREIGN_ENDINGS, *_MATRIX_ENDINGS) or (packing and name not in (None, "csv")):
+    name = WRITTEN_AS.get(ending, "tsv")
+    possible = ("tsv", "csv") if packing else ("tsv", "csv", "xlsx", "parquet")
+    if ending in FOREIGN_ENDINGS or name not in possible:
         raise InputError(
             f"{os.fspath(path)}: a table of results cannot be written as {ending}{packing}; end "
             "the name in .tsv, .csv, .xlsx or .parquet"
         )
     if name == "parquet":
         require("pyarrow.parquet", "parquet")
-    return name or "tsv"
+    return name
 
 
 def write_results(path: PathLike, columns: Mapping[str, Iterable[Any]]) -> None:
@@ -112,7 +108,7 @@ def write_results(path: PathLike, columns: Mapping[str, Iterable[Any]]) -> None:
         return
     with atomic(path) as file:
         if format == "xlsx":
-            import_module(".xlsx", __package__).write_rows(rows, file)
+            import_module(".formats.xlsx", __package__).write_rows(rows, file)
             return
         frame = import_module("pandas").DataFrame(rows[1:], columns=rows[0])
         for name in frame.columns:

@@ -1,8 +1,9 @@
 """Read a matrix from a file. The content decides the format, never the name."""
 
 import os
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -16,17 +17,25 @@ from ..core.matrix import as_matrix
 from ..core.runtime import Runtime
 from ..errors import FileWarning, InputError, OptionError, some_of
 from . import FileNote
-from .content import load
+from .body import no_flags
+from .content import first_bytes, load
 from .formats.cls import ClassFileError
 from .formats.table import FORMATS, format_by_magic
 from .options import ReadOptions, read_options
-from .table import Table
+from .table import Annotations, SparseTable, Table
+from .text.ahead import ReadAhead
 from .text.grid import Grid
 from .text.reading import read_text
-from .tool import no_flags
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# Between NULs: 2-Sep, Sep-02, 2-Sep-24, 2024-09-02 or 9/2/2024. Oct-4 is a protein.
+_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+_DATE = re.compile(
+    rf"\0(?=[\dJFMASOND])(\d\d?[-. /](?i:{_MONTH})(?:[-. /]\d+)?|{_MONTH}[- ]\d\d|"
+    r"\d{4}-\d\d-\d\d[ T\d:]*|\d\d?[/.]\d\d?[/.](?:19|20)\d\d)(?=\0)"
+)
 
 
 def read(
@@ -49,7 +58,8 @@ def read(
     Returns
     -------
     pandas.DataFrame
-        For a CLS file, a Series of labels.
+        For a CLS file, a Series of labels. `attrs["units"]` has the units that the format
+        declares, or None. pandas copies them to what you compute from the frame, logs included.
 
     Examples
     --------
@@ -65,7 +75,7 @@ def read(
         import pandas as pd
 
         return pd.Series(error.labels, name="class")
-    _tell(path, table)
+    _tell(path, table.annotations)
     return table.to_frame()
 
 
@@ -79,10 +89,10 @@ def read_table(path: PathLike, *, threads: int | None = None, **options: Any) ->
     threads : int, optional
         By default, all that this process may use.
     **options
-        `columns`, `annotations` and `id_column` say which columns are what, and `transpose` that
-        samples are rows. `missing` and `zero_missing` say what marks a gap. The others are
-        `drop_flagged`, `sheet`, `layer`, `header`, `skip_lines`, `separator`, `decimal`,
-        `encoding` and `max_gb`.
+        `columns`, `annotations`, `id_column` and `sample_column` say which columns are what, and
+        `transpose` that samples are rows. `missing` and `zero_missing` say what marks a gap. The
+        others are `drop_flagged`, `sheet`, `layer`, `header`, `skip_lines`, `separator`,
+        `decimal`, `encoding` and `max_gb`.
 
     Returns
     -------
@@ -97,8 +107,45 @@ def read_table(path: PathLike, *, threads: int | None = None, **options: Any) ->
     ['x', 'y']
     """
     table = load_table(path, threads, options)
-    _tell(path, table)
+    _tell(path, table.annotations)
     return table
+
+
+def read_sparse(
+    path: PathLike, *, threads: int | None = None, **options: Any
+) -> SparseTable | None:
+    """Read a sparse h5ad file, a Matrix Market file or a 10x folder.
+
+    Parameters
+    ----------
+    path : str or path
+        The input. Standard input and pipes are left unread, since they can be read only once.
+    threads : int, optional
+        By default, all that this process may use.
+    **options
+        `layer`, `transpose` and `max_gb`, as for `read_table`. The matrix stays as it is stored.
+
+    Returns
+    -------
+    SparseTable or None
+        None for any other input, which `read_table` then reads.
+    """
+    settings, run = read_options(options), Runtime(thread_count(threads), isa_code())
+    h5ad, mtx = FORMATS["h5ad"].module, FORMATS["mtx"].module
+    with naming(path):
+        if (file := file_behind(path)) == STREAM or not os.path.isfile(file):
+            return None
+        start, found = first_bytes(file), None
+        if start.startswith(b"\x89HDF"):
+            found = h5ad.read_sparse(file, settings)
+        elif start.lower().removeprefix(b"\xef\xbb\xbf").startswith(mtx.MAGIC):
+            if settings.layer is not None:
+                raise OptionError("layer", "applies to h5ad files only")
+            found = mtx.entries(load(file, settings, run.threads), file, settings, run)
+    if found:
+        genes = found.samples if settings.transpose else found.genes
+        _tell(path, _with_date_caution(found.annotations, genes))
+    return found
 
 
 def load_table(path: PathLike, threads: int | None, options: dict[str, Any]) -> Table:
@@ -111,16 +158,32 @@ def load_table(path: PathLike, threads: int | None, options: dict[str, Any]) -> 
     remarks = [*notes.remarks, *_mark_gaps(table, settings)]
     if notes.genes and notes.format not in ("h5ad", "gctx", "mtx", "npy"):
         remarks.append(f"not taken for data: {some_of([note.name for note in notes.genes], 8)}")
-    if remarks:
-        table = replace(table, annotations=replace(notes, remarks=tuple(remarks)))
-    return table.flipped() if settings.transpose else table
+    # Olink's samples are rows, but it is not written back so: nobody has asked for that.
+    olink = notes.format == "olink"
+    table = table.flipped() if settings.transpose or olink else table
+    notes = replace(table.annotations, remarks=tuple(remarks))
+    notes = replace(notes, transposed=False) if olink else notes
+    return replace(table, annotations=_with_date_caution(notes, table.genes))
 
 
-def _tell(path: PathLike, table: Table) -> None:
-    for caution in table.annotations.cautions:
+def _with_date_caution(notes: Annotations, genes: Sequence[Any]) -> Annotations:
+    try:
+        dates = _DATE.findall("\0" + "\0".join(genes) + "\0")
+    except TypeError:  # They are numbered.
+        return notes
+    caution = (
+        f"the gene name {some_of(dates)} is a date: a spreadsheet may have made it from one such "
+        "as SEPT2 or MARCH1"
+    )
+    return replace(notes, cautions=(*notes.cautions, caution)) if dates else notes
+
+
+def _tell(path: PathLike, notes: Annotations) -> None:
+    """Pass on the reader's cautions and remarks."""
+    for caution in notes.cautions:
         warnings.warn(FileWarning(f"{name_of(path)}: {caution}"), stacklevel=3)
-    if remarks := table.annotations.remarks:
-        warnings.warn(FileNote(f"{name_of(path)}: {'; '.join(remarks)}"), stacklevel=3)
+    if notes.remarks:
+        warnings.warn(FileNote(f"{name_of(path)}: {'; '.join(notes.remarks)}"), stacklevel=3)
 
 
 def file_behind(path: PathLike) -> PathLike:
@@ -144,14 +207,20 @@ def name_of(path: PathLike) -> str:
 
 
 def _parse(path: PathLike, options: ReadOptions, run: Runtime) -> Table:
-    content = load(path, options)
+    ahead = ReadAhead(options, run)
+    try:
+        content = load(path, options, run.threads, ahead.advance)
+    finally:
+        ahead.worker.shutdown(cancel_futures=True)  # What is left is quicker on all threads.
     format = format_by_magic(content)
     name = format.file or format.name if format else None
     for option, needs in (("sheet", "workbook"), ("layer", "h5ad")):
         if getattr(options, option) and name != needs:
             raise OptionError(option, f"applies to {needs} files only")
     if format is None:
-        return read_text(Grid(content, options, run), options)
+        grid = Grid(content, options, run)
+        grid.ahead = ahead
+        return read_text(grid, options)
     if options.drop_flagged and name not in ("workbook", "parquet"):
         raise no_flags()
     table = format.module.read(content, path, options, run)

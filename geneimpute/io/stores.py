@@ -16,11 +16,12 @@ import numpy as np
 
 from .._system.files import atomic_name
 from ..errors import FileWarning, InputError, OptionError, require, some_of
+from .content import damage_in
+from .formats.table import STORE_KINDS
 from .output import split_name
 from .reading import naming
-from .typed import damage_in
 
-KINDS = {".npy": "npy", ".zarr": "zarr", ".h5": "hdf5", ".hdf5": "hdf5", ".h5ad": "hdf5"}
+KINDS = {".npy": "npy", **STORE_KINDS, ".h5ad": "hdf5"}
 _ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup", ".zattrs")
 # A chunk of 2 MB in float64: few files, yet little to rewrite where a block ends inside one.
 _CHUNK_CELLS = 1 << 18

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from ..core.matrix import Matrix, as_floats, dense_cells
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# Between the parts of an id, such as a protein and a position.
+JOINT = "_"
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Annotations:
     """What surrounds the numbers.
 
     id_name, id_place: the heading and the column of the row labels.
+    id_parts: the gene annotations that the labels were joined from, if they have no column.
     format: the format that was read.
     transposed: whether the file had samples in rows.
     original: what only that format can hold: GEO's series lines, or the AnnData object.
@@ -63,6 +67,7 @@ class Annotations:
     remarks: tuple[str, ...] = ()
     zero_is_gap: bool = False
     margins: Margins | None = None
+    id_parts: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,9 @@ class Table(Matrix):
         The labels of the rows and of the columns.
     annotations : Annotations, optional
         What else the file held, and the reader's `remarks` and `cautions`.
+    units : str, optional
+        What the file's format says that the values are: counts, linear, log2, ln, log10 or
+        proportion. None where it does not say.
 
     Examples
     --------
@@ -88,12 +96,13 @@ class Table(Matrix):
     genes: Sequence[Any] = ()
     samples: Sequence[Any] = ()
     annotations: Annotations = Annotations()
+    units: str | None = None
 
     def __post_init__(self) -> None:
         # Users build Tables too, and the kernels take only contiguous floats.
         object.__setattr__(self, "values", as_floats(dense_cells(self.values), None, None))
         wrap = partial(Table, genes=self.genes, samples=self.samples, annotations=self.annotations)
-        object.__setattr__(self, "wrap", wrap)
+        object.__setattr__(self, "wrap", partial(wrap, units=self.units))
 
     def __repr__(self) -> str:
         return f"Table({len(self.genes)} genes x {len(self.samples)} samples)"
@@ -106,18 +115,27 @@ class Table(Matrix):
         if notes.format == "h5ad" and original is not None:
             original = original.with_genes(genes, rows, notes.transposed)
         columns = tuple(replace(note, values=_taken(note.values, rows)) for note in notes.genes)
+        # A file that has no column of labels must give those of new genes in their parts.
+        parts = [note.values for name in notes.id_parts for note in columns if note.name == name]
+        for row in np.flatnonzero(rows < 0).tolist() if parts else ():
+            for cells, part in zip(
+                parts, str(genes[row]).rsplit(JOINT, len(parts) - 1), strict=False
+            ):
+                cast(list[str], cells)[row] = part
         notes = replace(notes, genes=columns, original=original)
-        return Table(values, genes, self.samples, annotations=notes)
+        return replace(self, values=values, genes=genes, annotations=notes)
 
     def only_genes(self, rows: Indexes) -> "Table":
         """These rows, with their annotations."""
         return self.regrown(self.values[rows], list(_taken(self.genes, rows)), rows, None)
 
     def to_frame(self) -> "pd.DataFrame":
-        """The numbers, with genes in rows."""
+        """The numbers, with genes in rows, and with the `units` in the frame's `attrs`."""
         import pandas as pd
 
-        return pd.DataFrame(self.values, self._gene_index(), pd.Index(self.samples), copy=False)
+        frame = pd.DataFrame(self.values, self._gene_index(), pd.Index(self.samples), copy=False)
+        frame.attrs["units"] = self.units
+        return frame
 
     def gene_annotations(self) -> "pd.DataFrame":
         """A DataFrame with a row for each gene."""
@@ -133,9 +151,8 @@ class Table(Matrix):
         swapped = replace(
             notes, genes=notes.samples, samples=notes.genes, transposed=not notes.transposed
         )
-        return Table(
-            np.ascontiguousarray(self.values.T), self.samples, self.genes, annotations=swapped
-        )
+        values = np.ascontiguousarray(self.values.T)
+        return Table(values, self.samples, self.genes, annotations=swapped, units=self.units)
 
     def as_filed(self) -> "Table":
         """The same way round as its file."""
@@ -166,6 +183,7 @@ class SparseTable:
     genes: Sequence[Any]
     samples: Sequence[Any]
     annotations: Annotations = Annotations()
+    units: str | None = None
 
 
 def _taken(items: Sequence[Any], rows: Indexes) -> Sequence[Any]:

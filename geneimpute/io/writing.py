@@ -10,19 +10,17 @@ from .._system.files import STREAM, PathLike, atomic, file_identity, together
 from .._system.isa import isa_code
 from .._system.threads import thread_count
 from ..core.containers import library_of, mostly_numbers, polars_parts
-from ..core.headings import names_annotation
 from ..core.matrix import as_matrix
 from ..core.runtime import Runtime
 from ..errors import FileWarning, InputError, require, some_of
 from ..options import Option
-from .formats import plain
-from .formats.table import FORMATS
-from .output import FOREIGN_ENDINGS, SAMPLES_ENDING, Packing, split_name
+from .formats.table import FOREIGN_ENDINGS, FORMATS, WRITTEN_AS
+from .headings import names_annotation
+from .output import SAMPLES_ENDING, Packing, split_name, write_text
 from .table import Annotation, Annotations, Table
-from .text.writing import as_texts, line
+from .text.writing import as_texts, holds_sample_rows, line
 
-_ENDINGS = {ending: row.name for row in FORMATS.values() for ending in row.endings}
-FORMAT = Option("format", str, optional=True, choices=tuple(dict.fromkeys(_ENDINGS.values())))
+FORMAT = Option("format", str, optional=True, choices=tuple(dict.fromkeys(WRITTEN_AS.values())))
 
 
 def format_of(path: PathLike, format: str | None = None) -> str:
@@ -34,11 +32,11 @@ def format_of(path: PathLike, format: str | None = None) -> str:
     if name is None and ending in FOREIGN_ENDINGS:
         raise InputError(
             f"{os.fspath(path)}: {ending} files cannot be written; end the name in one of "
-            + ", ".join(ending for ending in _ENDINGS if ending != ".geo")
+            + ", ".join(ending for ending in WRITTEN_AS if ending != ".geo")
         )
     if name is None:
         geo = ending == ".txt" and stem.lower().endswith("series_matrix")
-        name = "geo" if geo else _ENDINGS.get(ending, "tsv")
+        name = "geo" if geo else WRITTEN_AS.get(ending, "tsv")
     if not FORMATS[name].packs:
         if packing:
             raise InputError(f"{os.fspath(path)}: only text formats can be written as {packing}")
@@ -97,13 +95,16 @@ def save_table(table: Table, path: PathLike, format: str | None, threads: int | 
         with atomic(path) as file:
             _write_as(name, table, file, Packing(path), run)
         if beside:
-            _write_samples(table.as_filed(), beside)
+            filed = table.as_filed()
+            notes = [Annotation("sample", filed.samples), *filed.annotations.samples]
+            rows = zip(*([note.name, *as_texts(note.values)] for note in notes), strict=True)
+            write_text(beside, "".join(line(cells, "\t") for cells in rows))
 
 
 def _write_as(name: str, table: Table, file: IO[bytes], packing: Packing, run: Runtime) -> None:
     module = FORMATS[name].module
     if hasattr(module, "page"):
-        page = plain.page(table, ",") if name == "csv" else module.page(table)
+        page = module.page(table, ",") if name == "csv" else module.page(table)
         file.writelines(packing.joined(page.parts(run, packing.block)))
     elif packing.ending:
         memory = io.BytesIO()
@@ -151,15 +152,7 @@ def cautions_on_writing(table: Table, path: PathLike, format: str | None = None)
 def _needs_samples_file(table: Table, name: str) -> bool:
     notes = table.annotations
     above = notes.genes if notes.transposed else notes.samples
-    return name in ("tsv", "csv") and bool(above) and not plain.holds_sample_rows(table)
-
-
-def _write_samples(table: Table, path: str) -> None:
-    notes = table.annotations.samples
-    rows = zip(table.samples, *(note.values for note in notes), strict=True)
-    with atomic(path) as file:
-        for cells in (["sample", *(note.name for note in notes)], *rows):
-            file.write(line(cells, "\t").encode())
+    return name in ("tsv", "csv") and bool(above) and not holds_sample_rows(table)
 
 
 def as_table(data: Any) -> Table:

@@ -69,3 +69,19 @@ def test_the_zeros_of_a_sparse_matrix_are_observed():
     filled = gi.impute(annotated(sparse.csr_matrix(values.T)), "knn")
     assert filled.X.format == "csr"
     assert np.array_equal(filled.X.toarray().T, gi.impute(values, "knn"))
+
+
+@pytest.mark.parametrize("unstored", [0.0, np.nan])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_frame_of_sparse_columns(dtype, unstored):
+    frame = pd.DataFrame([[0, 4, np.nan], [1, 0, 3]], dtype=dtype)
+    filled = gi.impute(frame.astype(pd.SparseDtype(dtype, unstored)), "mean")
+    pd.testing.assert_frame_equal(filled, frame.fillna(2))
+
+
+def test_an_anndata_s_raw_part_is_named():
+    data = pytest.importorskip("anndata").AnnData(np.eye(3))
+    data.raw = data
+    for function in (gi.impute, lambda raw: gi.nmf(raw, 2)):
+        with pytest.raises(gi.InputError, match=r"call to_adata\(\)"):
+            function(data.raw)

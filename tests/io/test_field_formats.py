@@ -35,13 +35,13 @@ EXPECTED = {
     "proteome_discoverer_Proteins.txt": (120, 27, 70, 1, "Abundance F2 Sample", 20346402.5833333),
     "fragpipe_combined_protein.tsv": (100, 10, 180, 1, "A_2 Intensity", 6179876),
     "fragpipe_combined_ion.tsv": (
-        *(200, 6, 597, "AAAAADLANR"),
+        *(200, 6, 597, "AAAAADLANR_2"),
         *("LFQ_Orbitrap_DDA_Condition_A_Sample_Alpha_02 Intensity", 15067507),
     ),
     "tmt_integrator_abundance.tsv": (200, 24, 448, "A1CF", "C3L-00606-T", 26.0651422036317),
     "diann_pg_matrix.tsv": (130, 9, 145, "P35527", "HealthyControl_02", 11744.19728),
     "diann_report.tsv": (
-        *(57, 6, 62, "Q96S94", "LFQ_Orbitrap_AIF_Condition_A_Sample_Alpha_03", 3.04358e6),
+        *(54, 6, 50, "Q96S94", "LFQ_Orbitrap_AIF_Condition_A_Sample_Alpha_03", 3.04358e6),
     ),
     "spectronaut_report.csv": (1, 6, 0, 0, "lgillet_I150211_008_A", 4302.70458984375),
     "maxquant_peptides.txt": (200, 12, 598, 0, "Intensity BoxCar_02-01_1", None),
@@ -50,6 +50,9 @@ EXPECTED = {
         *(200, 5, 0, 1, "HYE124_TTOF6600_64var_lgillet_I150211_009", 2039111.9749794872),
     ),
     "perseus_matrix.txt": (11, 14, 14, 0, "X_02_1", None),
+    "skyline_report.tsv": (119, 6, 359, "ALQLLHC[+57]FPLDIR_3", "lgillet_L150206_010.mzML", 140),
+    "msstats_input.csv": (458, 6, 421, "AAEEAGVTDVK_2", "3", 77889900),
+    "olink_npx.xlsx": (184, 160, 0, "OID01217", "A2", 6.14480091936497),
     "GDS507.soft": (200, 17, 0, "200000_s_at", "GSM11815", 4254),
     "mini.gctx": (6, 6, 0, 1, "LJP007_MCF10A_24H:TRT_CP:BRD-K93918653:3.33", 4.3),
 }
@@ -101,6 +104,23 @@ def test_layouts_of_other_tools_fill_and_come_back(tmp_path, name, genes, sample
     gap_marks = ("", "NA", "NaN", "0", "Filtered")
     assert sum(old in gap_marks for old, _ in changed) == gaps
     assert all(old in gap_marks or float(old) == float(new) for old, new in changed)
+
+
+@pytest.mark.filterwarnings("error::geneimpute.FileWarning")
+@pytest.mark.parametrize(
+    ("name", "shape", "gene", "sample"),
+    [
+        ("fragpipe_tmt_protein.tsv", (60, 6), "P00000", "ctrl_1"),
+        ("mq_tmt_sites.txt", (60, 12), "P00000_152", "Reporter intensity corrected 1 TMT1phos___1"),
+        ("tmti_abundance_refint.tsv", (60, 6), "P00000", "c1"),
+        ("diann_qvalues.tsv", (40, 3), "P00000", "r1"),
+        ("plexdia_report.tsv", (60, 9), "P00000", "r1_0"),
+        ("sites_new.txt", (150, 3), "P0_15", "Intensity s0"),
+    ],
+)
+def test_layouts_that_no_declaration_foresaw(shared, name, shape, gene, sample):
+    frame = gi.read(shared / "faults" / "vendors" / name)
+    assert (frame.shape, frame.index[0], frame.columns[0]) == (shape, gene, sample)
 
 
 def test_public_matrices_read_whole_and_without_a_word(shared):

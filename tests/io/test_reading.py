@@ -51,6 +51,9 @@ SAME = {
     "trailing separators": each_line(lambda line: line + "\t\t"),
     "leading separator": each_line(lambda line: "\t" + line),
     "R's short header": CLEAN.removeprefix("gene\t"),
+    "short header, trailing separators": each_line(lambda line: line + "\t", CLEAN[5:]),
+    "short header, trailing in rows": "a\tb\tc\n" + each_line(lambda line: line + "\t", CLEAN[11:]),
+    "Perseus, with a title": "My study\n\n" + CLEAN.replace("c\n", "c\n#!{Type}T\tE\tE\tE\n"),
     "empty corner": CLEAN.removeprefix("gene"),
     "a row of groups": CLEAN.replace("c\n", "c\ngroup\t1\t1\t2\n"),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -120,6 +123,20 @@ def test_lists_of_numbers_in_a_cell_do_not_decide_the_separator(read):
     rows = (f"p{row},{row}.5,1.5,{';'.join('7' * (8 + row))}\n" for row in range(9))
     table = read("protein,a,b,peptide_ids\n" + "".join(rows))
     assert (table.samples, table.values[8, 0]) == (["a", "b"], 8.5)
+
+
+@pytest.mark.parametrize(("separator", "mark"), [("\t", "."), (";", "."), (";", ","), (",", ".")])
+def test_a_mark_that_may_group_thousands_is_asked_about_in_any_dialect(read, separator, mark):
+    def table(cells):
+        return "gene|a\n".replace("|", separator) + "".join(
+            f"g{row}{separator}{cell.replace('.', mark)}\n" for row, cell in enumerate(cells)
+        )
+
+    plain, grouped = ["7", "35", "120", "348", "560", "999"], [f"{n}.2{n}4" for n in range(1, 7)]
+    with pytest.raises(gi.InputError, match="may mark decimals or thousands"):
+        read(table(plain + grouped))
+    for others in (plain[:2], ["999"] * 6, [*plain, "1200"], [*plain, "0.125"], [*plain, "2.5"]):
+        assert read(table(grouped + others)).values[0, 0] == 1.214
 
 
 def test_numbers_as_labels(read):

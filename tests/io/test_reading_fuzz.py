@@ -4,7 +4,9 @@ import csv
 import io
 import os
 import random
+import re
 import warnings
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -42,17 +44,26 @@ def random_frame(rng):
     return pd.DataFrame(values, rows, [f"{rng.choice(NAMES)}_{at}" for at in range(samples)])
 
 
-def outcome(path, content):
+def outcome(path, content, **options):
     """The table, or None if it was refused or warned of. Any other exception fails the test."""
     path.write_bytes(content)
     with warnings.catch_warnings(record=True, action="always") as cautions:
         try:
-            table = gi.read_table(path)
+            table = gi.read_table(path, **options)
         except gi.InputError:
             return None
     assert table.values.shape == (len(table.genes), len(table.samples))
     assert not np.isinf(table.values).any()
     return None if cautions else table
+
+
+def damaged(rng, whole):
+    content = bytearray(whole)
+    for _ in range(rng.randint(1, 4)):
+        at = rng.randrange(min(len(content), rng.choice([30, 200, 10**6])) + 1)
+        scrap = rng.choice([b"", rng.choice(SCRAPS) * rng.choice([1, 1, 70]), whole[:at]])
+        content[at : at + rng.choice([0, 0, 1, 1, 5, 100, 10**6])] = scrap
+    return content
 
 
 def test_any_dialect_that_pandas_writes_reads_back(tmp_path, isa):
@@ -76,19 +87,16 @@ def test_any_dialect_that_pandas_writes_reads_back(tmp_path, isa):
     assert refused <= CASES // 100
 
 
-@pytest.mark.parametrize("format", ["tsv", "csv", "gct", "pcl", "geo", "npy", "xlsx", "parquet"])
+@pytest.mark.parametrize(
+    "format", ["tsv", "csv", "gct", "pcl", "geo", "soft", "mtx", "npy", "xlsx", "parquet"]
+)
 def test_damage_never_crashes(tmp_path, format):
     rng, path, refused = random.Random(2), tmp_path / "file", 0
     for case in range(CASES):
         if case % 10 == 0:
             gi.write(random_frame(rng), path, format=format)
             whole = path.read_bytes()
-        content = bytearray(whole)
-        for _ in range(rng.randint(1, 4)):
-            at = rng.randrange(min(len(content), rng.choice([30, 200, 10**6])) + 1)
-            scrap = rng.choice([b"", rng.choice(SCRAPS) * rng.choice([1, 1, 70]), whole[:at]])
-            content[at : at + rng.choice([0, 0, 1, 1, 5, 100, 10**6])] = scrap
-        refused += outcome(path, content) is None
+        refused += outcome(path, damaged(rng, whole)) is None
     assert refused > 0
 
 
@@ -123,3 +131,59 @@ def test_a_damaged_row_is_refused_or_read_as_the_csv_module_reads_it(tmp_path):
             width = frame.shape[1]
             expected = [[float(c.strip() or "nan") for c in r[1 : width + 1]] for r in rows]
             assert np.array_equal(table.values, expected, equal_nan=True), text
+
+
+HEADS = [
+    "Run|Protein.Group|Decoy|Q.Value|PG.MaxLFQ",
+    "sample|peptide|charge|condition|value",
+    "gene|tissue|site|x|y",
+    "Proteins|Positions within proteins|Reverse|Intensity a|Intensity b___1",
+    "R.FileName|PG.ProteinGroups|R.Condition|EG.PrecursorId|PG.Quantity",
+    "a|b|Score|Total|id\n#!{Type}E|E|N|N|T",
+    "Hybridization REF|a|a|b|b\ngene|raw_count|x|raw_count|x",
+    "NPX data\nAssay|a|b|c|Plate ID\nOlinkID|OID1|OID2|OID3|",
+    "N_unmapped|3|3|3",
+    "GID|YORF|GWEIGHT|a|b\nEWEIGHT|||1|1",
+    "3 2 1\n# a b",
+]
+CELLS = ["", "NA", "0", "1", "2", "0.5", "1e9", "-3", "a", "b", "+", "LOD", "Total", "__no_feature"]
+OPTIONS = [
+    *({}, {}, {}, {"transpose": True}, {"header": False}, {"drop_flagged": True}),
+    *({"id_column": "*"}, {"id_column": "none"}, {"sample_column": "*"}, {"columns": "*e*"}),
+    {"annotations": "*"},
+]
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_any_cells_under_a_known_header_never_crash(tmp_path, head):
+    rng = random.Random(head)
+    for _ in range(2 * CASES):
+        width = head.rpartition("\n")[2].count("|") + 1
+        columns = [rng.sample(CELLS, rng.randint(1, 3)) for _ in range(width)]
+        rows = ["|".join(map(rng.choice, columns)) for _ in range(rng.choice([0, 1, 2, 5, 30]))]
+        content = "\n".join([head, *rows, ""]).replace("|", "\t").encode()
+        content = damaged(rng, content) if rng.random() < 0.3 else content
+        outcome(tmp_path / "file", content, **rng.choice(OPTIONS))
+
+
+def test_a_workbook_s_own_xml_never_crashes_its_reader(tmp_path):
+    """Damage to the zip file stops at its checksums, and never reaches the parser."""
+    rng, path = random.Random(5), tmp_path / "x.xlsx"
+    pytest.importorskip("openpyxl")
+    random_frame(rng).to_excel(path)
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    for _ in range(2 * CASES):
+        name = rng.choice([name for name in parts if re.search("sheet1|Strings|book.xml$", name)])
+        spots = list(re.finditer(rb'(?<=")[A-Z]*\d+|(?<=<v>)\d+', parts[name]))
+        start, stop = rng.choice(spots[: rng.choice([3, 10**6])]).span()
+        huge = rng.choice([b"", b"A", b"XFD", b"ZZZZZZ"]) + rng.choice(
+            [b"0", b"1048576", b"9" * 12]
+        )
+        changed = rng.choice(
+            [parts[name][:start] + huge + parts[name][stop:], damaged(rng, parts[name])]
+        )
+        with zipfile.ZipFile(memory := io.BytesIO(), "w") as archive:
+            for each, content in (parts | {name: bytes(changed)}).items():
+                archive.writestr(each, content)
+        outcome(path, memory.getvalue())

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.io import mmwrite
 
 import geneimpute as gi
-from geneimpute.io.sparse import read_sparse
+from geneimpute.io.reading import read_sparse
 
 COUNTS = np.array([[0, 3, 0, 1], [2, 0, 0, 0], [0, 0, 5, 7]])
 GENES, CELLS = ["TP53", "MYC", "GC"], ["AAAC-1", "AAAG-1", "AACT-1", "AAGG-1"]

@@ -26,6 +26,16 @@ HEADERS = {
     "ibaq": ("protein_ids|i_baq|iBAQ peptides|*iBAQ a|*iBAQ b", "0"),
     "precursors": ("Precursor.Id|Proteotypic|Precursor.Charge|*a.raw|*b.raw", ""),
     "fragpipe": ("Protein|Protein ID|a Unique Intensity|*a Intensity|*b Intensity", "0.0"),
+    "fragpipe's tmt": (
+        "Protein|Protein ID|Indistinguishable Proteins|Total Intensity|Razor Intensity|*a|*b",
+        "0.0",
+    ),
+    "tmt-integrator's pools": ("Index|MaxPepProb|ReferenceIntensity|*a|*b|RefInt_pool1", "NA"),
+    "tmt sites": (
+        "Proteins|Localization prob|Intensity p1|*Reporter intensity 1 p1___1|"
+        "Reporter intensity 1 p1___2|*Reporter intensity 2 p1___1|Reporter intensity 2 p1___2",
+        "0",
+    ),
     "spectronaut": (
         "EG.PrecursorId|[1] a.PG.Quantity|*[1] a.EG.TotalQuantity (Settings)|"
         "*[2] b.EG.TotalQuantity (Settings)",
@@ -78,6 +88,11 @@ def test_a_tool_s_columns_and_gaps(tmp_path, name, ending):
 def read(tmp_path, text, **options):
     (tmp_path / "x.txt").write_text(text.replace("|", "\t"))
     return gi.read_table(tmp_path / "x.txt", **options)
+
+
+def test_a_heading_that_names_no_sample_is_no_evidence_of_a_tool(tmp_path):
+    table = read(tmp_path, "Protein|Protein ID|a|b|Razor Intensity\nP1|x|0|5.5|5\nP2|y|3.5|1|4\n")
+    assert (table.annotations.format, table.samples, table.values[0, 0]) == ("table", ["a", "b"], 0)
 
 
 def test_zeros_and_flagged_rows_are_said(tmp_path):

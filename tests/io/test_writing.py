@@ -17,6 +17,9 @@ GENES = ["=SUM(A1)", "NA", "<b>&amp;", 'a "b", c', "Größe 猫", "007", "1-Mar"
 SAMPLES = ["t 0", "t,1", "7", "a/b"]
 VALUES = np.random.default_rng(0).normal(size=(8, 4)) * 10.0 ** np.arange(-12, 12, 3)[:, None]
 VALUES[[1, 2, 7], [0, 3, 3]] = np.nan
+# A name that is a date must stay text. Reading it gives a warning, which is tested elsewhere.
+pytestmark = pytest.mark.filterwarnings("ignore:.*is a date")
+
 FRAME = pd.DataFrame(VALUES, pd.Index(GENES, name="gene"), SAMPLES)
 LABELLED = ["tsv", "csv", "gct", "pcl", "xlsx", "h5ad", "parquet"]
 
@@ -175,7 +178,7 @@ def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
 
 
 def test_results_too_long_for_a_sheet_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("geneimpute.io.xlsx.MOST_ROWS", 3)
+    monkeypatch.setattr("geneimpute.io.formats.xlsx.MOST_ROWS", 3)
     write_results(tmp_path / "fits.xlsx", {"p": [0.1, 0.2]})
     with pytest.raises(gi.InputError, match="too few for this table"):
         write_results(tmp_path / "long.xlsx", {"p": [0.1, 0.2, 0.3]})

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...errors import InputError
+from ..body import Layout
 from ..options import ReadOptions
 from ..table import Annotation, Table, distinct
 from ..text.grid import Grid
-from ..text.layout import Layout, unpadded_row
-from ..text.page import Page, head, labels
-from ..text.writing import leading
+from ..text.reading import unpadded_row
+from ..text.writing import Page, head, labels, leading
 
 
 def layout(grid: Grid, options: ReadOptions) -> Layout | None:

@@ -8,24 +8,25 @@ import numpy as np
 from ..._system.files import PathLike
 from ...core.runtime import Runtime
 from ...errors import require
+from ..body import typed_table
 from ..content import Bytes
 from ..options import ReadOptions
 from ..table import Annotation, Annotations, Table, distinct
 from ..text.writing import as_texts
-from ..typed import damage_in, hdf5_file, typed_table
+from .h5ad import check_stored, opened
 
 EXTRA = "h5py", "stores"
 _MATRIX, _AXES = "0/DATA/0/matrix", ("0/META/ROW", "0/META/COL")
 
 
 def is_gctx(content: Bytes) -> bool:
-    require("h5py", "anndata")
-    with damage_in("an h5ad or GCTX file"), hdf5_file(content) as file:
+    with opened(content, "an h5ad or GCTX file") as file:
         return _MATRIX in file
 
 
 def read(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> Table:
-    with damage_in("a GCTX file"), hdf5_file(content) as file:
+    with opened(content, "a GCTX file") as file:
+        check_stored(file, options)
         options.check_cells(*file[_MATRIX].shape)
         values = file[_MATRIX][()].T
         rows, columns = ({name: _cells(each) for name, each in file[at].items()} for at in _AXES)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
+from ..body import Layout
 from ..options import ReadOptions
 from ..table import Annotation, Table
-from ..text.grid import Grid
-from ..text.layout import Layout, unpadded_row
-from ..text.page import Page, labels
-from ..text.writing import as_texts, leading
+from ..text.grid import START, Grid
+from ..text.reading import unpadded_row
+from ..text.writing import Page, as_texts, labels, leading
 
 _BEGIN, _END, _SAMPLE = "!series_matrix_table_begin", "!series_matrix_table_end", "!Sample_"
 
@@ -19,7 +19,8 @@ _BEGIN, _END, _SAMPLE = "!series_matrix_table_begin", "!series_matrix_table_end"
 def layout(grid: Grid, options: ReadOptions) -> Layout | None:
     if not grid.first_cell(0).lower().startswith(("!series_", "!sample_")):
         return None
-    marked = {row: grid.row(row) for row in np.flatnonzero(grid.first_bytes() == ord("!")).tolist()}
+    starts = grid.lines[:, START] + (grid.first_bytes() == ord('"'))
+    marked = {row: grid.row(row) for row in np.flatnonzero(grid.text[starts] == ord("!")).tolist()}
     places = {cells[0].lower(): row for row, cells in marked.items()}
     begin, end = places.get(_BEGIN, len(grid)), places.get(_END, 0)
     if end < begin + 2:

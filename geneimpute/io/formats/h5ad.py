@@ -1,7 +1,10 @@
 """AnnData's .h5ad, which has samples in rows."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from math import inf
 from typing import IO, Any
 
 import numpy as np
@@ -12,11 +15,11 @@ from ...core.containers import anndata_values, anndata_with
 from ...core.other_genes import anndata_with_genes
 from ...core.runtime import Runtime
 from ...errors import InputError, require
-from ..content import Bytes, first_bytes, unpadded
+from ..body import chosen_samples, typed_table
+from ..content import Bytes, damage_in, first_bytes, load, packing_of, unpadded
 from ..options import ReadOptions
-from ..table import Annotation, Annotations, Table
+from ..table import Annotation, Annotations, SparseTable, Table
 from ..text.writing import as_texts
-from ..typed import chosen_samples, damage_in, hdf5_file, hdf5_source, typed_table
 
 EXTRA = "anndata", "anndata"
 
@@ -39,16 +42,48 @@ class _Original:
         return replace(self, data=data)
 
 
+@contextmanager
+def opened(content: Bytes | PathLike, kind: str = "an h5ad file") -> Iterator[Any]:
+    """An HDF5 file, in memory or on disk."""
+    h5py = require("h5py", "anndata")
+    source = io.BytesIO(unpadded(content)) if isinstance(content, np.ndarray) else content
+    with damage_in(kind), h5py.File(source, "r") as file:
+        yield file
+
+
+def check_stored(group: Any, options: ReadOptions) -> None:
+    """HDF5 may compress an array, or store none of it. A text takes 64 bytes more in Python."""
+    arrays = (item for item in _items(group) if hasattr(item, "dtype"))
+    sizes = (
+        (each.size or 0) * (each.dtype.itemsize + 64 * (each.dtype.kind in "SO")) for each in arrays
+    )
+    options.check_size(sum(sizes), "the file, unpacked,")
+
+
+def _content(path: PathLike, options: ReadOptions) -> Bytes | PathLike:
+    """The file itself or, if that is packed as GEO's are, what it holds."""
+    return load(path, options) if packing_of(path) else path
+
+
+def _units(file: Any, layer: str | None) -> str | None:
+    """scanpy's log1p leaves its base in `uns`, or none for e. It names no layer."""
+    if layer is not None or "uns/log1p" not in file:
+        return None
+    base = file.get("uns/log1p/base")
+    number = np.e if base is None or base.shape is None else float(base[()])
+    return {2: "log2", 10: "log10", np.e: "ln"}.get(number)
+
+
 def read(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> Table:
     anndata = require(*EXTRA)
-    with damage_in("an h5ad file"), hdf5_file(content) as file:
+    with opened(content) as file:
         if "obs" not in file:
             raise InputError(_not_h5ad(file))
-        size = sum(getattr(item, "nbytes", 0) for item in _items(file))
-        options.check_size(size, "the file, unpacked,")
-        compression = _compression(file)
-    with damage_in("an h5ad file"):
+        check_stored(file, options)
+        compression, units = _compression(file), _units(file, options.layer)
         data = anndata.read_h5ad(io.BytesIO(unpadded(content)))
+        for matrix in (data.X, *data.layers.values()):
+            _check_indexes(matrix)
     options.check_cells(data.n_vars, data.n_obs)
     values, samples = anndata_values(data, options.layer), list(data.obs_names)
     kept = chosen_samples(samples, options)
@@ -56,26 +91,60 @@ def read(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> 
         data, options.layer, kept if len(kept) < len(samples) else None, compression
     )
     notes = replace(annotations_of(data, options.layer), original=original)
-    return typed_table(values, list(data.var_names), samples, notes, options)
+    return typed_table(values, list(data.var_names), samples, notes, options, units)
+
+
+def _check_indexes(matrix: Any) -> None:
+    """SciPy trusts a sparse matrix's indexes, and would write outside its arrays."""
+    if hasattr(matrix, "check_format"):
+        matrix.check_format()
+
+
+def read_sparse(path: PathLike, options: ReadOptions) -> SparseTable | None:
+    """Only the matrix and the names are read. None if the matrix is dense."""
+    from scipy import sparse
+
+    with opened(_content(path, options)) as file:
+        stored = file.get("X" if options.layer is None else f"layers/{options.layer}")
+        if not hasattr(stored, "keys") or "obs" not in file:
+            return None
+        anndata = require(*EXTRA)
+        for group in (stored, file["obs"], file["var"]):
+            check_stored(group, options)
+        if "encoding-type" in stored.attrs and "_index" in file["obs"].attrs:
+            cells = anndata.io.read_elem(stored)
+            names = (file[axis][file[axis].attrs["_index"]] for axis in ("var", "obs"))
+            genes, samples = map(anndata.io.read_elem, names)
+        else:  # Written before anndata 0.7.
+            data = read_anndata(path)[0]
+            cells = data.X if options.layer is None else data.layers[options.layer]
+            genes, samples = data.var_names, data.obs_names
+        _check_indexes(cells)
+        if cells.shape != (len(samples), len(genes)):
+            raise ValueError("its names do not fit its matrix")
+        values = (sparse.csc_array if cells.format == "csr" else sparse.csr_array)(cells.T)
+        units = _units(file, options.layer)
+    return SparseTable(values, list(map(str, genes)), list(map(str, samples)), units=units)
 
 
 def is_h5ad(path: PathLike) -> bool:
-    if not first_bytes(path).startswith(b"\x89HDF"):
-        return False
-    with damage_in("an h5ad file"), require("h5py", "anndata").File(hdf5_source(path), "r") as file:
+    if not (hdf5 := first_bytes(path).startswith(b"\x89HDF")) or packing_of(path):
+        return hdf5  # A packed one is unpacked only once its size limit is known.
+    with opened(path) as file:
         return "obs" in file
 
 
 def read_anndata(path: PathLike) -> tuple[Any, str | None]:
-    """A file's AnnData, in which what is sparse stays so, and the compression that it has."""
-    anndata, source = require(*EXTRA), hdf5_source(path)
-    with damage_in("an h5ad file"):
-        with require("h5py", "anndata").File(source, "r") as file:
-            compression = _compression(file)
-        return anndata.read_h5ad(source), compression
+    """Of a file that has been read before: its AnnData, still sparse, and its compression."""
+    content = _content(path, ReadOptions(max_gb=inf))
+    source = io.BytesIO(unpadded(content)) if isinstance(content, np.ndarray) else content
+    with opened(content) as file:
+        return require(*EXTRA).read_h5ad(source), _compression(file)
 
 
 def _items(file: Any) -> list[Any]:
+    if not hasattr(file, "visititems"):
+        return [file]
     items: list[Any] = []
     file.visititems(lambda name, item: items.append(item))
     return items

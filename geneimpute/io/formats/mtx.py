@@ -14,17 +14,25 @@ from ..._system.files import STREAM, PathLike
 from ..._system.isa import isa_code
 from ...core.runtime import Runtime
 from ...errors import InputError, some_of
-from ..content import Bytes, load, unpadded
+from ..body import typed_table
+from ..content import BYTES_AT_ONCE, Bytes, damage_in, in_threads, load, unpadded
 from ..options import ReadOptions
 from ..table import Annotation, Annotations, SparseTable, Table
 from ..text.grid import Grid
 from ..text.writing import as_texts
-from ..typed import damage_in, typed_table
 
 MAGIC = b"%%matrixmarket"
 _MATRIX_NAME = re.compile(r"(.*?)(?:matrix)?\.mtx(?:\.(?:gz|bz2|xz))?", re.IGNORECASE)
 # The names that `write` puts among the comments.
 _NAME = re.compile(rb'^%(gene|sample) (".*")\r?$', re.MULTILINE)
+_COMMENTS = re.compile(rb"(?:%.*+\n)*+")
+_BANNER = re.compile(
+    r"%%matrixmarket matrix (coordinate|array) (real|double|(?:unsigned-)?integer|(?<=te )pattern) "
+    r"(general|symmetric|skew-symmetric|hermitian)"
+)
+# In memory: an entry's two places and its value; a row's or a column's name and place.
+_ENTRY_BYTES, _NAME_BYTES = 16, 64
+_ENTRIES_AT_ONCE = 1 << 16
 _GENE_FILES, _CELL_FILES = ("features", "genes"), ("barcodes",)
 
 
@@ -56,26 +64,90 @@ def companions(path: PathLike) -> tuple[str | None, str | None]:
     return beside(_GENE_FILES), beside(_CELL_FILES)
 
 
-def entries(content: Bytes, path: PathLike, options: ReadOptions) -> SparseTable:
-    """The matrix, with what its comments or the files beside it say."""
-    from scipy import sparse
-    from scipy.io import mminfo, mmread
+def _numbers(grid: Grid, options: ReadOptions) -> tuple[Any, str]:
+    """The matrix in COO form, and the kind of its values.
 
-    text = bytes(unpadded(content))
+    SciPy's reader is not used: it crashes on some files, and reads 1e+05 among integers as 1.
+    """
+    from scipy import sparse
+
+    if not (banner := _BANNER.fullmatch(" ".join(grid.line(0).lower().split()))):
+        raise InputError(f"{grid.line(0)[:80]!r} does not declare a matrix of real numbers")
+    listed, kind, symmetry = banner[1] == "coordinate", banner[2], banner[3]
+    comments = grid.first_bytes() == ord("%")
+    grid = grid.below(int(comments.argmin()), 0)
+    grid.drop(np.flatnonzero(comments[comments.argmin() :]))
+    sizes = grid.row(0) if len(grid) else []
+    if len(sizes) != 2 + listed or not all(re.fullmatch(r"[0-9]{1,18}", size) for size in sizes):
+        raise InputError(
+            f"the file is cut off, or lacks a line of {2 + listed} sizes under its banner"
+        )
+    rows, columns, *stated = map(int, sizes)
+    mirrored, skew = symmetry != "general", symmetry == "skew-symmetric"
+    count = (
+        stated[0] if listed else rows * (rows + 1 - 2 * skew) // 2 if mirrored else rows * columns
+    )
+    size = _ENTRY_BYTES * count * (1 + mirrored) + _NAME_BYTES * (rows + columns)
+    options.check_size(size, f"a matrix of {rows:,} x {columns:,} with {count:,} entries")
+    if not rows * columns or (mirrored and rows != columns):
+        raise InputError(f"a {symmetry} matrix cannot be {rows} x {columns}")
+    if len(grid) - 1 != count:
+        cause = "it is cut off" if len(grid) <= count else "correct that line"
+        raise InputError(
+            f"{grid.place(0)} declares {count:,} entries, not {len(grid) - 1:,}: {cause}"
+        )
+
+    places = np.empty((2, count), np.int32 if max(rows, columns) < 2**31 else np.int64)
+    values, width = np.ones(count), 2 * listed + (kind != "pattern")
+    entries, threads = grid.below(1, width), grid.run.threads
+    entries.run = replace(grid.run, threads=1)
+
+    def read(start: int) -> None:
+        part = slice(start, start + _ENTRIES_AT_ONCE)
+        cells = entries.parse(part, range(width), width)
+        wrong = (cells.widths != width) | (cells.faults > 0)
+        for axis, most in enumerate((rows, columns) if listed else ()):
+            numbers = cells.values[:, axis]
+            wrong |= ~((numbers >= 1) & (numbers <= most) & (numbers == np.rint(numbers)))
+            places[axis, part] = np.where(wrong, 1, numbers) - 1
+        if wrong.any():
+            row = start + int(wrong.argmax())
+            raise InputError(
+                f"{entries.place(row)}: {entries.line(row)[:60]!r} is no entry of a {kind} matrix "
+                f"of {rows:,} x {columns:,}, or the file is cut off"
+            )
+        values[part] = 1 if kind == "pattern" else cells.values[:, -1]
+
+    list(in_threads(read, range(0, count, _ENTRIES_AT_ONCE), threads))
+    if not listed:  # Column by column, and of a symmetric matrix only the lower triangle.
+        places[::-1] = (
+            np.triu_indices(rows, skew) if mirrored else np.divmod(np.arange(count), rows)
+        )
+    if mirrored:
+        off = places[0] != places[1]
+        places = np.hstack([places, places[::-1, off]])
+        values = np.concatenate([values, values[off] * (-1 if skew else 1)])
+    return sparse.coo_array((values, tuple(places)), (rows, columns)), kind
+
+
+def entries(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> SparseTable:
+    """The matrix, with what its comments or the files beside it say."""
+
+    def untab(start: int) -> None:
+        piece = content[start : start + BYTES_AT_ONCE]
+        np.copyto(piece, ord(" "), where=piece == ord("\t"))
+
+    list(in_threads(untab, range(0, len(content), BYTES_AT_ONCE), run.threads))
+    plain = ReadOptions(separator="space", max_gb=2 * options.max_gb)
+    values, kind = _numbers(Grid(content, plain, run), options)
+    rows, columns = values.shape
     with damage_in("a Matrix Market file"):
-        rows, columns, count, *_ = mminfo(io.BytesIO(text))
-        # An entry takes 16 bytes, and a row or a column 8.
-        options.check_size(16 * count + 8 * (rows + columns), f"a matrix of {count:,} entries")
-        values = sparse.coo_array(mmread(io.BytesIO(text)))
-        comments = re.match(rb"(?:%.*\n)*", text)
+        comments = _COMMENTS.match(unpadded(content))
         own = [
-            (kind, json.loads(name))
-            for kind, name in _NAME.findall(comments[0] if comments else b"")
+            (key, json.loads(name)) for key, name in _NAME.findall(comments[0] if comments else b"")
         ]
-    if values.dtype.kind == "c" or not rows * columns:
-        raise InputError(f"the matrix is {rows} x {columns} of {values.dtype}, not real numbers")
     if own:
-        features, barcodes = ([[n for kind, n in own if kind == k]] for k in (b"gene", b"sample"))
+        features, barcodes = ([[n for key, n in own if key == k]] for k in (b"gene", b"sample"))
     else:
         features, barcodes = (_columns_of(file, options) for file in companions(path))
     counts = len(features[0]) if features else rows, len(barcodes[0]) if barcodes else columns
@@ -99,14 +171,16 @@ def entries(content: Bytes, path: PathLike, options: ReadOptions) -> SparseTable
                 f"the rows are of several kinds ({some_of(sorted(set(kinds[0])))}): all are read"
             )
             notes = replace(notes, cautions=(caution,))
-    return SparseTable(values.tocsr().astype(np.float64), genes, samples, notes)
+    # Cell Ranger's folders hold counts.
+    units = "counts" if kind == "integer" and barcodes and not own else None
+    return SparseTable(values.tocsr(), genes, samples, notes, units)
 
 
 def read(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> Table:
-    found = entries(content, path, options)
+    found = entries(content, path, options, run)
     options.check_cells(*found.values.shape)
     cells = found.values.toarray()
-    return typed_table(cells, found.genes, found.samples, found.annotations, options)
+    return typed_table(cells, found.genes, found.samples, found.annotations, options, found.units)
 
 
 def lost(table: Table) -> tuple[Annotation, ...]:
@@ -134,6 +208,6 @@ def _columns_of(path: str | None, options: ReadOptions) -> list[list[str]]:
     try:
         plain = ReadOptions(separator="tab", max_gb=options.max_gb)
         grid = Grid(load(path, plain), plain, Runtime(1, isa_code()))
-        return grid.strings(slice(None), range(min(grid.usual_width(), 3)))
+        return grid.texts(range(min(grid.usual_width(), 3)))
     except InputError as error:
         raise InputError(f"{os.path.basename(path)}: {error}") from None

@@ -2,7 +2,6 @@
 
 import io
 from math import prod
-from tokenize import TokenError
 from typing import IO
 
 import numpy as np
@@ -10,22 +9,19 @@ import numpy as np
 from ..._system.files import PathLike
 from ...core.runtime import Runtime
 from ...errors import InputError
-from ..content import Bytes, unpadded
+from ..body import typed_table
+from ..content import Bytes, damage_in, unpadded
 from ..options import ReadOptions
 from ..table import Annotation, Annotations, Table
-from ..typed import typed_table
 
 
 def read(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> Table:
     head = io.BytesIO(unpadded(content)[: 1 << 16])
-    try:
-        first = np.lib.format.read_magic(head) == (1, 0)
-        header = (
-            np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
+    with damage_in("an npy file"):
+        major, _ = np.lib.format.read_magic(head)
+        shape, by_column, dtype = getattr(np.lib.format, f"read_array_header_{min(major, 2)}_0")(
+            head
         )
-        shape, by_column, dtype = header(head)
-    except (ValueError, SyntaxError, TypeError, TokenError) as error:
-        raise InputError(f"the npy header is damaged ({error})") from None
     if len(shape) != 2 or min(shape) < 1 or dtype.kind not in "fiub":
         raise InputError(f"the array has shape {shape} and type {dtype}, not a matrix of numbers")
     options.check_cells(*shape)

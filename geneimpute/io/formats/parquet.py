@@ -5,183 +5,160 @@ The schema's metadata says which is which, and holds the sample annotations, und
 
 import json
 from collections.abc import Sequence
-from itertools import compress
+from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
 
 from ..._system.files import PathLike
-from ...arrays import Doubles, Indexes
-from ...core.columns import judge
+from ...arrays import Doubles, Floats, Indexes
 from ...core.containers import mostly_numbers
-from ...core.headings import names_annotation, names_labels
-from ...core.matrix import as_floats
+from ...core.matrix import float_type
 from ...core.runtime import Runtime
 from ...errors import InputError, require
-from ..content import Bytes, unpadded
-from ..long import as_long, pivot
-from ..options import ReadOptions, chosen_columns
-from ..table import Annotation, Annotations, Table, distinct
+from ..body import Layout, read_body
+from ..content import Bytes, damage_in, unpadded
+from ..headings import names_annotation, names_labels
+from ..long import pivot
+from ..options import ReadOptions
+from ..table import Table, distinct
 from ..text.writing import as_texts
-from ..tool import flagged_rows, recognise, remarks_on
-from ..typed import damage_in
+from ..tools import recognise
 
 EXTRA = "pyarrow.parquet", "parquet"
 _KEY, _VERSION = b"geneimpute", 1
+_SAMPLE_ROWS = 200
 
 
 def read(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> Table:
-    parquet, arrow = require(*EXTRA), require("pyarrow", "parquet")
-    source = arrow.py_buffer(unpadded(content))
     with damage_in("a Parquet file"):
-        file = parquet.ParquetFile(arrow.BufferReader(source))
-        schema, count = file.schema_arrow, file.metadata.num_rows
+        cells = _Cells(content, options, run)
+        schema, count = cells.file.schema_arrow, len(cells)
         own = json.loads((schema.metadata or {}).get(_KEY, "{}"))
+        if own.get("version", _VERSION) > _VERSION:
+            raise InputError("a later release of geneimpute wrote this file: upgrade to read it")
+        names = [own.get("renamed", {}).get(name, name) for name in schema.names]
+        found = None if own else recognise(names)
+        cells.gaps |= {mark.lower() for mark in found.tool.gaps} if found else set()
+        if not own and (table := pivot(cells, names, found, options)):
+            return table
+
         index = (schema.pandas_metadata or {}).get("index_columns", [])
-        names = schema.names
-    if own.get("version", _VERSION) > _VERSION:
-        raise InputError("a later release of geneimpute wrote this file: upgrade to read it")
-    if not count:
-        raise InputError("the table has no rows")
-    kinds = (arrow.types.is_floating, arrow.types.is_integer, arrow.types.is_decimal)
-    numeric = [
-        arrow.types.is_null(kind) or any(test(kind) for test in kinds) for kind in schema.types
-    ]
-    found = None if own else recognise(names)
-    gaps = {
-        mark.lower() for mark in (*options.gap_marks(), "", *(found.tool.gaps if found else ()))
-    }
-    options.check_cells(count, 3)
-    lines = _Lines(source, names, gaps, run)
-    if not own:
-        found = found or as_long(lines, names, numeric, options)
-    if found and found.tool.runs:
-        return pivot(lines, names, found, options)
-    options.check_cells(count, len(names))
-    with damage_in("a Parquet file"):
-        stored = file.read(use_threads=run.threads > 1)
-    flags = [as_texts(stored[at].to_pylist()) for at in found.flags] if found else []
-    dropped, remarks = flagged_rows(found, flags, options)
-    rows = np.delete(np.arange(count), dropped)
-    stored = stored.take(rows) if dropped else stored
-
-    chosen = chosen_columns(options, names)
-    id_column = chosen.id_column
-    if not options.id_column:
-        labels = [found.id_column] if found and found.id_column is not None else []
-        labels += [at for at, name in enumerate(names) if name in index]
+        texts = [at for at, numeric in enumerate(cells.numeric) if not numeric]
+        labels = [at for at, name in enumerate(schema.names) if name in index]
         labels += [0] if names and names_labels(names[0]) and names_annotation(names[0]) else []
-        labels += [at for at in range(len(names)) if not numeric[at]]
-        id_column = labels[0] if labels else None
-    if id_column is None:
-        genes, id_name = _numbered(index, count, rows)
-    else:
-        genes = as_texts(stored[id_column].to_pylist())
-        id_name = "" if "__index_level" in names[id_column] else names[id_column]
+        layout = Layout("parquet", names, found=found, labelled=False)
+        layout.id_column = next(iter(labels + texts), None)
+        words = zip(texts, cells.texts(texts, np.arange(min(count, 100))), strict=True)
+        layout.others = {*labels, *(at for at, some in words if not mostly_numbers(some))}
+        if "annotations" in own:
+            layout.data = [
+                at for at, name in enumerate(schema.names) if name not in own["annotations"]
+            ]
+        for name, values in own.get("samples", []):
+            layout.sample_rows.append((name, [values.get(each, "") for each in schema.names]))
+        table = read_body(cells, layout, options)
 
-    fixed = chosen.data or (found and found.data)
-    if not fixed and "annotations" in own:
-        fixed = [at for at, name in enumerate(names) if name not in own["annotations"]]
-    candidates = fixed or [
-        at
-        for at, name in enumerate(names)
-        if name not in index and (numeric[at] or mostly_numbers(stored[at][:100].to_pylist()))
-        if numeric[at] or not names_annotation(name)
-    ]
-    data = sorted({*candidates} - chosen.annotations - {id_column})
-    data = [at for at in data if fixed or not found or at not in found.others]
-    samples = [own.get("renamed", {}).get(names[at], names[at]) for at in data]
-    single = [schema.types[at] == arrow.float32() for at in data]
-    by_sample = np.empty((len(data), len(genes)), np.float32 if all(single) else np.float64)
-    for row, at in enumerate(data):
-        by_sample[row] = _floats(stored[at], gaps, genes, samples[row])
-    cautions = []
-    if data and not fixed:
-        verdict = judge(samples, data, by_sample.T, options.transpose)
-        if verdict.doubt:
-            raise InputError(verdict.doubt)
-        cautions, kept = verdict.cautions, verdict.samples
-        if not kept.all():
-            data, samples = list(compress(data, kept)), list(compress(samples, kept))
-            by_sample = by_sample[kept].astype(np.float32 if all(compress(single, kept)) else float)
-    if not data:
-        raise InputError("the table has no column of numbers")
-
-    others = sorted(set(range(len(names))) - {*data, id_column})
-    notes = Annotations(
-        tuple(Annotation(names[at], stored[at].to_pylist()) for at in others),
-        tuple(
-            Annotation(name, [cells.get(names[at], "") for at in data])
-            for name, cells in own.get("samples", [])
-        ),
-        id_name,
-        format="parquet",
-        cautions=tuple(cautions),
-        remarks=(*(remarks_on(found.tool, samples) if found else ()), *remarks),
-        zero_is_gap=bool(found and found.tool.zero_is_gap),
-    )
-    return Table(np.ascontiguousarray(by_sample.T), genes, samples, annotations=notes)
+        # A table of text gets its labels first and its samples last.
+        notes = table.annotations
+        genes = tuple(replace(note, place=0) for note in notes.genes)
+        id_name = "" if "__index_level" in notes.id_name else notes.id_name
+        if isinstance(ids := table.genes, range):  # pandas keeps a range in the metadata alone.
+            entry = next((each for each in index if isinstance(each, dict)), {})
+            stored = range(entry.get("start", 0), entry.get("stop", 0), entry.get("step", 1))
+            ids, id_name = (stored, entry["name"] or "") if len(stored) == len(ids) else (ids, "")
+        notes = replace(notes, genes=genes, id_name=id_name, id_place=0, margins=None)
+        return replace(table, genes=ids, annotations=notes)
 
 
-def _numbered(index: list[Any], count: int, rows: Indexes) -> tuple[Sequence[Any], str]:
-    """pandas keeps a range of ids in the metadata alone."""
-    for entry in index:
-        if isinstance(entry, dict) and entry.get("kind") == "range":
-            ids = range(entry["start"], entry["stop"], entry["step"])
-            if len(ids) == count:
-                return ids if len(rows) == count else [ids[at] for at in rows], entry["name"] or ""
-    return range(len(rows)), ""
+class _Cells:
+    """Each column is read when it is first asked for. Text stays dictionary-coded."""
 
+    point = "."
 
-def _floats(column: Any, gaps: set[str], genes: Sequence[Any] | None, name: str) -> Any:
-    cells = column.to_numpy()
-    if cells.dtype == object:
-        cells = np.array([None if str(cell).lower() in gaps else cell for cell in cells], object)
-    return as_floats(cells[:, None], genes, [name])[:, 0]
-
-
-class _Lines:
-    """A long report's columns, each read when it is asked for. Text stays dictionary-coded."""
-
-    def __init__(self, source: Any, names: list[str], gaps: set[str], run: Runtime) -> None:
-        self.source, self.names, self.gaps, self.run = source, names, gaps, run
+    def __init__(self, content: Bytes, options: ReadOptions, run: Runtime) -> None:
+        parquet, self.arrow = require(*EXTRA), require("pyarrow", "parquet")
+        source, types = self.arrow.py_buffer(unpadded(content)), self.arrow.types
+        schema = parquet.read_schema(self.arrow.BufferReader(source))
+        tests = types.is_floating, types.is_integer, types.is_decimal, types.is_null
+        self.numeric = [any(test(kind) for test in tests) for kind in schema.types]
+        coded = [field.name for field in schema if "string" in str(field.type)[:12]]
+        self.file = parquet.ParquetFile(self.arrow.BufferReader(source), read_dictionary=coded)
+        self.names, self.options, self.threaded = schema.names, options, run.threads > 1
+        self.gaps = {mark.lower() for mark in (*options.gap_marks(), "")}
+        self.rows: Indexes | None = None
         self.columns: dict[int, Any] = {}
 
-    def _read(self, columns: list[int], coded: bool) -> list[Any]:
-        parquet, arrow = require(*EXTRA), require("pyarrow", "parquet")
+    def __len__(self) -> int:
+        return self.file.metadata.num_rows if self.rows is None else len(self.rows)
+
+    def place(self, row: int) -> str:
+        return f"row {1 + (row if self.rows is None else self.rows[row])}"
+
+    def drop(self, rows: Indexes) -> None:
+        self.rows = np.delete(np.arange(len(self)) if self.rows is None else self.rows, rows)
+        self.columns = {}
+
+    def _read(self, columns: Sequence[int]) -> list[Any]:
         if absent := [at for at in columns if at not in self.columns]:
-            names = [self.names[at] for at in absent]
-            with damage_in("a Parquet file"):
-                reader = arrow.BufferReader(self.source)
-                file = parquet.ParquetFile(reader, read_dictionary=names if coded else None)
-                stored = file.read(names, use_threads=self.run.threads > 1)
-                self.columns |= {at: stored[self.names[at]] for at in absent}
+            self.options.check_cells(len(self), len(absent) + len(self.columns))
+            groups = list(map(self.file.metadata.row_group, range(self.file.num_row_groups)))
+            texts = (each.column(at) for at in absent if not self.numeric[at] for each in groups)
+            self.options.check_size(sum(each.total_uncompressed_size for each in texts), "its text")
+            stored = self.file.read([self.names[at] for at in absent], use_threads=self.threaded)
+            stored = stored if self.rows is None else stored.take(self.rows)
+            for at in absent:
+                column = stored[self.names[at]]
+                self.columns[at] = column if self.numeric[at] else column.combine_chunks()
         return [self.columns[at] for at in columns]
 
-    def keys(self, first: int, second: int) -> Sequence[Indexes]:
-        coded = (each.dictionary_encode() for each in self._read([first, second], True))
-        parts = ([chunk.indices for chunk in each.unify_dictionaries().chunks] for each in coded)
-        return [
-            np.concatenate(
-                [(c.fill_null(-1) if c.null_count else c).to_numpy() for c in part], dtype=np.intp
-            )
-            for part in parts
-        ]
+    def _floats(self, column: Any) -> Floats:
+        if hasattr(column, "indices"):
+            if len(column.dictionary) > len(column):
+                return np.array(list(map(self._number, column.to_pylist())))
+            numbers = np.array([*map(self._number, column.dictionary.to_pylist()), np.nan])
+            return numbers[column.indices.fill_null(-1).to_numpy()]
+        cells = column.to_numpy(zero_copy_only=False)
+        return cells if cells.dtype.kind in "fiu" else np.array(list(map(self._number, cells)))
 
-    def numbers(self, column: int) -> Doubles:
-        cells = _floats(self._read([column], False)[0], self.gaps, None, self.names[column])
-        return cells.astype(np.float64, copy=False)
+    def _number(self, cell: Any) -> float:
+        try:
+            return np.nan if cell is None or str(cell).lower() in self.gaps else float(str(cell))
+        except ValueError:
+            return np.inf
 
-    def texts(self, rows: Indexes, column: int) -> list[str]:
-        (cells,) = self._read([column], True)
-        # Chunk by chunk, since `take` on the whole would first join them all. `rows` are in order.
-        starts = np.cumsum([0, *map(len, cells.chunks)])
-        groups = np.split(rows, np.searchsorted(rows, starts[1:-1]))
-        texts = []
-        for chunk, start, group in zip(cells.chunks, starts, groups, strict=False):
-            taken = chunk.take(group - start)
-            texts += (taken.dictionary_decode() if hasattr(taken, "indices") else taken).to_pylist()
-        return as_texts(texts)
+    def sample(self) -> Doubles:
+        """A small table is read whole, as it will be needed; of a report, few columns are."""
+        if len(self) < _SAMPLE_ROWS**2 or len(self.columns) == len(self.names):
+            columns = [each[:_SAMPLE_ROWS] for each in self._read(range(len(self.names)))]
+        else:
+            columns = next(self.file.iter_batches(_SAMPLE_ROWS, use_threads=self.threaded)).columns
+        return np.array(list(map(self._floats, columns)), float).T
+
+    def numbers(self, columns: Sequence[int]) -> tuple[Floats, Indexes]:
+        found = list(map(self._floats, self._read(columns)))
+        values = np.array(found, float_type(*(each.dtype for each in found))).reshape(-1, len(self))
+        return values.T, np.flatnonzero(np.isinf(values).any(axis=0))
+
+    def verbatim(self, columns: Sequence[int], rows: Indexes | None = None) -> list[list[Any]]:
+        found = []
+        for column in self._read(columns):
+            column = column if rows is None else column.take(rows)
+            if hasattr(column, "indices"):  # The file may hold a long text once for many rows.
+                lengths = require("pyarrow.compute", "parquet").binary_length(column.dictionary)
+                self.options.check_size(lengths.take(column.indices).sum().as_py() or 0, "its text")
+                column = column.dictionary_decode()
+            found.append(column.to_pylist())
+        return found
+
+    def texts(self, columns: Sequence[int], rows: Indexes | None = None) -> list[list[str]]:
+        return list(map(as_texts, self.verbatim(columns, rows)))
+
+    def keys(self, column: int) -> Indexes:
+        (cells,) = self._read([column])
+        coded = (cells.combine_chunks() if self.numeric[column] else cells).dictionary_encode()
+        codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices
+        return codes.to_numpy().astype(np.intp)
 
 
 def write(table: Table, file: IO[bytes], run: Runtime) -> None:

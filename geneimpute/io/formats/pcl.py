@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
+from ..body import Layout
 from ..table import Annotation, Table
 from ..text.grid import Grid
-from ..text.layout import Layout
-from ..text.page import Page, head, labels
-from ..text.writing import leading
+from ..text.writing import Page, head, labels, leading
 
 
 def arrange(grid: Grid, layout: Layout) -> None:
@@ -20,7 +19,7 @@ def arrange(grid: Grid, layout: Layout) -> None:
     weights = [column for column, name in enumerate(names) if name in ("gweight", "gorder")]
     if weights and max(weights) < len(names) - 1:
         layout.data = list(range(max(weights) + 1, len(names)))
-    heads = grid.strings(slice(layout.start, layout.start + 100), [0])[0]
+    heads = grid.texts([0], slice(layout.start, layout.start + 100))[0]
     count = max(
         (row + 1 for row, name in enumerate(heads) if name.upper() in ("EWEIGHT", "EORDER")),
         default=0,

@@ -10,16 +10,16 @@ from ..._system.files import PathLike
 from ...arrays import Indexes
 from ...core.runtime import Runtime
 from ...errors import InputError, some_of
+from ..body import Layout, not_a_number, typed_table
 from ..content import Bytes
 from ..options import ReadOptions
 from ..table import Annotation, Annotations, Table
-from ..text.body import Body
-from ..text.faults import not_a_number
 from ..text.grid import START, STOP, Grid
-from ..text.layout import Layout
-from ..text.page import Page, head
-from ..text.writing import as_texts, in_place, leading
-from ..typed import typed_table
+from ..text.reading import read_rows
+from ..text.writing import Page, as_texts, head, in_place, leading
+
+# Those of a data set's value types that name their units.
+_UNITS = {"log2 ratio": "log2", "log10 ratio": "log10", "log e ratio": "ln"}
 
 
 @dataclass
@@ -88,7 +88,9 @@ def _data_set(grid: Grid, rows: range, entities: list[_Entity], options: ReadOpt
     grid.keep(slice(rows.stop))
     layout = Layout("soft", names, rows.start + 1, notes, 0, data, original=above)
     layout.others = {at for at, name in enumerate(names) if name == "IDENTIFIER"}
-    return Body(grid, layout, options).read()
+    kinds = (entity.fact("value_type") for entity in entities if entity.kind == "dataset")
+    layout.units = _UNITS.get(next(filter(None, kinds), ""))
+    return read_rows(grid, layout, options)
 
 
 def _family(grid: Grid, entities: list[_Entity], options: ReadOptions) -> Table:
@@ -110,7 +112,7 @@ def _family(grid: Grid, entities: list[_Entity], options: ReadOptions) -> Table:
         names, rows = grid.row(sample.rows.start), slice(sample.rows.start + 1, sample.rows.stop)
         if "VALUE" not in (upper := [name.upper() for name in names]):
             raise InputError(f"{grid.place(sample.rows.start)}: {sample.name} has no VALUE column")
-        at, (ids,) = upper.index("VALUE"), grid.strings(rows, [0])
+        at, (ids,) = upper.index("VALUE"), grid.texts([0], rows)
         cells = grid.parse(rows, [at], len(names))
         if cells.faults.any():
             row = rows.start + int(cells.faults.argmax())

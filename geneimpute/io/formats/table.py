@@ -1,11 +1,10 @@
 """The formats, and the module of each. A module is imported when it is first needed.
 
-A module reads in one of four ways, and says which in its row:
+A module reads in one of two ways, and says which in its row:
     "bytes":   read(content, path, options, run) gives a Table, if the file matches `magic`.
     "layout":  layout(grid, options) finds its table in delimited text, or gives None.
-    "columns": arrange(grid, layout) takes over a plain table that has its headings.
-    "tools":   TOOLS declares the tables of a program: see `io.tool`.
-It writes with page(table), for text, or with write(table, file, run).
+It writes with page(table), for text, or with write(table, file, run). Plain tables, PCL among them,
+are found by `text`, and `tools` declares those of programs.
 """
 
 import re
@@ -23,6 +22,7 @@ class Format:
     """`endings` are those that it is written with; `magic` is a pattern for its first bytes.
 
     `file` names its module, if `name` does not. `packs` says whether .gz and its kin may follow.
+    `read_endings` are those that it is only read with.
     """
 
     name: str
@@ -31,6 +31,7 @@ class Format:
     magic: bytes = b""
     file: str = ""
     packs: bool = True
+    read_endings: tuple[str, ...] = ()
 
     @property
     def module(self) -> ModuleType:
@@ -39,30 +40,22 @@ class Format:
 
 _HDF5 = rb"(?:.{512}|.{1024}|.{2048}|.{4096})?\x89HDF"  # after a user block, if there is one
 _MAGIC_BYTES = 4200  # which reaches past the largest of those
+_ZIP_OR_OLE = rb"PK\x03\x04|\xd0\xcf\x11\xe0"
+TEXT_ENDINGS, WORKBOOK_ENDINGS = (".txt", ".tab"), (".xls", ".xlsm", ".xlsb", ".ods")
 FORMATS = {
     row.name: row
     for row in (
-        Format("tsv", "", (".tsv",), file="plain"),
-        Format("csv", "", (".csv",), file="plain"),
+        Format("tsv", "", (".tsv",), file=".text.writing", read_endings=TEXT_ENDINGS),
+        Format("csv", "", (".csv",), file=".text.writing"),
         Format("gct", "layout", (".gct",)),
-        Format("pcl", "columns", (".pcl", ".cdt")),
+        Format("pcl", "", (".pcl", ".cdt")),
         Format("geo", "layout", (".geo",)),
         Format(
             "soft", "bytes", (".soft",), rb"(?i:\^(?:database|dataset|series|platform|sample) ?=)"
         ),
         Format("cls", "layout"),
-        Format("perseus", "layout"),
-        Format("tcga", "layout"),
-        Format("counts", "layout"),
-        Format("maxquant", "tools"),
-        Format("diann", "tools"),
-        Format("fragpipe", "tools"),
-        Format("spectronaut", "tools"),
-        Format("discoverer", "tools"),
-        Format("mzmine", "tools"),
-        Format(
-            "xlsx", "bytes", (".xlsx",), rb"PK\x03\x04|\xd0\xcf\x11\xe0", "workbook", packs=False
-        ),
+        Format("headers", "layout"),
+        Format("xlsx", "bytes", (".xlsx",), _ZIP_OR_OLE, "workbook", False, WORKBOOK_ENDINGS),
         Format("gctx", "bytes", (".gctx",), _HDF5, packs=False),
         Format("h5ad", "bytes", (".h5ad",), _HDF5, packs=False),
         Format("parquet", "bytes", (".parquet", ".pq"), rb"PAR1\x15", packs=False),
@@ -70,6 +63,18 @@ FORMATS = {
         Format("mtx", "bytes", (".mtx",), rb"(?i:%%MatrixMarket)"),
     )
 }
+
+# The format that each ending is written in, and every ending that a matrix is read with.
+WRITTEN_AS = {ending: row.name for row in FORMATS.values() for ending in row.endings}
+MATRIX_ENDINGS = (*WRITTEN_AS, *(end for row in FORMATS.values() for end in row.read_endings))
+# What is only read and written in blocks, by `stores`.
+STORE_KINDS = {".zarr": "zarr", ".h5": "hdf5", ".hdf5": "hdf5"}
+# Other programs' formats, which tab-separated text must not pass for.
+FOREIGN_ENDINGS = (
+    *(*WORKBOOK_ENDINGS, *STORE_KINDS, ".loom", ".npz", ".mztab", ".mat", ".rds", ".rda", ".rdata"),
+    *(".feather", ".arrow", ".pkl", ".json", ".html", ".htm", ".xml", ".zip", ".zst", ".tar"),
+    *(".pdf", ".png", ".svg", ".cls"),
+)
 
 # Formats that we know but do not read, each with the way round.
 _UNREAD = {
@@ -81,6 +86,7 @@ _UNREAD = {
     rb".{257}ustar": "a tar archive: unpack it first",
     rb"\s*<(?:\?xml|!DOCTYPE|html|mzML|indexedmzML)": "XML or HTML, such as mzML: give a table",
     rb'\s*\[?\s*\{\s*"': "JSON: give a table",
+    rb'(?:!Checksum\t[^\n]*\s+)?"?\^HEADER': "SomaScan's ADAT: export its table with SomaDataIO",
     rb"%PDF": "PDF: give a table",
     rb"##fileformat=VCF": "VCF, which holds variants: give a table of amounts",
     rb"BAM\x01|@HD\tVN": "SAM or BAM, which holds reads: count them first",

@@ -3,31 +3,36 @@
 import io
 import re
 import zipfile
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..._system.files import PathLike
+from ...arrays import Indexes
 from ...core.runtime import Runtime
 from ...errors import InputError, OptionError, require, some_of
-from ..content import Bytes, padded, unpadded
+from ..content import Bytes, damage_in, padded, unpadded
 from ..options import ReadOptions
-from ..strays import without_strays
 from ..table import Annotation, Table
 from ..text.grid import Grid
 from ..text.reading import read_text
 from ..text.writing import quoted
-from ..typed import damage_in
-from ..xlsx import SAMPLE_SHEET, write
+from .xlsx import SAMPLE_SHEET, write
 
 __all__ = ["first_grid", "read", "write"]
 
 Sheet = list[list[Any]]
 
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _UNCALCULATED = re.compile(rb'<c (?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>')
+_CELL = re.compile(
+    rb'<(\w+:)?c\b[^>]*?\br="([A-Z]{1,3})(\d{1,7})"[^>]*(?<!/)>.*?</\1?c>', re.DOTALL
+)
+_DIMENSION = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]{1,3})(\d{1,7})"')
+# A sheet may span this many cells, and one more for each byte of its XML.
+_FREE_CELLS = 500_000
+# No table has so many empty rows, or columns, within it.
+_EMPTY_ROWS, _EMPTY_COLUMNS = 500, 50
 
 
 def read(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> Table:
@@ -44,35 +49,25 @@ def read(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> 
     unread = [
         f"'{each}'" for each in names if each != name and not (beside and each == SAMPLE_SHEET)
     ]
-    cautions = [*notes.cautions, *_cautions(content, table, options)]
-    cautions += (
-        [f"cell {some_of(strays)} lies far from any table, and is left out"] if strays else []
-    )
+    cautions = list(notes.cautions)
+    if np.isnan(table.values).any() and _has_uncalculated_formula(content):
+        cautions.append(
+            "the workbook has formulas with no saved result, which read as gaps: open it in a "
+            "spreadsheet and save it again"
+        )
+    if strays:
+        cautions.append(f"cell {some_of(strays)} lies far from any table, and is left out")
     left = [f"only sheet '{name}' is read, and no output holds {some_of(unread, 20)}"] * bool(
         unread
     )
     notes = replace(
         notes,
         samples=notes.samples + beside,
-        format=notes.format if notes.zero_is_gap else "workbook",
+        format=notes.format if notes.zero_is_gap or notes.format == "olink" else "workbook",
         cautions=tuple(cautions),
         remarks=(*left, *notes.remarks),
     )
     return replace(table, annotations=notes)
-
-
-def _cautions(content: Bytes, table: Table, options: ReadOptions) -> Iterator[str]:
-    genes = table.samples if options.transpose else table.genes
-    if dates := [str(name) for name in genes if _DATE.match(str(name))]:
-        yield (
-            f"the gene name {some_of(dates)} is a date: a spreadsheet may have made it from one "
-            "such as SEPT2 or MARCH1"
-        )
-    if np.isnan(table.values).any() and _has_uncalculated_formula(content):
-        yield (
-            "the workbook has formulas with no saved result, which read as gaps: open it in a "
-            "spreadsheet and save it again"
-        )
 
 
 def first_grid(content: Bytes, options: ReadOptions, run: Runtime) -> Grid:
@@ -91,7 +86,7 @@ def _sheets(content: Bytes, options: ReadOptions) -> tuple[dict[str, Sheet], lis
             options.check_size(sum(part.file_size for part in parts), "the workbook, unpacked,")
             if not any(part.filename.startswith(("xl/", "content.xml")) for part in parts):
                 raise InputError("this is a zip or npz archive, not a workbook: unpack it first")
-            file, strays = without_strays(file)
+            file, strays = _without_strays(file)
         file.seek(0)
         book = calamine.CalamineWorkbook.from_filelike(file)
         names = [
@@ -167,3 +162,62 @@ def _sample_sheet(rows: Sheet, table: Table) -> tuple[Annotation, ...]:
     if not columns or columns[0][1:] != list(table.samples):
         return ()
     return tuple(Annotation(name, cells) for name, *cells in columns[1:])
+
+
+def _without_strays(file: io.BytesIO) -> tuple[io.BytesIO, list[str]]:
+    """An xlsx workbook less the cells that lie far from its tables, and their places.
+
+    The reader holds every cell from A1 to the farthest, so a slip at ZZ60000 would take gigabytes.
+    """
+    archive, mended, strays = zipfile.ZipFile(file), {}, []
+    for part in archive.infolist():
+        if not re.fullmatch(r"xl/worksheets/[^/]+\.xml", part.filename):
+            continue
+        allowed = _FREE_CELLS + part.file_size
+        if part.file_size > _FREE_CELLS:  # Too large to search for nothing.
+            with archive.open(part) as stream:
+                start = stream.read(8192)
+            declared = _DIMENSION.search(start)
+            if b' r="' not in start or (
+                declared and _column(declared[1]) * int(declared[2]) <= allowed
+            ):
+                continue
+        xml = archive.read(part)
+        places = [(int(cell[3]), _column(cell[2])) for cell in _CELL.finditer(xml)]
+        rows, columns = np.array(places or [(1, 1)]).T
+        if rows.max() * columns.max() <= allowed:
+            continue
+        height, width = _before_gap(rows, _EMPTY_ROWS), _before_gap(columns, _EMPTY_COLUMNS)
+        far = (rows > height) | (columns > width)
+        if height * width > allowed or 2 * far.sum() > len(far):
+            raise InputError(
+                f"a sheet's {len(far):,} cells are scattered over {rows.max():,} rows and "
+                f"{columns.max():,} columns: copy the table to a new workbook"
+            )
+        pieces, done = [], 0
+        for cell, stray in zip(_CELL.finditer(xml), far, strict=True):
+            if stray:
+                pieces.append(xml[done : cell.start()])
+                strays.append((cell[2] + cell[3]).decode())
+                done = cell.end()
+        mended[part.filename] = b"".join([*pieces, xml[done:]])
+    if not mended:
+        return file, []
+    copy = io.BytesIO()
+    with zipfile.ZipFile(copy, "w") as target:
+        for name in archive.namelist():
+            target.writestr(name, mended.get(name) or archive.read(name))
+    return copy, strays
+
+
+def _column(letters: bytes) -> int:
+    number = 0
+    for letter in letters:
+        number = 26 * number + letter - 64
+    return number
+
+
+def _before_gap(places: Indexes, gap: int) -> int:
+    used = np.unique(places)
+    ends = np.flatnonzero(np.diff(used) > gap)
+    return int(used[ends[0] if len(ends) else -1])

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
 from itertools import pairwise
-from typing import NoReturn
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +13,12 @@ from ..._kernels import text as kernels
 from ...arrays import Doubles, Indexes
 from ...core.runtime import Runtime
 from ...errors import InputError, OptionError
-from ..content import Bytes, padded, unpadded
-from ..formulas import restored
+from ..content import BYTES_AT_ONCE, Bytes, in_threads, padded, unpadded
 from ..options import SEPARATORS, ReadOptions
+from .writing import restored
+
+if TYPE_CHECKING:
+    from .ahead import ReadAhead
 
 Rows = slice | Indexes | list[int]
 # The columns of `Grid.lines`, as in the kernels' gi_line.
@@ -25,29 +28,43 @@ START, STOP, NUMBER, ODD_QUOTES = range(4)
 _SAMPLE_BYTES, _SAMPLE_ROWS = 100_000, 200
 # Quotes that lie more lines apart than this are strays, not the ends of one cell.
 _LINES_IN_A_CELL = 100
-# Making this many strings at a time lets Ctrl-C through.
-_STRINGS_AT_ONCE = 1 << 18
-_FIRST = np.zeros(1, np.int32)
+# Making this many strings at a time, or one thread this many numbers, lets Ctrl-C through.
+_STRINGS_AT_ONCE, _CELLS_AT_ONCE = 1 << 18, 1 << 21
+# What a line takes in the index, and a heading as a Python string with its lists.
+_LINE_BYTES, _FIELD_BYTES = 32, 128
+# So many numbers may look like grouped thousands by chance.
+_FEW = 5
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
-@dataclass(frozen=True)
-class Cells:
+class Numbers(NamedTuple):
     """Parsed rows. A gap is NaN; text is infinity, and `faults` counts it by row."""
 
     values: Doubles
     widths: Indexes
     faults: Indexes
 
+    @classmethod
+    def empty(cls, rows: int, columns: int) -> "Numbers":
+        return cls(np.empty((rows, columns)), *np.empty((2, rows), np.intp))
+
+    def of(self, rows: slice) -> "Numbers":
+        return Numbers(self.values[rows], self.widths[rows], self.faults[rows])
+
 
 class Grid:
     """Rows are the lines that are not blank. `unit` is what errors call one."""
+
+    # What `below` sets: the fields that a row must have at most, and at least.
+    width = shortest = 0
+    ahead: "ReadAhead | None" = None
 
     def __init__(
         self, content: Bytes, options: ReadOptions, run: Runtime, unit: str = "line"
     ) -> None:
         self.text, self.run, self.unit = _as_utf8(content, options.encoding), run, unit
-        lines = kernels.lines(self.text, run.isa)
+        self.options = options
+        lines = self._find_lines()
         self.lines = lines[np.searchsorted(lines[:, NUMBER], options.skip_lines, "right") :]
         if not len(self):
             raise InputError("the file has no rows")
@@ -86,21 +103,9 @@ class Grid:
             raise _not_utf8(self.place(row)) from None
 
     def first_cell(self, row: int) -> str:
-        line, separator = self.lines[row][None], ord(self.separator)
-        try:
-            return kernels.strings(self.text, line, separator, _FIRST, 1, True, self.run.isa)[0][0]
-        except UnicodeDecodeError:
-            raise _not_utf8(self.place(row)) from None
+        return self._strings(self.lines[row][None], [0])[0][0]
 
-    def hashes(self, rows: Rows, first: int, second: int) -> Indexes:
-        """For each of two columns, a number for each row that is equal where the cells are."""
-        slots, run = _slots([first, second], max(first, second) + 1), self.run
-        lines, separator = self._lines(rows), ord(self.separator)
-        return kernels.hashes(self.text, lines, separator, slots, run.threads, run.isa).view(
-            np.intp
-        )
-
-    def wrong_width(self, row: int, found: int, width: int) -> InputError:
+    def _wrong_width(self, row: int, found: int, width: int) -> InputError:
         advice = "a cell may hold the separator without quotes"
         if found < width:
             advice = (
@@ -114,111 +119,157 @@ class Grid:
     def ends_in_separator(self) -> bool:
         return chr(unpadded(self.text)[-1]) == self.separator != " "
 
-    def sample(self, start: int = 0) -> Indexes:
+    def spread(self, start: int = 0) -> Indexes:
         """Rows spread evenly from `start` on; all of them in a small file."""
         count = min(max(_SAMPLE_BYTES * len(self) // len(self.text), 10), _SAMPLE_ROWS)
         return np.arange(start, len(self), max((len(self) - start) // count, 1))
 
     def widths(self, rows: Rows) -> Indexes:
-        return kernels.widths(self.text, self._lines(rows), ord(self.separator), self.run.isa)
+        widths = kernels.widths(self.text, self._lines(rows), ord(self.separator), self.run.isa)
+        self._check_count(int(widths.max(initial=0)), _FIELD_BYTES, "fields on one line")
+        return widths
 
     def usual_width(self) -> int:
         """The commonest number of fields, comments aside; the larger on a tie."""
         if self.separator not in self._usual_widths:
-            rows = self.sample()
+            rows = self.spread()
             plain = rows[self.text[self.lines[rows, START]] != ord("#")]
             counts = np.bincount(self.widths(plain if len(plain) else rows))
             self._usual_widths[self.separator] = len(counts) - 1 - int(counts[::-1].argmax())
         return self._usual_widths[self.separator]
 
     def row(self, row: int) -> list[str]:
-        line, separator, isa = self.lines[row][None], ord(self.separator), self.run.isa
-        slots = np.arange(kernels.widths(self.text, line, separator, isa)[0], dtype=np.int32)
-        try:
-            columns = kernels.strings(self.text, line, separator, slots, len(slots), True, isa)
-        except UnicodeDecodeError:
-            raise _not_utf8(self.place(row)) from None
-        cells = [cell for (cell,) in columns]
+        line = self.lines[row][None]
+        cells = [cell for (cell,) in self._strings(line, range(self.widths([row])[0]))]
         return restored(cells) if self.separator == "," else cells
 
-    def strings(self, rows: Rows, columns: Sequence[int], strip: bool = True) -> list[list[str]]:
+    def texts(
+        self, columns: Sequence[int], rows: Rows | None = None, strip: bool = True
+    ) -> list[list[str]]:
         """The text of each column. Cells that a row lacks are empty."""
-        if not columns:
-            return []
         found: list[list[str]] = [[] for _ in columns]
-        lines, slots = self._lines(rows), _slots(columns, max(columns, default=0) + 1)
-        step = max(_STRINGS_AT_ONCE // len(slots), 1)
-        for start in range(0, len(lines), step):
-            some = lines[start : start + step]
-            try:
-                parts = kernels.strings(
-                    self.text, some, ord(self.separator), slots, len(found), strip, self.run.isa
-                )
-            except UnicodeDecodeError:
-                self._reject_encoding(some)
+        lines = self.lines if rows is None else self._lines(rows)
+        step = _STRINGS_AT_ONCE // (max(columns, default=0) + 1) + 1
+        for start in range(0, len(lines) if columns else 0, step):
+            parts = self._strings(lines[start : start + step], columns, strip)
             for column, part in zip(found, parts, strict=True):
                 column += part
         return list(map(restored, found)) if self.separator == "," else found
 
+    def dialect(self) -> tuple[int, int, bytes]:
+        return ord(self.separator), ord(self.point), self.marks
+
     def parse(
-        self, rows: Rows, columns: Sequence[int], width: int, out: Doubles | None = None
-    ) -> Cells:
+        self, rows: Rows, columns: Sequence[int], width: int, out: Numbers | None = None
+    ) -> Numbers:
         """The numbers in some of the `width` columns."""
-        lines, slots = self._lines(rows), _slots(columns, width)
-        values = np.empty((len(lines), len(columns))) if out is None else out
-        widths, faults = np.empty((2, len(lines)), np.intp)
-        dialect = ord(self.separator), ord(self.point), self.marks
-        kernels.parse(
-            self.text,
-            lines,
-            *dialect,
-            slots,
-            values,
-            widths,
-            faults,
-            self.run.threads,
-            self.run.isa,
-        )
-        return Cells(values, widths, faults)
+        lines, run = self._lines(rows), self.run
+        out = out or Numbers.empty(len(lines), len(columns))
+        slots = _slots(columns, width)
+        kernels.parse(self.text, lines, *self.dialect(), slots, *out, run.threads, run.isa)
+        return out
+
+    def below(self, start: int, width: int) -> "Grid":
+        """The rows from `start` on, under a header of this width: the `Cells` of a table."""
+        rows = copy(self)
+        rows.lines, rows.width, rows.shortest = self.lines[start:], width, width
+        return rows
+
+    def sample(self) -> Doubles:
+        return self.parse(self.spread(), range(self.width), self.width).values
+
+    def verbatim(self, columns: Sequence[int]) -> list[list[str]]:
+        return self.texts(columns, strip=self.separator != "\t")
+
+    def keys(self, column: int) -> Indexes:
+        separator, run = ord(self.separator), self.run
+        slots = _slots([column], column + 1)
+        return kernels.hashes(self.text, self.lines, separator, slots, run.threads, run.isa)
+
+    def numbers(self, columns: Sequence[int]) -> tuple[Doubles, Indexes]:
+        """Of all rows, which must have the header's fields; and the rows that hold text."""
+        ahead = self.ahead and self.ahead.result(self, columns)
+        found, done = ahead or (Numbers.empty(len(self), len(columns)), 0)
+        step = self.run.threads * _CELLS_AT_ONCE // self.width + 1
+        for rows in (slice(start, start + step) for start in range(done, len(self), step)):
+            self.parse(rows, columns, self.width, found.of(rows))
+        if found.widths.min() < self.shortest or found.widths.max() > self.width:
+            row = int(((found.widths < self.shortest) | (found.widths > self.width)).argmax())
+            raise self._wrong_width(row, int(found.widths[row]), self.width)
+        return found.values, np.flatnonzero(found.faults)
 
     def find_decimal_mark(self) -> None:
         """Take the mark that reads more of the sample, unless it may group thousands instead."""
-        rows, width = self.sample(), self.usual_width()
-        expected = {";": ","}.get(self.separator, "." if self.unit == "line" else "")
-        small = len(self.text) < _SAMPLE_BYTES
-        if expected == "." and small and b"," not in self.text.tobytes():
-            return
-        with_point, with_comma = self._numbers_by_mark(rows, width)
+        rows, width = self.spread(), self.usual_width()
+        both = self._numbers_by_mark(rows, width)
+        with_point, with_comma = np.isfinite(both)
         self.point = "," if with_comma.sum() > with_point.sum() else "."
-        marked = with_comma & ~with_point if self.point == "," else with_point & ~with_comma
-        if self.point == expected or not marked.any():
-            return
+        plain = with_point & with_comma
+        marked = (with_comma if self.point == "," else with_point) & ~plain
+        if self.point == "." or self.separator == ";":
+            # Where a mark groups thousands, a column's other numbers run up to 999 and no further.
+            numbers = np.where(plain, both[0], 0)
+            most = numbers.max(axis=0)
+            marked &= (most >= 100) & (most < 1000) & (np.count_nonzero(numbers, axis=0) > 1)
+            if marked.sum() <= _FEW or len(np.unique(numbers[:, marked.any(axis=0)])) <= _FEW:
+                return
         doubts = []
         for row, wanted in zip(rows, marked, strict=True):
             cells = self.row(row) if wanted.any() else []
             doubts += [(row, cells[column]) for column in np.flatnonzero(wanted)]
             if not all(_MAYBE_THOUSANDS.fullmatch(cell) for _, cell in doubts[-width:]):
                 return
-        # Where points group thousands, the numbers without one run up to 999 and no further.
-        unmarked = (with_point & with_comma)[:, 1:]
-        plain = self.parse(rows, range(1, width), width).values[unmarked]
-        if self.point == "," or (len(doubts) > 5 and 100 <= plain.max(initial=0) < 1000):
-            row, cell = doubts[0]
-            raise InputError(
-                f"{self.place(row)}: the '{self.point}' in '{cell}' may mark decimals or "
-                f"thousands: pass `decimal='{self.point}'`, or save the numbers without grouping"
-            )
+        row, cell = doubts[0]
+        raise InputError(
+            f"{self.place(row)}: the '{self.point}' in '{cell}' may mark decimals or "
+            f"thousands: pass `decimal='{self.point}'`, or save the numbers without grouping"
+        )
+
+    def _find_lines(self) -> NDArray[np.int64]:
+        def find(start: int) -> tuple[NDArray[np.int64], int]:
+            return kernels.lines(self.text, start, start + BYTES_AT_ONCE, self.run.isa)
+
+        pieces, count, number = [], 0, 0
+        starts = range(0, len(unpadded(self.text)), BYTES_AT_ONCE)
+        for found, passed in in_threads(find, starts, self.run.threads):
+            pieces.append((found, count, number))
+            count, number = count + len(found), number + passed
+            self._check_count(count, _LINE_BYTES, "lines")
+        lines = np.empty((count, 4), np.int64)
+
+        def join(piece: tuple[NDArray[np.int64], int, int]) -> None:
+            found, row, number = piece
+            found[:, NUMBER] += number
+            lines[row : row + len(found)] = found
+
+        list(in_threads(join, pieces, self.run.threads))
+        return lines
+
+    def _check_count(self, count: int, bytes_each: int, what: str) -> None:
+        if count * bytes_each > BYTES_AT_ONCE:  # Less than that is the cost of any reading.
+            self.options.check_size(count * bytes_each, f"the index of {count:,} {what}")
+
+    def _strings(
+        self, lines: NDArray[np.int64], columns: Sequence[int], strip: bool = True
+    ) -> list[list[str]]:
+        slots, separator = _slots(columns, max(columns) + 1), ord(self.separator)
+        try:
+            return kernels.strings(self.text, lines, separator, slots, strip, self.run.isa)
+        except UnicodeDecodeError as error:
+            texts = ((self.text[a:b].tobytes(), number) for a, b, number, _ in lines.tolist())
+            number = next(number for text, number in texts if error.object in text)
+            raise _not_utf8(f"{self.unit} {number}") from None
 
     def _lines(self, rows: Rows) -> NDArray[np.int64]:
         if isinstance(rows, slice):
             return np.ascontiguousarray(self.lines[rows])
         return self.lines.take(rows, axis=0)
 
-    def _numbers_by_mark(self, rows: Rows, width: int) -> list[NDArray[np.bool_]]:
+    def _numbers_by_mark(self, rows: Rows, width: int) -> list[Doubles]:
         chosen, found = self.point, []
         for point in ".,":
             self.point = point
-            found.append(np.isfinite(self.parse(rows, range(width), width).values))
+            found.append(self.parse(rows, range(width), width).values)
         self.point = chosen
         return found
 
@@ -230,9 +281,11 @@ class Grid:
             width = self.usual_width()
             if width > 1 and separator == "\t":
                 return
-            numbers = max(int(found.sum()) for found in self._numbers_by_mark(self.sample(), width))
+            numbers = int(
+                np.isfinite(self._numbers_by_mark(self.spread(), width)).sum((1, 2)).max()
+            )
             # Lists inside cells, as MaxQuant has, hold many numbers but give ragged rows.
-            widths = self.widths(self.sample())
+            widths = self.widths(self.spread())
             even = 3 * np.count_nonzero(widths == width) > len(widths)
             scores[separator] = even and numbers > 0 and width > 1, numbers, width > 1
         self.separator = max(scores, key=scores.__getitem__)
@@ -259,17 +312,9 @@ class Grid:
         if not kept.all():
             self.keep(np.flatnonzero(kept))
 
-    def _reject_encoding(self, lines: NDArray[np.int64]) -> NoReturn:
-        for start, stop, number, _ in lines.tolist():
-            try:
-                self.text[start:stop].tobytes().decode()
-            except UnicodeDecodeError:
-                raise _not_utf8(f"{self.unit} {number}") from None
-        raise _not_utf8("the file")
-
 
 def _slots(columns: Sequence[int], width: int) -> NDArray[np.int32]:
-    if isinstance(columns, range) and len(columns) == width:
+    if columns == range(width):
         return np.arange(width, dtype=np.int32)
     slots = np.full(width, -1, np.int32)
     slots[np.asarray(columns, np.intp)] = np.arange(len(columns))

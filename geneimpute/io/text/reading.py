@@ -1,24 +1,22 @@
-"""From a grid of cells to a Table: ask each format, then the tools, then the values."""
+"""From a grid of cells to a Table: ask each format, or else find a plain table's header."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from ...arrays import Doubles, Indexes
+from ...arrays import Doubles, Mask
 from ...errors import InputError
-from ..formats.table import modules_that_read
-from ..long import as_long, pivot
+from ..body import Layout, read_body, resembles_number
+from ..formats.table import FORMATS, modules_that_read
+from ..headings import names_feature, names_labels, names_sample_annotation
+from ..long import pivot
 from ..options import ReadOptions
 from ..table import Table
-from ..tool import Recognised, flagged_rows, recognise
-from .body import Body
-from .faults import not_a_number
+from ..tools import recognise
 from .grid import Grid
-from .layout import Layout, plain_layout, take_sample_rows
 
-# Parsing this many at a time lets Ctrl-C through.
-_LINES_AT_ONCE = 1 << 16
+# Far more than any format's rows of sample annotations. It bounds the search in a file of prose.
+_MOST_ROWS_ABOVE_DATA = 1000
 
 
 def read_text(grid: Grid, options: ReadOptions) -> Table:
@@ -26,7 +24,7 @@ def read_text(grid: Grid, options: ReadOptions) -> Table:
         grid.find_decimal_mark()
     for module in modules_that_read("layout"):
         if layout := module.layout(grid, options):
-            return _read(grid, layout, options)
+            return read_rows(grid, layout, options)
     comments = np.flatnonzero(grid.first_bytes() == ord("#"))
     if 0 < len(comments) < len(grid):
         # Only a line that is no row of the table: a gene's name may begin with #.
@@ -34,69 +32,167 @@ def read_text(grid: Grid, options: ReadOptions) -> Table:
     # A tool's table may hold more words than numbers, which would hide its header.
     first = grid.row(0)
     found = None if options.header is False else recognise(first)
-    layout = plain_layout(grid, options, 0 if found else None)
+    layout, numeric = _plain_layout(grid, options, 0 if found else None)
     names = list(map(str, layout.names))
-    if names != first and layout.named:
-        found = recognise(names)
-    if layout.start < len(grid):
-        if found:
-            grid.add_gap_marks(found.tool.gaps)
-        lines = _Lines(grid, layout)
-        if not found and len(layout.head) == 1:
-            found = as_long(lines, names, layout.numeric.tolist() + [False] * len(names), options)
-        if found and found.tool.runs:
-            return pivot(lines, names, found, options)
-    take_sample_rows(grid, layout)
-    for module in modules_that_read("columns"):
-        module.arrange(grid, layout)
-    if found:
-        _as_tool(layout, found)
-    return _read(grid, layout, options, found)
+    layout.found = found = recognise(names) if names != first and layout.named else found
+    grid.add_gap_marks(found.tool.gaps if found else ())
+    if table := pivot(grid.below(layout.start, len(names)), names, found, options):
+        return table
+    _take_sample_rows(grid, layout, numeric)
+    FORMATS["pcl"].module.arrange(grid, layout)
+    return read_rows(grid, layout, options)
 
 
-def _as_tool(layout: Layout, found: Recognised) -> None:
-    layout.format, layout.tool = found.tool.format, found.tool
-    layout.id_column, layout.data, layout.others = found.id_column, found.data, found.others
-    if found.tool.last_needed and (last := found.first([found.tool.last_needed])) is not None:
-        layout.shortest = last + 1
+def read_rows(grid: Grid, layout: Layout, options: ReadOptions) -> Table:
+    """The table that lies in a grid as the layout says."""
+    rows, found = grid.below(layout.start, len(layout.names)), layout.found
+    if found and found.tool.last_needed and (last := found.first([found.tool.last_needed])):
+        rows.shortest = max(last + (found.data or [])) + 1
+    table = read_body(rows, layout, options)
+    if grid.ends_in_separator() and layout.names[-1] in table.as_filed().samples[-1:]:
+        caution = (
+            f"{grid.place(-1)} stops after a separator, with no line end: its last cell is read "
+            "as a gap, but the file may be cut off"
+        )
+        notes = table.annotations
+        return replace(table, annotations=replace(notes, cautions=(*notes.cautions, caution)))
+    return table
 
 
-def _read(
-    grid: Grid, layout: Layout, options: ReadOptions, found: Recognised | None = None
-) -> Table:
-    if layout.format == "perseus":  # It keeps the flags of the tool before it.
-        found = recognise(layout.names)
-    cells = grid.strings(slice(layout.start, None), list(found.flags)) if found else []
-    rows, remarks = flagged_rows(found, cells, options)
-    grid.drop(layout.start + np.array(rows, np.intp))
-    layout.remarks += remarks
-    return Body(grid, layout, options).read()
+def _plain_layout(grid: Grid, options: ReadOptions, header: int | None) -> tuple[Layout, Mask]:
+    """With the columns that hold mostly numbers. `header` is its row, if that is known."""
+    width = grid.usual_width()
+    if options.header is False:
+        return Layout("table", list(range(width)), named=False), np.zeros(0, bool)
+    sample = grid.below(0, width).sample()
+    numbers = np.isfinite(sample).sum(axis=0)
+    numeric = (numbers > 0) & (numbers >= np.isinf(sample).sum(axis=0))
+    used = int((~np.isnan(sample)).any(axis=0).sum())
+    if header is None:
+        header = _find_header(grid, options, sample, numeric, used)
+    layout = Layout("table", _full_header(grid, header, width), header + 1)
+    for cells in map(grid.row, range(header)):
+        if len(cells) == width > 2 and (not cells[0] or _spans_table(cells, used, width)):
+            layout.sample_rows.append((cells[0], cells))
+            layout.head.append(cells)
+    layout.remarks += titles_left_out(header - len(layout.head))
+    layout.head.append(layout.names)
+    return layout, numeric
 
 
-@dataclass(frozen=True)
-class _Lines:
-    """A long report's lines, of which only a few columns are ever read."""
+def titles_left_out(count: int) -> list[str]:
+    return [f"left out: {count} line{'s' * (count > 1)} above the header"] if count else []
 
-    grid: Grid
-    layout: Layout
 
-    def keys(self, first: int, second: int) -> Sequence[Indexes]:
-        return list(self.grid.hashes(slice(self.layout.start, None), first, second))
+def _find_header(
+    grid: Grid, options: ReadOptions, sample: Doubles, numeric: Mask, used: int
+) -> int:
+    first, width = _first_row_of_numbers(grid, numeric), len(numeric)
+    above = [grid.row(row) for row in range(first)]
+    if wide := [row for row, cells in enumerate(above) if _spans_table(cells, used, width)]:
+        return max(wide, key=lambda row: _likeness_to_header(above[row])) if wide[1:] else wide[0]
+    if options.header or _is_numeric_header(grid, first, sample[:, numeric]):
+        return first
+    raise _no_header(grid, first, above, width)
 
-    def numbers(self, column: int) -> Doubles:
-        grid, start, names = self.grid, self.layout.start, self.layout.names
-        values = np.empty((len(grid) - start, 1))
-        for first in range(start, len(grid), _LINES_AT_ONCE):
-            rows, out = slice(first, first + _LINES_AT_ONCE), values[first - start :]
-            cells = grid.parse(rows, [column], len(names), out[:_LINES_AT_ONCE])
-            if (wrong := cells.widths != len(names)).any():
-                row = int(wrong.argmax())
-                raise grid.wrong_width(first + row, int(cells.widths[row]), len(names))
-            if cells.faults.any():
-                row = first + int(cells.faults.argmax())
-                fault = not_a_number(grid.row(row)[column], grid.point)
-                raise InputError(f"{grid.place(row)}, under '{names[column]}': {fault}")
-        return values[:, 0]
 
-    def texts(self, rows: Indexes, column: int) -> list[str]:
-        return self.grid.strings(self.layout.start + rows, [column])[0]
+def unpadded_row(cells: list[str]) -> list[str]:
+    """Without the empty cells that a spreadsheet adds to make all rows equally long."""
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _first_row_of_numbers(grid: Grid, numeric: Mask) -> int:
+    """Or the last row that could be a header, if there is none."""
+    width, last = len(numeric), min(len(grid), _MOST_ROWS_ABOVE_DATA)
+    for start in range(0, last, 8):
+        cells = grid.parse(slice(start, start + 8), range(width), width)
+        values = cells.values[:, numeric]
+        found = np.isfinite(values).sum(axis=1) > np.isinf(values).sum(axis=1)
+        found &= cells.widths >= width
+        if found.any():
+            return start + int(found.argmax())
+    return min(last, 10)
+
+
+def _spans_table(cells: list[str], used: int, width: int) -> bool:
+    filled = sum(map(bool, cells))
+    fits = len(cells) in (width, max(width - 1, 2))
+    if cells[0].startswith("#") and (not fits or cells[0] == "#"):
+        return False
+    if used <= 2:
+        # A title is one cell too, but it is not the last one.
+        return filled >= used or (bool(cells[-1]) and (len(cells) > 1 or " " not in cells[0]))
+    return 2 * filled > used and len(cells) >= used - 1
+
+
+def _likeness_to_header(cells: list[str]) -> tuple[bool, bool]:
+    names = [cell for cell in cells[1:] if cell]
+    corner = names_labels(cells[0])
+    return len(set(names)) > len(names) * 3 // 4 or (corner and bool(cells[0])), corner
+
+
+def _is_numeric_header(grid: Grid, row: int, sample: Doubles) -> bool:
+    """As 'gene, 0, 7, 14' is, or distinct whole numbers above a table of fractions."""
+    if row == len(grid):
+        return False
+    corner, *rest = grid.row(row)
+    if names_labels(corner) or names_feature(corner):
+        return True
+    whole = all(cell.isdecimal() for cell in rest) and len(set(rest)) == len(rest) > 2
+    finite = sample[np.isfinite(sample)]
+    return whole and 2 * int(np.count_nonzero(finite % 1)) > finite.size
+
+
+def _no_header(grid: Grid, first: int, above: list[list[str]], width: int) -> InputError:
+    if first == len(grid) or width == 1:
+        return InputError("no table of numbers was found: check the file, or name its `separator`")
+    if above and sum(map(bool, above[-1])) > 1 and not above[-1][0].startswith("#"):
+        return InputError(
+            f"{grid.place(first - 1)} has {sum(map(bool, above[-1]))} names, too few to be the "
+            f"header of rows with {width} fields"
+        )
+    return InputError(
+        f"{grid.place(first)} holds numbers where sample names are expected: pass `header=False` "
+        "if it is data, or `header=True` if those are the names"
+    )
+
+
+def _full_header(grid: Grid, header: int, width: int) -> list[str]:
+    """R leaves out the heading of the row names. Separators may trail after either."""
+    cells, rows = grid.row(header), grid.spread(header + 1)
+    names = unpadded_row(cells.copy())
+    if 2 * np.count_nonzero(grid.widths(rows) > len(cells)) <= len(rows):
+        return cells[: max(len(names), width)]
+    first, second, last = (grid.texts([column], rows)[0] for column in (0, 1, len(names)))
+    if not any(last) and names_labels(cells[0]):
+        return cells
+    if 2 * np.count_nonzero(grid.parse(rows, [0], len(names) + 1).widths > len(names) + 1) > len(
+        rows
+    ):
+        return cells  # The rows are longer still, which is refused with its place.
+    numbered = all(name.isdecimal() for name in first)
+    numbers_next = np.isfinite(grid.parse(rows, [1], 2).values).sum() * 2 > sum(map(bool, second))
+    if not any(last) or (names_labels(cells[0]) and numbers_next and not numbered):
+        raise InputError(
+            f"the header on {grid.place(header)} has {len(cells)} fields and the rows have "
+            f"{width}: give each column a name"
+        )
+    return ["", *names]
+
+
+def _take_sample_rows(grid: Grid, layout: Layout, numeric: Mask) -> None:
+    """Rows under the header that hold words and no number, or have a name such as 'batch'."""
+    width = len(layout.names)
+    columns = [column for column in range(1, min(width, len(numeric))) if numeric[column]]
+    while columns and layout.start < min(len(grid) - 1, _MOST_ROWS_ABOVE_DATA):
+        cells, parsed = grid.row(layout.start), grid.parse([layout.start], columns, width)
+        words = [cells[columns[at]] for at in np.flatnonzero(np.isinf(parsed.values))]
+        wordy = len(words) > 1 and not np.isfinite(parsed.values).any()
+        wordy = wordy and not any(map(resembles_number, words))
+        if parsed.widths[0] != width or not (wordy or names_sample_annotation(cells[0])):
+            return
+        layout.sample_rows.append((cells[0], cells))
+        layout.head.append(cells)
+        layout.start += 1

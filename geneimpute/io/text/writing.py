@@ -1,11 +1,8 @@
-"""Rows of labels and numbers as text, formatted and compressed a block at a time on threads."""
+"""A table as text, formatted and compressed a block of rows at a time on threads."""
 
 import re
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,7 +11,7 @@ from ..._kernels import text as kernels
 from ...arrays import Floats
 from ...core.runtime import Runtime
 from ...errors import InputError
-from ..formulas import disarmed
+from ..content import in_threads
 from ..table import Annotation, Table
 
 # A block's bounds follow from the shape alone, so compressed bytes do not vary with the threads.
@@ -24,15 +21,23 @@ _NEEDS_QUOTES = {
     "\t": re.compile('[\t"\r\n]'),
     ",": re.compile('[,"\r\n]|(?<![^\0]) | (?![^\0])'),
 }
+# What a spreadsheet would run. After a sign, only a call, a link or a sum counts: '-', '+Dox',
+# '-/-' and '-1e-5' are left alone.
+_FORMULA = (
+    r"'*\s*(?:=[^\0]|(?![-+][\d.]+[eE][-+]?\d+(?:\0|$))"
+    r"[-+@](?:[^\0]*[(|!]|[-+]*[\w.$]+ *[-+*/^&=] *[\w$]))"
+)
+_IS_FORMULA, _HAS_FORMULA = re.compile(_FORMULA), re.compile(r"\0" + _FORMULA)
 
 
 @dataclass(frozen=True)
 class Style:
-    """A number is written between `before` and `after`; a gap is written as `gap` alone."""
+    """A number goes between `before` and `after`, a text before `after_text`; a gap is `gap`."""
 
     before: str
     after: str
     gap: str
+    after_text: str = ""
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,65 @@ class Columns:
         return row
 
 
+@dataclass(frozen=True)
+class Page:
+    """A whole file: `head`, a row for each gene with its text `columns`, and `tail`."""
+
+    table: Table
+    head: str
+    columns: Columns
+    separator: str = "\t"
+    gap: str = "NA"
+    tail: str = ""
+
+    def parts(
+        self, run: Runtime, pack: Callable[[Any], Any] = lambda block: block
+    ) -> Iterator[Any]:
+        mark = self.separator
+        texts = [quoted(as_texts(note.values), mark) for note in self.columns.notes]
+        yield pack(self.head.encode())
+        style = Style("", mark, self.gap + mark, mark)
+        yield from blocks(self.table.values, texts, self.columns.cuts, style, run, pack)
+        if self.tail:
+            yield pack(self.tail.encode())
+
+
+def page(table: Table, separator: str = "\t") -> Page:
+    """TSV or CSV."""
+    table = table.as_filed()
+    margins = table.margins()
+    if margins is None:
+        columns = in_place(table)
+        rows = table.annotations.samples if holds_sample_rows(table) else ()
+        return Page(table, head(table, columns, rows, separator), columns, separator)
+    above, below = (
+        "".join(line(cells, separator) for cells in rows) for rows in (margins.head, margins.foot)
+    )
+    return Page(table, above, in_place(table, margins.labelled), separator, margins.gap, below)
+
+
+def holds_sample_rows(table: Table) -> bool:
+    """A plain table keeps sample annotations around its header only if it had them there."""
+    return table.annotations.format == "table" or table.margins() is not None
+
+
+def head(
+    table: Table, columns: Columns, rows: Sequence[Annotation], mark: str = "\t", filler: str = ""
+) -> str:
+    """The header, then a row for each sample annotation."""
+    lines = [columns.among([note.name for note in columns.notes], as_texts(table.samples))]
+    for note in rows:
+        names = [note.name] + [filler] * (len(columns.notes) - 1)
+        lines.append(columns.among(names, as_texts(note.values)))
+    return "".join(line(cells, mark) for cells in lines)
+
+
+def labels(table: Table, default: str) -> Annotation:
+    """The column of gene names, under the input's heading if it had one."""
+    notes = table.annotations
+    return Annotation(default if notes.transposed else notes.id_name or default, table.genes)
+
+
 def leading(notes: Sequence[Annotation]) -> Columns:
     """These columns, all before the data."""
     return Columns(list(notes), [0] * len(notes))
@@ -58,8 +122,10 @@ def leading(notes: Sequence[Annotation]) -> Columns:
 def in_place(table: Table, labelled: bool = True) -> Columns:
     """The labels and annotations where the file had them."""
     notes = table.annotations
-    labels = Annotation(notes.id_name, table.genes, notes.id_place)
-    ordered = sorted([labels] * labelled + list(notes.genes), key=lambda note: note.place)
+    ids = [Annotation(notes.id_name, table.genes, notes.id_place)] * (
+        labelled and not notes.id_parts
+    )
+    ordered = sorted([*ids, *notes.genes], key=lambda note: note.place)
     cuts = np.maximum.accumulate(np.array([n.place - at for at, n in enumerate(ordered)], int))
     return Columns(ordered, np.clip(cuts, 0, len(table.samples)).tolist())
 
@@ -73,11 +139,26 @@ def as_texts(values: Sequence[Any]) -> list[str]:
     return ["" if text in absent and not isinstance(value, str) else text for value, text in texts]
 
 
+def disarmed(cells: list[str]) -> list[str]:
+    """With an apostrophe before each formula. One search of all the cells settles most calls."""
+    if not _HAS_FORMULA.search("\0" + "\0".join(cells)):
+        return cells
+    return ["'" + cell if _IS_FORMULA.match(cell) else cell for cell in cells]
+
+
+def restored(cells: list[str]) -> list[str]:
+    """Undoes `disarmed`."""
+    if "\0'" not in "\0" + "\0".join(cells):
+        return cells
+    return [cell[1:] if cell[:1] == "'" and _IS_FORMULA.match(cell) else cell for cell in cells]
+
+
 def quoted(cells: list[str], separator: str) -> list[str]:
     if separator == ",":
         cells = disarmed(cells)
     needs_quotes = _NEEDS_QUOTES[separator].search
-    if not needs_quotes("\0".join(cells)):
+    text = "\0".join(cells)
+    if not any(mark in text for mark in f'{separator}"\r\n ') or not needs_quotes(text):
         return cells
     return ['"' + cell.replace('"', '""') + '"' if needs_quotes(cell) else cell for cell in cells]
 
@@ -98,39 +179,17 @@ def blocks(
 
     A row's last byte gives way to the line end. `finish` is applied to each block on its thread.
     """
-    rows, columns = values.shape
-    places = sorted({0, *cuts, columns})
-    groups = [[text for text, cut in zip(texts, cuts, strict=True) if cut == at] for at in places]
     wrapping = style.before.encode(), style.after.encode(), style.gap.encode()
-    step = max(_CELLS_IN_A_BLOCK // (columns + len(texts)), 1)
+    step = max(_CELLS_IN_A_BLOCK // (values.shape[1] + len(texts)), 1)
+    joint, places = style.after_text + "\0", np.array(cuts, np.intp)
 
     def block(start: int) -> Any:
         part = np.ascontiguousarray(values[start : start + step])
-        joined = [_joined(group, start, len(part)) for group in groups]
-        text = "\0".join(chain([""], chain.from_iterable(zip(*joined, strict=True)), [""]))
-        pieces = np.frombuffer(text.encode(), np.uint8)
+        text = "".join(joint.join(cells[start : start + step]) + joint for cells in texts)
+        pieces = np.frombuffer(f"\0{text}".encode(), np.uint8)
         ends = np.flatnonzero(pieces == 0)
-        if len(ends) != len(part) * len(places) + 1:
+        if len(ends) != len(part) * len(texts) + 1:
             raise InputError("a label or an annotation holds a NUL character")
-        cut_at = np.array(places, np.intp)
-        return finish(kernels.format_rows(part, pieces, ends, cut_at, *wrapping, run.isa))
+        return finish(kernels.format_rows(part, pieces, ends, places, *wrapping, run.isa))
 
-    starts = range(0, rows, step)
-    if run.threads == 1 or len(starts) == 1:
-        yield from map(block, starts)
-        return
-    with ThreadPoolExecutor(run.threads) as pool:
-        waiting: deque[Future[Any]] = deque()
-        for start in starts:
-            waiting.append(pool.submit(block, start))
-            if len(waiting) > run.threads:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-
-
-def _joined(group: Sequence[Sequence[str]], start: int, count: int) -> Sequence[str]:
-    parts = [text[start : start + count] for text in group]
-    if len(parts) > 1:
-        return list(map("".join, zip(*parts, strict=True)))
-    return parts[0] if parts else [""] * count
+    return in_threads(block, range(0, len(values), step), run.threads)

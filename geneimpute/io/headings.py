@@ -2,6 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Mask
 
 _KINDS = (
     "(?:gene|probe|probeset|protein|transcript|feature|tracking|target|sample|cell|row|"
@@ -14,29 +19,43 @@ _LABELS = (
 )
 _LABEL = re.compile(_LABELS)
 # Made from the samples, or weights beside them, so that they may look just like one.
-_DERIVED = "gweight|gorder|basemean|aveexpr|logfc|log2fc|log2foldchange|logcpm"
+_DERIVED = "gweight|gorder|basemean|aveexpr|logfc|log2fc|log2foldchange|logcpm|intensity|abundance"
 _ANNOTATION = re.compile(
     rf"{_LABELS}|{_DERIVED}|"
     r"gid|description|chr|chrom|chromosome(?:name)?|seqnames?|start|end|stop|strand|"
     r"(?:gene|transcript|effective|eff|sequence)?length|width|pos|position|mapinfo|gc(?:content)?|"
     r"(?:start|end)position|pval|pvalue|padj|adjpval|"
-    r"qvalue|fdr|notes?|comments?|ncells(?:bycounts)?|ncounts|totalcounts|dispersions(?:norm)?"
+    r"qvalue|fdr|lod|missing(?:data)?freq|notes?|comments?|ncells(?:bycounts)?|ncounts|totalcounts|dispersions(?:norm)?"
 )
 # These label rows when they come first, but may well be samples elsewhere.
 _LABELS_IF_FIRST = frozenset(("", "x", "no", "sample", "cell", "target", "protein", "mirna"))
 _SAMPLE_ANNOTATION = re.compile(r"eweight|eorder|class|group|batch|condition|label|replicate")
 _SUMMARY = re.compile(r"(?:grand)?totals?|sum|average")
+# What was measured, as against where.
+_FEATURE = (
+    r"(?:pg|pep|eg|full|modified|stripped|annotated|naked|mod|leading|razor|master|unimod)*"
+    r"(?:gene|transcript|probe|protein|peptide|sequence|precursor|ion|feature|transition|psm|target|"
+    r"compound|molecule|metabolite|lipid|analyte|assay|olink|uniprot|cpg|mirna|symbol|tracking)s?"
+    r"(?:modified|sequence|group|accession|symbol|name|id|s|unimodids|monoisotopicmasses)*"
+)
+# What tells apart the rows of one protein or peptide.
+_QUALIFIER = (
+    r"(?:precursor|product|fragment|fg|f)?charge(?:state)?|z|(?:protein|site|ptm)?positions?|site|"
+    r"positions?withinproteins?|multiplicity|(?:assigned)?modifications|fragment(?:ion)?|"
+    r"f?frg(?:ion|losstype)|(?:precursor|product)?adduct"
+)
 _BREAK = re.compile(r"[^\w\0][^\w\0]*")
+_CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])")
+_PAIRS = re.compile(r"\b([pq]) (?=val)|\b(m) (?=z\b)|\b(conf) (?=lo|hi)")
 
 
 def _vocabulary(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-DERIVED = frozenset(_DERIVED.split("|"))
-P_VALUES = _vocabulary("pval pvals pvalue pvalues qval qvalue padj fdr detection")
 # Words in the headings of columns that describe a row, or the quality of a measurement.
-STATISTICS = P_VALUES | _vocabulary(
+STATISTICS = _vocabulary(
+    "pval pvals pvalue pvalues qval qvalue padj fdr detection modifications proteins razor "
     "score scores probability prob pep peptides psm psms spectra spectral sequences coverage mass "
     "mw kda weight mz rt retention charge length size coordinate position start end chromosome "
     "description name names annotation comment flag call sd se sem std stdev stddev stderr lfcse "
@@ -46,8 +65,13 @@ STATISTICS = P_VALUES | _vocabulary(
 )
 AVERAGES = _vocabulary("mean average avg median total sum max min")
 QUANTITIES = _vocabulary(
+    "apex vol volume "
     "intensity abundance area height signal count counts reads fpkm rpkm tpm cpm beta lfq maxlfq "
     "ibaq quantity normalized normalised norm raw scaled methylated unmethylated"
+)
+# A heading of nothing but these says what was measured, and not in which sample.
+_MEASURE_WORDS = (STATISTICS | AVERAGES | QUANTITIES) - {"beta", "norm"} | _vocabulary(
+    "protein peptide precursor fragment reference combined summed top best log log2 ms1 ms2"
 )
 # What a study records of each sample.
 TRAITS = _vocabulary(
@@ -80,11 +104,10 @@ def names_labels(heading: str) -> bool:
 
 def names_annotation(heading: str) -> bool:
     """Whether this is the usual heading of an annotation, as 'Length' and 'entrez_id' are."""
-    return words_name_annotation(_word(heading, " ").strip())
+    return _words_name_annotation(_word(heading, " ").strip())
 
 
-def words_name_annotation(words: str) -> bool:
-    """`names_annotation`, for a heading from `plain_words`."""
+def _words_name_annotation(words: str) -> bool:
     if words[-1:].isdigit():  # The usual case, settled quickly.
         return words == "unnamed 0"
     word = words.replace(" ", "")
@@ -93,9 +116,58 @@ def words_name_annotation(words: str) -> bool:
     return bool(_ANNOTATION.fullmatch(word)) or words.endswith((" id", " ids"))
 
 
+def names_feature(heading: str) -> bool:
+    """As 'Protein.Group' and 'ModifiedSequence_Charge' do, but not 'name'."""
+    return bool(re.fullmatch(f"{_FEATURE}(?:{_QUALIFIER})*", _word(heading)))
+
+
+def names_peptide(heading: str) -> bool:
+    return bool(re.search("sequence|peptide", heading.lower()))
+
+
+def names_qualifier(heading: str) -> bool:
+    """As a site's position and an ion's charge do."""
+    return bool(re.fullmatch(_QUALIFIER, _word(heading)))
+
+
 def names_sample_annotation(heading: str) -> bool:
     return bool(_SAMPLE_ANNOTATION.fullmatch(_word(heading)))
 
 
 def names_summary(heading: str) -> bool:
     return bool(_SUMMARY.fullmatch(_word(heading)))
+
+
+class Headings:
+    """A header's words, in which 'MaxPepProb' is three and 'p-value' is one."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self.words = parted = plain_words(names)
+        if _CAMEL.search("\0".join(names)):
+            parted = plain_words([_CAMEL.sub(" ", name) for name in names])
+        self._parted = "\0".join(parted)
+        if any(word in self._parted for word in ("val", "m z", "conf ")):
+            self._parted = _PAIRS.sub(r"\1\2\3", self._parted)
+        self.vocabulary = set(self._parted.replace("\0", " ").split())
+
+    @cached_property
+    def tokens(self) -> list[list[str]]:
+        return [words.split() for words in self._parted.split("\0")]
+
+    def having(self, vocabulary: frozenset[str]) -> Mask:
+        if vocabulary.isdisjoint(self.vocabulary):
+            return np.zeros(len(self.names), bool)
+        return np.array([not vocabulary.isdisjoint(tokens) for tokens in self.tokens])
+
+    def listed(self) -> Mask:
+        """The usual headings of annotations."""
+        return np.array(list(map(_words_name_annotation, self.words)))
+
+    def measures(self) -> Mask:
+        """Those that name no sample: 'Unique Intensity' or 'baseMean', but not 'Score' alone."""
+        found = self.having(_MEASURE_WORDS)
+        for at in np.flatnonzero(found).tolist():
+            found[at] = len(self.tokens[at]) > 1 and _MEASURE_WORDS.issuperset(self.tokens[at])
+        derived = set(_DERIVED.split("|"))
+        return found | np.array([words.replace(" ", "") in derived for words in self.words])

@@ -13,10 +13,10 @@ from math import isfinite
 from numbers import Real
 from typing import IO, Any
 
-from ..core.runtime import Runtime
-from ..errors import InputError
-from .table import Table
-from .text.writing import Style, as_texts, blocks, in_place
+from ...core.runtime import Runtime
+from ...errors import InputError
+from ..table import Table
+from ..text.writing import Style, as_texts, blocks, in_place
 
 SAMPLE_SHEET = "samples"
 # Excel's limits.
