@@ -37,7 +37,7 @@ validation:
 nav:
   - index.md
   - installing.md
-  - Your data: [arrays.md, methylation.md, proteomics.md, single_cells.md]
+  - Your data: [arrays.md, rnaseq.md, methylation.md, proteomics.md, single_cells.md]
   - Imputing: [imputation.md, auto.md, gaps.md, models.md, methods.md, compare.md]
   - Analysing: [differential.md, classification.md, factorisation.md, biclusters.md, reports.md]
   - Your tools: [command.md, formats.md, r.md, objects.md, migrating.md, api.md]

@@ -127,7 +127,7 @@ def unlike(sets: list[str]) -> Rows:
                 "each gene z-scored, over the whole set": z_scored(X, 1)[:, held],
             }.items():
                 if new is not None:
-                    refused[kind] += classifier.predict_columns(new)["class"].count(None)
+                    refused[kind] += classifier.predict(new)["class"].isna().sum()
                     tried[kind] += new.shape[1]
     for kind, count in tried.items():
         yield {"held-out samples": kind, "left without a class": f"{refused[kind]:,} of {count:,}"}

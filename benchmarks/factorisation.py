@@ -16,11 +16,12 @@ from sklearn.exceptions import ConvergenceWarning
 import geneimpute as gi
 from geneimpute.arrays import Floats
 from geneimpute.core.runtime import running
-from geneimpute.selection.acsp import moments
+from geneimpute.selection.scores import moments
 from references import factorisation as reference
 from references import selection
 
 from .datasets import TEN_SETS, hide, load, load_frame, load_labels, nrmse
+from .imputers import seconds_of
 from .labelled import load_labelled, shifted
 from .measure import Rows, run_parts, show, timed
 
@@ -146,20 +147,20 @@ def _steps_to(call: Any, goal: float) -> int | None:
 
 
 def regularised(sets: list[str]) -> Rows:
-    """Whole calls of 100 iterations. MRCNMF's come after its warm-up, and it needs about 250."""
+    """Whole calls of 100 iterations. MRCNMF needs about 250."""
 
-    def seconds(method: str, X: Floats, rank: int, threads: int) -> tuple[float, float]:
-        start = start_for(X, rank)
-        let_blas_rest(threads)
-        ours = timed(partial(our_steps, X, *start, method, 100, threads), threads, 0.3)[1]
-        if method == "gnmf":
-            plain = partial(reference.gnmf, X, *start, 100)
-        else:
-            plain = partial(reference.mrcnmf, X, *start, max_iter=100, tol=0)
-        return ours, timed(plain, threads, 0.3)[1]
-
-    for method, name in product(("gnmf", "mrcnmf"), sets):
-        yield {"method": f"`{method}`"} | race(name, "NumPy", partial(seconds, method), "s")
+    references = {
+        "gnmf": partial(reference.gnmf, iterations=100),
+        "mrcnmf": partial(reference.mrcnmf, max_iter=100, tol=0),
+    }
+    for method, name in product(references, sets):
+        row, X = {"method": f"`{method}`", "set": name}, matrix(name)
+        for rank in RANKS:
+            start = start_for(X, rank)
+            ours = seconds_of(partial(our_steps, X, *start, method, 100))[1]
+            plain = seconds_of(partial(references[method], X, *start))[1]
+            row[f"x NumPy, rank {rank}"] = show(plain / ours, 2)
+        yield row
 
 
 def _acsp_times(name: str, threads: int) -> dict[str, float]:
@@ -216,7 +217,7 @@ def leukaemias(_: list[str]) -> Rows:
         yield {
             "seed": seed,
             "rank": choice.rank,
-            "most stable rank": choice.stablest_rank,
+            "subtypes": choice.subtypes,
             "placed at rank 3": table[linear_sum_assignment(-table)].sum(),
             "permuted: rank": null.rank,
             "permuted: stable ranks": sum(found.stable for found in null.consensus.values()),

@@ -185,6 +185,25 @@ def hals(sets: list[str]) -> Rows:
         yield _hals(name, rank)
 
 
+def separated(_: list[str]) -> Rows:
+    """12,000 cells x 6,000 genes of 12 clear programmes, on which `cd` stops early."""
+    rng = np.random.default_rng(0)
+    w = rng.gamma(0.3, 1, (12, 6000)) * (rng.random((12, 6000)) < 0.3) + 0.01
+    usages = np.array_split(rng.dirichlet(np.full(12, 0.1), 12_000), 12)
+    x = sparse.vstack([sparse.csr_matrix(rng.poisson(0.086 / w.mean() * u @ w)) for u in usages])
+    for dtype in ("float32", "float64"):
+        cells, peer = x.astype(dtype), NMF(12, random_state=0)
+        theirs = seconds_of(partial(peer.fit, cells), 1, 3)[1]
+        fit, ours = seconds_of(partial(gi.nmf, cells.T, 12, threads=1), 1, 3)
+        yield {
+            "values": dtype,
+            "stored": f"{x.nnz / np.prod(x.shape):.0%}",
+            "iterations of cd": peer.n_iter_,
+            "x cd": theirs / ours,
+            "loss over cd's": f"{fit.loss / peer.reconstruction_err_**2 - 1:+.4%}",
+        }
+
+
 def kl(sets: list[str]) -> Rows:
     for name, rank in product(sets, RANKS):
         call = partial(gi.nmf, matrix(name).T, rank, "kl", tol=0, init="random")
@@ -221,4 +240,4 @@ def programs(_: list[str]) -> Rows:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    run_parts(__doc__, (hals, kl, programs), list(SETS))
+    run_parts(__doc__, (hals, separated, kl, programs), list(SETS))

@@ -25,8 +25,8 @@ enum { KEEP, TIMES, INTO };
 #define TINY 1e-15f
 #include "nmf_template.h"
 
-#define STEPS(P, LANES)                                                            \
-    {prepare_##P, sweep_##P, update_h_##P, extrapolate_##P, loss_##P, penalty_##P, \
-     gather_lines_##P, scatter_lines_##P, LANES}
+#define STEPS(P, LANES)                                                              \
+    {prepare_##P, sweep_##P, prepare_h_##P, update_h_##P, extrapolate_##P, loss_##P, \
+     penalty_##P, gather_lines_##P, scatter_lines_##P, LANES}
 
 GI_DEFINE_KERNELS(nmf) = {STEPS(f64, VD), STEPS(f32, VF)};

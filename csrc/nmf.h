@@ -102,9 +102,12 @@ typedef struct {
     void (*prepare)(const gi_nmf_job *job);
     /* Update W in strips first..last - 1, and write their sums. */
     void (*sweep)(const gi_nmf_job *job, ptrdiff_t first, ptrdiff_t last, void *sums, void *scratch);
-    /* Add up the sums of `parts` sweeps, and update H.
+    /* Add up the sums of `parts` sweeps, but for a sparse X's tables, which `update_h` does. */
+    void (*prepare_h)(const gi_nmf_job *job, ptrdiff_t parts, void *sums);
+    /* Update H in strips first..last - 1, which must be all of them if there is a graph.
      * HALS returns its new loss less ||X||^2, which comes free but is subject to cancellation. */
-    double (*update_h)(const gi_nmf_job *job, ptrdiff_t parts, void *sums);
+    double (*update_h)(const gi_nmf_job *job, ptrdiff_t parts, void *sums, ptrdiff_t first,
+                       ptrdiff_t last);
     /* Save `update` over `previous`, and carry it on by `momentum` times their difference. */
     void (*extrapolate)(ptrdiff_t n, void *update, void *previous, double momentum);
     /* Those strips' squared error or, under the KL rule, divergence. */

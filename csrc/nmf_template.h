@@ -283,32 +283,45 @@ static void F(smooth)(const gi_nmf_job *job, T *numerator, T *denominator)
     }
 }
 
-static double F(update_h)(const gi_nmf_job *job, ptrdiff_t parts, void *all_sums)
+/* Add n of each part's sums, from `at` on, to the first part's. */
+static void F(add_parts)(const gi_nmf_job *job, ptrdiff_t parts, T *at, ptrdiff_t n)
 {
-    const gi_dense_kernels *dense = &GI_SIBLING(dense);
-    const ptrdiff_t rank = job->rank, ld = job->ld, size = gi_nmf_sums_size(job);
-    const int per_lane = job->weights != NULL;
-    T *const h = job->h, *numerator = all_sums, *const second = numerator + gi_nmf_first_size(job);
-    T *const gram = job->h_summary;
     for (ptrdiff_t part = 1; part < parts; part++)
-        dense->F(axpy)(size, 1, numerator + part * size, numerator);
-    if (job->lines) {
-        /* The table of H is spent, and takes the numerator. */
-        F(transpose)(job->table, ld, numerator, job->padded, ld, rank);
-        numerator = job->table;
-    }
+        GI_SIBLING(dense).F(axpy)(n, 1, at + part * gi_nmf_sums_size(job), at);
+}
 
+static void F(prepare_h)(const gi_nmf_job *job, ptrdiff_t parts, void *sums)
+{
+    const ptrdiff_t rank = job->rank;
+    T *const second = (T *)sums + gi_nmf_first_size(job), *const gram = job->h_summary;
+    F(add_parts)(job, parts, second, gi_nmf_sums_size(job) - gi_nmf_first_size(job));
+    if (!job->lines) F(add_parts)(job, parts, sums, gi_nmf_first_size(job));
+    if (job->sample_prior)
+        GI_SIBLING(dense).F(axpy)(gi_nmf_pairs(job) * job->ld, 1, job->sample_prior, second);
     /* Without weights, `second` is W'W or W's column sums; H's summary is spent, and takes it. */
-    T *denominator = per_lane ? second : gram + rank * rank;
-    if (!per_lane && job->rule != GI_RULE_KL)
+    if (!job->weights && job->rule != GI_RULE_KL)
         for (ptrdiff_t k = 0; k < rank; k++)
             for (ptrdiff_t l = 0; l <= k; l++)
                 gram[k * rank + l] = gram[l * rank + k] = second[k * rank + l];
+}
 
+static double F(update_h)(const gi_nmf_job *job, ptrdiff_t parts, void *sums, ptrdiff_t first,
+                          ptrdiff_t last)
+{
+    const ptrdiff_t rank = job->rank, ld = job->ld, left = first * STRIP, right = last * STRIP;
+    const int per_lane = job->weights != NULL;
+    T *const h = job->h, *numerator = sums, *const second = numerator + gi_nmf_first_size(job);
+    T *const gram = job->h_summary, *const denominator = per_lane ? second : gram + rank * rank;
+    if (job->lines) {
+        /* The table of H is spent, and takes the numerator. */
+        T *const rows = numerator + left * job->padded;
+        F(add_parts)(job, parts, rows, (right - left) * job->padded);
+        numerator = job->table;
+        F(transpose)(numerator + left, ld, rows, job->padded, right - left, rank);
+    }
     if (job->rule == GI_RULE_HALS) {
-        if (job->sample_prior) dense->F(axpy)(gi_nmf_pairs(job) * ld, 1, job->sample_prior, second);
         double loss = 0;
-        for (ptrdiff_t j = 0; j < ld; j += STRIP) {
+        for (ptrdiff_t j = left; j < right; j += STRIP) {
             if (per_lane) F(descend_with)(job, h + j, numerator + j, second + j, ld, job->h_passes, 1);
             else F(descend_with)(job, h + j, numerator + j, gram, ld, job->h_passes, 0);
             loss += F(quadratic)(h + j, numerator + j, per_lane ? second + j : gram, ld, rank, per_lane);
@@ -317,11 +330,13 @@ static double F(update_h)(const gi_nmf_job *job, ptrdiff_t parts, void *all_sums
     }
     if (!per_lane && job->rule == GI_RULE_KL)
         for (ptrdiff_t k = 0; k < rank; k++)
-            for (ptrdiff_t j = 0; j < ld; j++) denominator[k * ld + j] = second[k];
+            for (ptrdiff_t j = left; j < right; j++) denominator[k * ld + j] = second[k];
     else if (!per_lane)
-        dense->F(product)(rank, ld, rank, 1, gram, rank, h, ld, denominator, ld, 0);
+        GI_SIBLING(dense).F(product)(rank, right - left, rank, 1, gram, rank, h + left, ld,
+                                     denominator + left, ld, 0);
     if (job->smoothing > 0) F(smooth)(job, numerator, denominator);
-    for (ptrdiff_t j = 0; j < ld; j += STRIP) F(rescale)(job, h + j, numerator + j, denominator + j, ld);
+    for (ptrdiff_t j = left; j < right; j += STRIP)
+        F(rescale)(job, h + j, numerator + j, denominator + j, ld);
     return 0;
 }
 

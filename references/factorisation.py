@@ -68,7 +68,7 @@ def mrcnmf(
     x, w, h, *, smoothing=0.1, outlier_cut=1.345, low_rank=0.1, neighbours=5,
     hold=200, growth=1.1, tol=1e-6, max_iter=1000,
 ):  # fmt: skip
-    """Returns W, H, the outliers, the iterations and the objective."""
+    """With whole decompositions. Returns W, H, the outliers, the iterations and the objective."""
     rank, size = len(h), np.linalg.norm(x)
     left, singular, right = np.linalg.svd(x, full_matrices=False)
     residual = x - (left[:, :rank] * singular[:rank]) @ right[:rank]
@@ -78,7 +78,7 @@ def mrcnmf(
     laplacian = np.diag(joined.sum(axis=0)) - joined
     frequencies, modes = np.linalg.eigh(laplacian)
 
-    w, h = finish(*gnmf(x, w, h, 100, smoothing=0))
+    w, h = finish(w, h)
     z, model, penalty = h.copy(), w @ h, 2.0
     e, j_multiplier, h_multiplier = np.zeros_like(x), np.zeros_like(x), np.zeros_like(h)
     for iteration in range(1, max_iter + 1):

@@ -65,6 +65,18 @@ def cross(
     return result
 
 
+def summed(floating[:, ::1] parts, int threads):
+    """The sum of the rows, which overwrites the first."""
+    cdef Py_ssize_t n = parts.shape[1], left, part, at
+    if parts.shape[0] * n < PARALLEL_WORK // 16:
+        threads = 1
+    for left in prange(0, n, 1024, nogil=True, num_threads=threads):
+        for part in range(1, parts.shape[0]):
+            for at in range(left, min(left + 1024, n)):
+                parts[0, at] += parts[part, at]
+    return np.asarray(parts[0])
+
+
 def inverse(const floating[:, ::1] a, int isa):
     """The inverse of a symmetric matrix, or None if it is not positive definite."""
     cdef Py_ssize_t n = a.shape[0]

@@ -4,11 +4,12 @@ from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
 from ..arrays import aligned_empty
+from .linalg import summed
 
 cdef extern from "nmf.h" nogil:
     enum:
@@ -50,7 +51,10 @@ cdef extern from "nmf.h" nogil:
         void prepare(const gi_nmf_job *job) nogil
         void sweep(
             const gi_nmf_job *job, Py_ssize_t first, Py_ssize_t last, void *sums, void *scratch) nogil
-        double update_h(const gi_nmf_job *job, Py_ssize_t parts, void *sums) nogil
+        void prepare_h(const gi_nmf_job *job, Py_ssize_t parts, void *sums) nogil
+        double update_h(
+            const gi_nmf_job *job, Py_ssize_t parts, void *sums, Py_ssize_t first,
+            Py_ssize_t last) nogil
         void extrapolate(Py_ssize_t n, void *update, void *previous, double momentum) nogil
         double loss(const gi_nmf_job *job, Py_ssize_t first, Py_ssize_t last, void *scratch) nogil
         double penalty(const gi_nmf_job *job, Py_ssize_t n, const void *f) nogil
@@ -170,9 +174,9 @@ cdef class Columns:
         self.lines.starts = <Py_ssize_t *>address(self.held[0])
         self.lines.positions = <int32_t *>address(self.held[1])
         self.lines.values = address(self.held[2])
-        # Each part sums into a table of its own, and adding those up is not shared among threads.
+        # Each part sums into a table of its own, which must be cheap beside its stored values.
         self.parts = 1
-        while self.parts < 64 and matrix.nnz >= 32 * self.parts * self.parts * max(self.length, 512):
+        while self.parts < 64 and matrix.nnz >= 128 * self.parts * max(self.length, 256):
             self.parts *= 2
 
     cdef Py_ssize_t whole_vectors(self, Py_ssize_t rank):
@@ -202,16 +206,16 @@ cdef class Columns:
         rows = self.table_of(basis)
         cdef Py_ssize_t padded = rows.shape[1], count = self.lines.count, parts = self.parts, part
         tables = aligned_empty((parts, self.length, padded), self.dtype)
-        tables[:] = 0
         cdef Py_ssize_t size = tables[0].nbytes
         cdef char *source = address(rows)
         cdef char *out = address(tables)
         cdef int threads = min(self.threads, parts)
         for part in prange(parts, nogil=True, num_threads=threads, schedule="dynamic"):
+            memset(out + part * size, 0, size)
             self.steps.scatter(
                 &self.lines, count * part // parts, count * (part + 1) // parts, out + part * size,
                 source, padded)
-        return tables.sum(axis=0)[:, : basis.shape[1]]
+        return summed(tables.reshape(parts, -1), threads).reshape(-1, padded)[:, : basis.shape[1]]
 
 
 cdef class Sweeps:
@@ -332,9 +336,17 @@ cdef class Sweeps:
             for _ in range(iterations):
                 self.update_w()
                 if self.job.rule == GI_RULE_HALS:
-                    self.judge(self.steps.update_h(&self.job, self.parts, self.sums))
+                    self.judge(self.update_h())
                 elif not self.job.fix_h:
-                    self.steps.update_h(&self.job, self.parts, self.sums)
+                    self.update_h()
+
+    def resize(self, wanted):
+        """Give W's columns these lengths and keep W H. For multiplicative updates of a dense X."""
+        w, h = self.held["w"], self.held["h"]
+        lengths = np.sqrt(np.einsum("skg,skg->k", w, w))
+        excess = np.divide(lengths, wanted, np.ones_like(lengths), where=lengths > 0)[:, None]
+        w /= excess
+        h *= excess
 
     def improved(self, h):
         """One KL update of `h`, with W left as it is."""
@@ -387,6 +399,22 @@ cdef class Sweeps:
             return
         for part in prange(self.parts, num_threads=self.threads, schedule="static"):
             self.sweep(part, threadid())
+
+    cdef double update_h(self) noexcept nogil:
+        """In pieces if X is sparse, as its H is long and its sweeps are short."""
+        cdef Py_ssize_t piece, pieces = self.parts if self.job.lines else 1
+        cdef Py_ssize_t strips = self.h_bytes // (GI_STRIP_BYTES * self.job.rank)
+        cdef double total = 0
+        self.steps.prepare_h(&self.job, self.parts, self.sums)
+        if pieces == 1:
+            return self.steps.update_h(&self.job, self.parts, self.sums, 0, strips)
+        for piece in prange(pieces, num_threads=self.threads, schedule="static"):
+            self.losses[piece] = self.steps.update_h(
+                &self.job, self.parts, self.sums, strips * piece // pieces,
+                strips * (piece + 1) // pieces)
+        for piece in range(pieces):
+            total = total + self.losses[piece]
+        return total
 
     cdef void sweep(self, Py_ssize_t part, int thread) noexcept nogil:
         self.steps.sweep(

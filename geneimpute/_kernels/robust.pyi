@@ -1,21 +1,30 @@
 from ..arrays import Doubles
 
-def shrink(
-    work: Doubles, multiplier: Doubles, shrinker: Doubles, threads: int, isa: int
-) -> None: ...
 def advance(
     x: Doubles,
-    work: Doubles,
     multiplier: Doubles,
-    left: Doubles,
-    right: Doubles,
+    scores: Doubles,
+    shrunk: Doubles,
+    axes: Doubles,
+    w: Doubles,
+    h: Doubles,
+    pulls: Doubles,
     penalty: float,
     next_penalty: float,
     threshold: float,
-    gram: bool,
     threads: int,
     isa: int,
 ) -> tuple[float, Doubles]: ...
-def descend_rows(
-    factor: Doubles, target: Doubles, gram: Doubles, bounded: bool, isa: int
+def huber(
+    x: Doubles, w: Doubles, h: Doubles, threshold: float, threads: int, isa: int
+) -> float: ...
+def descend(
+    factor: Doubles,
+    target: Doubles,
+    left: Doubles,
+    right: Doubles,
+    gram: Doubles,
+    bounded: bool,
+    threads: int,
+    isa: int,
 ) -> None: ...

@@ -12,8 +12,8 @@ from ..options import option
 from .search import Block, Search, SearchOptions
 
 Start = tuple[Indexes, Indexes]
-# While a block grows, the further reward for each cell, in units of its noise: the most that
-# planted blocks take without stray genes, and then half of that.
+# A finished block is grown with this bonus for each cell, in units of its noise. The first is the
+# most that lets no stray gene into planted blocks, and the second is tried if that grows too far.
 GENEROSITY = 0.2, 0.1
 # Up to this many samples, a block is tried without each of them.
 NARROW = 10
@@ -22,7 +22,7 @@ NARROW = 10
 ANCHORS_PER_SCOUT, ROUNDS = 64, 8
 # Scouts run this many at a time, whatever the threads; this many are kept for the next block.
 BATCH = 16
-# Chains aim this share of the way from min_correlation to 1, since they hover about their aim.
+# A chain's correlation wavers, so it aims this share of the way from min_correlation to 1.
 AIM = 0.1
 # With gaps, ways to compute a correlation differ a little. All should exceed min_correlation.
 MARGIN = 0.06
@@ -154,7 +154,7 @@ def _next_block(chains: _Chains, scouted: list[Block], pruned: Block) -> tuple[B
     least = _above(options, MARGIN)
     for first in range(0, max(len(scouted), 1), options.starts):
         starts = [_start(block) for block in scouted[first : first + options.starts]]
-        # Heat can melt a faint block, so each start also descends.
+        # Annealing's random moves can lose a faint block, so each start is also improved greedily.
         best = max([*chains.anneal(starts), *chains.descend(starts), pruned], key=_merit)
         if best.exists:
             best = _grown(chains, _unstuck(chains, best))
@@ -174,7 +174,7 @@ def _merit(block: Block) -> tuple[float, float]:
 
 
 def _unstuck(chains: _Chains, block: Block) -> Block:
-    """A stray sample keeps out most of a narrow block's genes, and fits those that it lets in."""
+    """Try a narrow block without each sample: one stray sample can keep most of its genes out."""
     width = len(block.columns)
     if not chains.options.min_samples < width <= NARROW:
         return block

@@ -1,26 +1,26 @@
 """The `biclusters` function."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Indexes
 from ..core.codes import Missing, without_codes
 from ..core.matrix import Matrix, as_matrix
 from ..core.methods import Declaration, MethodTable
+from ..core.normalisation import Normalisation
 from ..core.runtime import Progress, running
 from ..core.survey import survey
 from ..errors import InputError, OptionError
 from ..imputation.rules import check_fillable
 from ..options import Option
 from .annealing import AnnealingOptions, by_annealing
-from .correlation import agreement
-from .deletion import by_deletion
 from .result import Bicluster, Biclusters
-from .search import Block, Search, SearchOptions
+from .search import Block, Search, SearchOptions, agreement, by_deletion
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,16 @@ METHODS = MethodTable(
         Searcher("deletion", "Cheng and Church's node deletion.", SearchOptions, by_deletion),
     ]
 )
-METHOD = Option("method", str, "annealing", choices=tuple(METHODS))
-DELTA = Option("delta", float, optional=True, above=0, maximum=1e300)
-COUNT = Option("count", int, 10, minimum=1)
+METHOD = Option("method", str, "annealing", "The search.", choices=tuple(METHODS))
+DELTA = Option(
+    "delta",
+    float,
+    help="The highest mean squared residue; by default a third of the median gene's variance.",
+    optional=True,
+    above=0,
+    maximum=1e300,
+)
+COUNT = Option("count", int, 10, "How many biclusters.", minimum=1)
 
 
 def biclusters(
@@ -45,6 +52,7 @@ def biclusters(
     count: int = COUNT.default,
     method: str = METHOD.default,
     *,
+    units: str | None = None,
     missing: Missing = None,
     threads: int | None = None,
     seed: int = 0,
@@ -58,15 +66,17 @@ def biclusters(
     Parameters
     ----------
     X : array, data frame or AnnData
-        Genes by samples, on a log scale, with NaN for a gap.
+        Genes by samples, as logs or counts, with NaN for a gap.
     delta : float, optional
-        The highest mean squared residue of a block, in the squared units of X. By default, a
+        The highest mean squared residue of a block, in the squared units of the logs. By default, a
         third of the median gene's variance.
     count : int
         How many blocks to find. If there are fewer, a warning says so.
     method : {"annealing", "deletion"}
         Annealing seeks correlated genes. Deletion is Cheng and Church's (2000) search for a low
         residue, which flat genes have too.
+    units : {'counts', 'linear', 'log2', 'ln', 'log10', 'proportion'}, optional
+        By default they are judged from the matrix. Counts become logs that allow for depth.
     missing : number or list of numbers, optional
         Those that mark gaps. By default, codes such as -999 are looked for; [] says there are none.
     threads : int, optional
@@ -97,12 +107,13 @@ def biclusters(
     (30, [0, 1, 2, 3, 4, 5, 6, 7], True)
     """
     method, delta, count = METHOD.check(method), DELTA.check(delta), COUNT.check(count)
-    settings = search_settings(method, options)
+    settings = METHODS[method].settings(options)
     matrix = without_codes(as_matrix(X), missing)
-    values = matrix.values.astype(np.float64, copy=False)
+    normalisation = Normalisation.learn(matrix, units)
     least = f"at least {settings.min_genes} genes and {settings.min_samples} samples"
     found: list[Bicluster] = []
     with running(threads, seed, progress) as run:
+        values = normalisation.without_faint_genes(matrix, run).astype(np.float64, copy=False)
         facts = survey(values, run)
         genes, samples = np.count_nonzero(facts.gene_counts), np.count_nonzero(facts.sample_counts)
         if genes < settings.min_genes or samples < settings.min_samples:
@@ -114,7 +125,7 @@ def biclusters(
         search = Search(values, facts, delta, settings, run)
         for block in METHODS[method].search(search, settings):
             if block.exists:
-                found.append(_described(block, matrix, search))
+                found.append(_described(block, matrix, search, normalisation))
                 run.tick("finding biclusters", len(found), count)
             if len(found) == count:
                 break
@@ -142,11 +153,9 @@ def biclusters(
     )
 
 
-def search_settings(method: str, given: Mapping[str, Any]) -> SearchOptions:
-    return METHODS.named(method).settings(given)
-
-
-def _described(block: Block, matrix: Matrix, search: Search) -> Bicluster:
+def _described(
+    block: Block, matrix: Matrix, search: Search, normalisation: Normalisation
+) -> Bicluster:
     genes = agreement(search.cells(block))
     return Bicluster(
         block.rows,
@@ -158,12 +167,9 @@ def _described(block: Block, matrix: Matrix, search: Search) -> Bicluster:
         variance=genes.variance,
         score=block.score,
         correlation=genes.correlation,
+        normalisation=normalisation,
     )
 
 
 def _names(names: Sequence[Any] | None, positions: Indexes) -> list[Any]:
-    if names is None:
-        return positions.tolist()
-    if hasattr(names, "take"):
-        return names.take(positions).tolist()
-    return [names[position] for position in positions.tolist()]
+    return (positions if names is None else pd.Index(names).take(positions)).tolist()

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any
+
+import pandas as pd
 
 from ..arrays import Indexes
-
-if TYPE_CHECKING:
-    import pandas as pd
+from ..core.normalisation import Normalisation
+from ..factor.result import plain_names
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,6 +31,8 @@ class Bicluster:
         The log of the odds against unrelated genes. At or below 0, chance explains the block.
     correlation : float
         The mean correlation between its genes, over its samples; 0 if none of them varies.
+    normalisation : Normalisation
+        What was done to the values first. The figures are of its result.
     """
 
     rows: Indexes
@@ -41,22 +44,16 @@ class Bicluster:
     variance: float
     score: float
     correlation: float
+    normalisation: Normalisation
 
     @property
     def volume(self) -> int:
         return len(self.rows) * len(self.columns)
 
     def figures(self) -> dict[str, Any]:
-        return {
-            "genes": len(self.rows),
-            "samples": len(self.columns),
-            "volume": self.volume,
-            "gaps": self.gaps,
-            "residue": self.residue,
-            "variance": self.variance,
-            "score": self.score,
-            "correlation": self.correlation,
-        }
+        names = "volume", "gaps", "residue", "variance", "score", "correlation"
+        sizes = {"genes": len(self.rows), "samples": len(self.columns)}
+        return sizes | {name: getattr(self, name) for name in names}
 
     def __repr__(self) -> str:
         return (
@@ -81,30 +78,23 @@ class Biclusters(Sequence[Bicluster]):
     def __len__(self) -> int:
         return len(self.blocks)
 
-    @overload
-    def __getitem__(self, index: int) -> Bicluster: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[Bicluster]: ...
-    def __getitem__(self, index: int | slice) -> Bicluster | Sequence[Bicluster]:
+    def __getitem__(self, index: Any) -> Any:
         return self.blocks[index]
 
-    def summary(self) -> "pd.DataFrame":
+    def summary(self) -> pd.DataFrame:
         """A row of figures for each bicluster, numbered from 1."""
-        import pandas as pd
-
         numbers = pd.RangeIndex(1, len(self) + 1, name="bicluster")
         return pd.DataFrame([block.figures() for block in self], numbers)
 
-    def members(self) -> dict[str, list[Any]]:
-        """The columns of a table with a row for each gene and each sample of each bicluster."""
+    def members(self) -> pd.DataFrame:
+        """A row for each gene and each sample of each bicluster."""
         rows = [
             (number, kind, name, block.residue, block.volume)
             for number, block in enumerate(self, 1)
             for kind, names in (("gene", block.genes), ("sample", block.samples))
             for name in names
         ]
-        headings = "bicluster", "kind", "name", "residue", "volume"
-        return dict(zip(headings, map(list, zip(*rows, strict=True)), strict=True))
+        return pd.DataFrame(rows, columns=["bicluster", "kind", "name", "residue", "volume"])
 
     def to_dict(self) -> dict[str, Any]:
         """The facts as JSON would hold them."""
@@ -114,28 +104,22 @@ class Biclusters(Sequence[Bicluster]):
             "parameters": self.parameters,
             "genes": self.shape[0],
             "samples": self.shape[1],
+            **self[0].normalisation.to_dict(),
             "seed": self.seed,
             "biclusters": [
                 block.figures()
-                | {"genes": _plain(block.genes), "samples": _plain(block.samples)}
+                | plain_names({"genes": block.genes, "samples": block.samples})
                 | {"rows": block.rows.tolist(), "columns": block.columns.tolist()}
                 for block in self
             ],
         }
 
     def __repr__(self) -> str:
-        rows = [["bicluster", *self[0].figures()]] + [
-            [str(number), *(_shown(figure) for figure in block.figures().values())]
-            for number, block in enumerate(self, 1)
-        ]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         title = f"{len(self)} bicluster(s) by {self.method}, with delta = {self.delta:.4g}"
-        return "\n".join([title, *("  ".join(map(str.rjust, row, widths)) for row in rows)])
+        table = self.summary().reset_index().to_string(index=False, float_format=_shown)
+        normalisation = self[0].normalisation
+        return "\n".join([str(normalisation)] * (normalisation.name != "none") + [title, table])
 
 
 def _shown(figure: float) -> str:
     return f"{figure:.0f}" if 1000 <= abs(figure) < 1e12 else f"{figure:.4g}"
-
-
-def _plain(names: list[Any]) -> list[int | str]:
-    return [name if isinstance(name, int) else str(name) for name in names]

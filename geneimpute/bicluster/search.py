@@ -1,6 +1,7 @@
 """A matrix made ready for the search, and the blocks that it has yielded so far."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +13,6 @@ from ..arrays import Doubles, Indexes
 from ..core.runtime import Runtime
 from ..core.survey import Survey
 from ..options import option
-from .correlation import agreement
 
 # A typical gene's variance over the delta that is chosen from it.
 BACKGROUND_OVER_DELTA = 3
@@ -23,6 +23,8 @@ ROUNDING = 1e-12
 CENTRING_GENES, TRIMMED = 255, 0.1
 # A block that is not correlated enough loses this share of its genes at a time.
 SHED = 0.02
+# Deviations below this share of a gene's mean are rounding.
+FLAT = 1e-14
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,16 @@ class Search:
         )
 
 
+def by_deletion(search: Search, options: SearchOptions) -> Iterator[Block]:
+    """The next block of what is not yet covered, until there is none."""
+    rows, columns = (np.zeros(lines, bool) for lines in search.values.shape)
+    while (block := search.by_deletion()).exists:
+        may_overlap = rows[block.rows].any() and columns[block.columns].any()
+        yield search.trimmed(block) if may_overlap else block
+        rows[block.rows] = columns[block.columns] = True
+        search.fresh.cover(block.rows, block.columns)
+
+
 def _sample_levels(genes: Doubles) -> tuple[Doubles, float]:
     """Each sample's level about the genes' medians, and the size of a typical gene's values.
 
@@ -147,3 +159,42 @@ def _sorted_rows(rows: Doubles) -> tuple[Doubles, Indexes]:
     gapped = np.isnan(rows[:, -1])
     counts[gapped] -= np.count_nonzero(np.isnan(rows[gapped]), axis=1)
     return rows, counts
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """`by_gene` ranks the genes by their part in `correlation`."""
+
+    gaps: int
+    variance: float
+    correlation: float
+    by_gene: Doubles
+
+
+def agreement(cells: Doubles) -> Agreement:
+    """The mean correlation between rows, in time linear in the cells, which are overwritten.
+
+    With z the rows standardised over their observed cells, it is the mean of z[i, j] * z[k, j]
+    over all i != k and j where both are observed. Without gaps, that is the mean of Pearson's r
+    over the pairs of rows. A constant row counts as uncorrelated.
+    """
+    missing = np.isnan(cells)
+    if gaps := int(np.count_nonzero(missing)):
+        cells[missing] = 0
+        counts = cells.shape[1] - missing.sum(axis=1)
+        heights = len(cells) - missing.sum(axis=0)
+    else:
+        counts, heights = np.full(len(cells), cells.shape[1]), np.full(cells.shape[1], len(cells))
+    means = cells.sum(axis=1) / counts
+    cells -= means[:, None]
+    if gaps:
+        cells[missing] = 0
+    squares = np.einsum("ij,ij->i", cells, cells)
+    deviations = np.sqrt(squares / counts)
+    varies = deviations > FLAT * np.abs(means)
+    scales = varies / np.where(varies, deviations, 1)
+    # sum_j z[i, j] * (sum_k z[k, j] - z[i, j])
+    products = scales * (cells @ (scales @ cells)) - varies * counts
+    correlation = products.sum() / (heights @ (heights - 1))
+    variance = float(squares.sum() / counts.sum())
+    return Agreement(gaps, variance, float(np.clip(correlation, -1, 1)), products / counts)

@@ -5,34 +5,25 @@ from typing import Any
 import click
 
 from .._system.files import STREAM
-from ..bicluster.api import COUNT, DELTA, METHOD, METHODS, biclusters, search_settings
+from ..bicluster.api import COUNT, DELTA, METHOD, METHODS, biclusters
 from ..core.codes import without_codes
-from ..io.output import write_results
+from ..core.units import UNITS
 from .console import progress_bar
-from .flags import option_flags, seed_flag, threads_flag
-from .inputs import Source, matrix_input
+from .flags import flag_of, option_flags, seed_flag, threads_flag
+from .inputs import Source, label_column, label_column_flag, matrix_input
+from .labels import known_labels_flag, sample_labels
 from .paths import OUTPUT
-from .prefix import check_plain_table
+from .prefix import check_plain_table, write_table
 from .report import report_flag
 
 
 @click.command("bicluster")
-@click.option(
-    "--delta",
-    type=float,
-    metavar="X",
-    help="The highest mean squared residue.  [default: a third of the median gene's variance]",
-)
-@click.option(
-    "--count", type=int, metavar="N", default=COUNT.default, show_default=True, help="How many."
-)
-@click.option(
-    "--method",
-    metavar="|".join(METHODS),
-    default=METHOD.default,
-    show_default=True,
-    help="The search.",
-)
+@flag_of(DELTA)
+@flag_of(COUNT)
+@flag_of(METHOD)
+@flag_of(UNITS)
+@known_labels_flag
+@label_column_flag
 @click.option(
     "-o", "--output", type=OUTPUT, help="Each bicluster's genes and samples, as TSV or CSV."
 )
@@ -43,14 +34,11 @@ from .report import report_flag
 @matrix_input
 def command(
     source: Source,
-    delta: float | None,
-    count: int,
-    method: str,
+    labels: str | None,
     output: str | None,
     report: str | None,
     options: dict[str, Any],
-    threads: int | None,
-    seed: int,
+    **settings: Any,
 ) -> None:
     """Find genes of INPUT that move together in some of its samples, the best first.
 
@@ -58,20 +46,18 @@ def command(
     Example:
       geneimpute bicluster expression.tsv --count 5 -o members.tsv --report biclusters.html
     """
-    DELTA.check(delta)
-    COUNT.check(count)
-    search_settings(method, options)
+    METHODS[settings["method"]].settings(options)
     if output:
         check_plain_table(output)
-    # Here, so that the report shows gaps too.
-    table = without_codes(source.read(threads), source.missing)
+    table = source.read(settings["threads"])
+    known = labels and sample_labels(table, labels, "labels", label_column())
+    matrix = without_codes(table, source.missing)  # here, so that the report shows gaps too
     with progress_bar() as progress:
-        options |= {"threads": threads, "seed": seed, "progress": progress}
-        found = biclusters(table, delta, count, method, missing=[], **options)
+        found = biclusters(matrix, missing=[], progress=progress, **settings, **options)
     if output:
-        write_results(output, found.members())
+        write_table(output, found.members())
     if report:
         from ..reports import bicluster_report
 
-        bicluster_report(table, found, source=source.name).write(report)
+        bicluster_report(matrix, found, labels=known, source=source.name).write(report)
     click.echo(str(found), err=STREAM in (output, report))

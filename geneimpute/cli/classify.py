@@ -1,6 +1,7 @@
 """`geneimpute classify`."""
 
 import os
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
@@ -8,20 +9,20 @@ from typing import Any
 import click
 
 from .._system.files import STREAM
+from ..core.units import UNITS
 from ..errors import OptionError, require
-from ..io.output import write_results
-from ..options import checked_options
-from ..selection.pipeline import ClassifierOptions
-from ..selection.tuning import GENES_TRIED, RANKS_TRIED
+from ..selection.classifier import PIPELINE_HOLDS_VALUES, UNLIKE, Recipe
+from ..selection.cohort import LEAST_SHARES, NORMALISE
+from ..selection.pipeline import GENES_TRIED, RANKS_TRIED, ClassifierOptions
 from ..selection.validation import FOLDS, REPEATS, classify
 from .cluster import cluster_flags
 from .console import progress_bar, say
-from .flags import option_flags, seed_flag, threads_flag
+from .flags import flag_of, option_flags, seed_flag, threads_flag
 from .inputs import Source, label_column, label_column_flag, matrix_input
 from .labels import file_or_name, further_labels, labels_flag, sample_labels
-from .models import save_model_flag
+from .models import include_cohort_flag, save_model_flag
 from .paths import INPUT
-from .prefix import Prefix, prefix_flag
+from .prefix import Prefix, prefix_flag, write_table
 from .report import report_flag
 from .sizes import sizes_flag
 
@@ -38,13 +39,13 @@ def _tuned_among(noun: str, usual: tuple[int, ...]) -> str:
 def _class_weight(
     ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
 ) -> str | dict[str, float] | None:
-    if [text.lower() for text in given] == ["balanced"]:
-        return "balanced"
+    if len(given) == 1 and given[0].lower() in LEAST_SHARES:
+        return given[0]
     try:
         pairs = [text.rsplit("=", 1) for text in given]
         return {name.strip(): float(weight) for name, weight in pairs} or None
     except ValueError:
-        problem = f"must be balanced, or CLASS=WEIGHT for each class, not {' '.join(given)!r}"
+        problem = f"must be balanced, auto, none or CLASS=WEIGHT, not {' '.join(given)!r}"
         raise OptionError("class_weight", problem) from None
 
 
@@ -63,17 +64,20 @@ def _class_weight(
     metavar="CLASS=X",
     multiple=True,
     callback=_class_weight,
-    help="How much a class's samples count; repeat it for others. 'balanced' evens the classes.",
+    help="How much a class's samples count; repeat it for others. 'balanced' evens the classes, "
+    "and 'none' the samples.  [default: a small class counts for half of the largest]",
 )
+@flag_of(NORMALISE)
+@flag_of(UNITS)
 @click.option("--predict", type=INPUT, help="New samples to classify. Genes are matched by name.")
+@flag_of(UNLIKE)
 @sizes_flag("--genes", help=_tuned_among("genes", GENES_TRIED))
 @sizes_flag("--rank", help=_tuned_among("metagenes", RANKS_TRIED))
-@click.option("--folds", metavar="N", default=FOLDS.default, show_default=True, help="Outer folds.")
-@click.option(
-    "--repeats", metavar="N", default=REPEATS.default, show_default=True, help="Draws of the folds."
-)
+@flag_of(FOLDS)
+@flag_of(REPEATS)
 @prefix_flag("PREFIX.confusion.tsv, .genes.tsv, .samples.tsv and, with --predict, .predictions.tsv")
 @save_model_flag
+@include_cohort_flag
 @report_flag
 @option_flags(ClassifierOptions)
 @cluster_flags
@@ -85,9 +89,11 @@ def command(
     labels: str,
     patients: str | None,
     predict: str | None,
+    unlike: str,
     output: Prefix | None,
     report: str | None,
     save_model: str | None,
+    include_cohort: bool,
     options: dict[str, Any],
     executor: Executor | None,
     threads: int | None,
@@ -102,7 +108,9 @@ def command(
     Example:
       geneimpute classify expression.tsv --labels groups.tsv --predict new.tsv -o tumours
     """
-    checked_options(ClassifierOptions, options, "classify")
+    pipeline = Recipe.wants_pipeline(settings["genes"], settings["rank"], options, "classify")
+    if pipeline and save_model and not include_cohort:
+        raise OptionError("include_cohort", PIPELINE_HOLDS_VALUES)
     if patients == labels and os.path.isfile(labels):
         raise OptionError("patients", "is the label file: give the name of its column of patients")
     require("sklearn", "sklearn")
@@ -116,40 +124,41 @@ def command(
     with progress_bar() as progress:
         settings |= options | {"executor": executor, "threads": threads, "progress": progress}
         found = classify(table, classes, missing=source.missing, **settings)
-    genes = found.gene_columns()
-    predictions = (
-        None if new is None else found.predict_columns(new, threads, missing=source.missing)
-    )
+    predictions = None
+    if new is not None:
+        arguments: dict[str, Any] = {"missing": source.missing, "threads": threads}
+        predictions = found.classifier.predict(new, unlike=unlike, **arguments)
 
     if save_model:
         codes = found.classifier.codes.along_with(source.gap_numbers(table))
-        replace(found.classifier, codes=codes).save(save_model)
-    results = [found.confusion_columns(), genes, found.sample_columns(), predictions or {}]
-    for path, columns in zip(files.values(), results, strict=False):
-        write_results(path, columns)
+        replace(found.classifier, codes=codes).save(save_model, include_cohort)
+    results = [found.confusion_table(), found.gene_table(), found.sample_columns(), predictions]
+    for path, result in zip(files.values(), results, strict=False):
+        write_table(path, result)
     if report:
         from ..reports import classification_report
 
         classification_report(found, predictions, source=source.name).write(report)
-    best = zip(genes["gene"][:GENES_SHOWN], genes["stability"], strict=False)
+    best = found.stability.head(GENES_SHOWN).items()
     lines = [
         str(found),
         "Best genes, with the share of the folds that chose each:",
         ", ".join(f"{gene} {share:.0%}" for gene, share in best),
     ]
-    if predictions and not files:
+    if predictions is not None and not files:
         lines += ["Predictions:", *prediction_lines(predictions)]
     click.echo("\n".join(lines), err=report == STREAM)
     if files:
         say(f"Wrote {', '.join(files.values())}.")
 
 
-def prediction_lines(predictions: dict[str, list[Any]]) -> list[str]:
-    """Each sample with its class and that class's probability, or with the reason for none."""
-    rows = zip(predictions["sample"], predictions["class"], predictions["reason"], strict=True)
-    return [
-        f"{sample}\t\tno class: {reason}"
-        if reason
-        else f"{sample}\t{name}\t{predictions[f'probability_{name}'][row]:.3f}"
-        for row, (sample, name, reason) in enumerate(rows)
-    ]
+def prediction_lines(predictions: Any) -> Iterator[str]:
+    """Each sample with its class and that class's probability, and any reason to doubt it."""
+    chances = predictions.filter(like="probability_").max(axis=1)
+    for (sample, name), chance, reason in zip(
+        predictions["class"].items(), chances, predictions["reason"], strict=True
+    ):
+        if name is None:
+            yield f"{sample}\t\tno class: {reason}"
+        else:
+            yield f"{sample}\t{name}\t{chance:.3f}" + f"\ta guess: {reason}" * bool(reason)

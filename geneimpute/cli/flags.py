@@ -35,6 +35,18 @@ seed_flag = click.option(
 )
 
 
+def flag_of(option: Option) -> Callable[[Callback], Callback]:
+    """The flag of one declared option. The command gets its checked value, or its default."""
+    return click.option(
+        f"--{option.name.replace('_', '-')}",
+        type=option.kind,
+        default=option.default,
+        metavar="|".join(option.choices) or ("X" if option.kind is float else "N"),
+        callback=_checked_by(option),
+        help=_help({"": option}),
+    )
+
+
 def option_flags(
     declarations: type | Mapping[str, type],
     into: str = "options",

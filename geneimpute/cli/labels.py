@@ -56,6 +56,15 @@ def further_labels(table: Table, label_file: str, given: str, option: str) -> li
     return sample_labels(table, given, option, None)
 
 
+known_labels_flag = click.option(
+    "--labels",
+    "--groups",
+    "labels",
+    metavar="FILE|NAME",
+    callback=file_or_name,
+    help="Known classes of the samples, to show beside the results and not to find them: a table, "
+    "a CLS file, or the name of a sample annotation in INPUT.",
+)
 labels_flag = click.option(
     "--labels",
     "--groups",

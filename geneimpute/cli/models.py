@@ -16,7 +16,7 @@ from .inputs import Source
 from .paths import OUTPUT
 
 Kind = TypeVar("Kind")
-_MAKERS = {"Model": "impute", "Factorisation": "nmf", "Classifier": "classify"}
+_MAKERS = {"Model": "impute", "Factorisation": "nmf", "Programs": "nmf", "Classifier": "classify"}
 
 save_model_flag = click.option(
     "--save-model", type=OUTPUT, metavar="FILE", help="Keep the fitted model, for new samples."

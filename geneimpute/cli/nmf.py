@@ -1,247 +1,244 @@
 """`geneimpute nmf`."""
 
 from collections.abc import Iterator
-from concurrent.futures import Executor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import click
+import pandas as pd
+
+import geneimpute as gi
 
 from .._system.files import STREAM
 from ..core.matrix import Matrix
+from ..core.units import UNITS
 from ..errors import OptionError, renaming_option
-from ..factor.api import nmf
-from ..factor.consensus import Consensus, consensus
-from ..factor.negatives import NEGATIVES
-from ..factor.programs.api import DEFAULT_RUNS, OUTLIER_DISTANCE, VARIABLE_GENES
-from ..factor.rank import RankChoice, choose_rank
-from ..factor.restarts import restart_settings
+from ..factor.api import DEFAULT_SOLVER, SOLVERS, needs_logs, nmf
+from ..factor.consensus import DEFAULT_RUNS, consensus
+from ..factor.preparation import PreparationOptions
+from ..factor.programs.api import OUTLIER_DISTANCE, programs
+from ..factor.programs.result import Programs
+from ..factor.rank import choose_rank
 from ..factor.result import Factorisation
-from ..factor.sparse import dense_codes, new_without_codes
-from ..factor.table import DEFAULT_SOLVER, SOLVERS
+from ..factor.sparse import SparseMatrix, dense_codes, new_without_codes
+from ..options import Option, checked_options
 from .cluster import cluster_flags
 from .console import progress_bar
-from .flags import option_flags, seed_flag, threads_flag
-from .inputs import Source, matrix_input
-from .models import save_model_flag
-from .nmf_files import GENES_SHOWN, claim_files, from_one, named, read_matrix, write_all
+from .flags import flag_of, option_flags, seed_flag, threads_flag
+from .inputs import Source, label_column, label_column_flag, matrix_input
+from .labels import known_labels_flag, sample_labels
+from .models import include_cohort_flag, save_model_flag
+from .nmf_files import claim_files, metagene_tables, named, program_tables, read_matrix, write_all
 from .paths import MATRIX_INPUT
 from .prefix import Prefix, prefix_flag
-from .programs import find_programs
 from .report import report_flag
 from .sizes import sizes_flag
+
+GENES_SHOWN = 8
+METHOD = Option("method", str, DEFAULT_SOLVER, "The solver.", choices=tuple(SOLVERS))
+TOP = Option("top", int, 50, "Genes to list for each metagene.", minimum=1)
+RUNS = Option(
+    "runs",
+    int,
+    help="Cluster the samples by the consensus of N random restarts, and keep the best fit. It is "
+    f"{DEFAULT_RUNS} where --log has ranks to choose among, and 20 with --programs.",
+    optional=True,
+    minimum=0,
+)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """The flags that both modes take. `arguments` are the library's."""
+
+    source: Source
+    rank: list[int] | None
+    project: str | None
+    top: int
+    output: Prefix | None
+    report: str | None
+    save_model: str | None
+    include_cohort: bool
+    arguments: dict[str, Any]
+
+    @property
+    def choosing(self) -> bool:
+        return self.rank is None or len(self.rank) > 1
+
+    def read(self, path: str | None = None) -> Matrix:
+        return read_matrix(self.source, self.arguments["threads"], path)
+
+    def claim(self, parts: list[str]) -> dict[str, str]:
+        parts = [*parts, "genes", "clusters", *["projected"] * bool(self.project)]
+        return claim_files(self.source, self.output, parts)
 
 
 @click.command("nmf")
 @sizes_flag(
-    "-r",
-    "--rank",
-    help="The number of metagenes, or several to choose among on held-out cells.  [default: 2-10]",
+    "-r", "--rank", help="The number of metagenes, or several to choose among.  [default: 2-10]"
 )
-@click.option(
-    "--method", metavar="|".join(SOLVERS), default=DEFAULT_SOLVER, show_default=True, help="Solver."
-)
-@click.option(
-    "--negatives",
-    metavar="|".join(NEGATIVES.choices),
-    default=NEGATIVES.default,
-    show_default=True,
-    help="For log ratios: start each gene at zero, separate up from down, or undo log2.",
-)
-@click.option(
-    "--runs",
-    type=click.IntRange(0),
-    metavar="N",
-    default=0,
-    help="Cluster the samples by the consensus of N random restarts, and keep the best fit.",
-)
-@click.option(
-    "--programs",
-    is_flag=True,
-    help=f"Find the gene programmes of single cells' counts, by {DEFAULT_RUNS} restarts or --runs.",
-)
-@click.option(
-    "--variable-genes",
-    type=int,
-    metavar="N",
-    help=f"With --programs: genes to factorise.  [default: {VARIABLE_GENES.default}]",
-)
-@click.option(
-    "--outlier-distance",
-    type=float,
-    metavar="X",
-    help="With --programs: drop a restart's factor that is this far from its nearest others.  "
-    f"[default: {OUTLIER_DISTANCE.default}]",
-)
+@flag_of(METHOD)
+@flag_of(RUNS)
+@flag_of(UNITS)
+@known_labels_flag
+@label_column_flag
+@click.option("--programs", is_flag=True, help="Find the gene programmes of single cells' counts.")
+@flag_of(OUTLIER_DISTANCE)
 @click.option(
     "--checkpoint",
     type=click.Path(file_okay=False),
     metavar="FOLDER",
     help="With --programs: keep finished restarts here, so that a job that was killed resumes.",
 )
-@click.option("--project", type=MATRIX_INPUT, help="New samples to express in the metagenes.")
-@click.option(
-    "--top",
-    type=click.IntRange(1),
-    metavar="N",
-    default=50,
-    show_default=True,
-    help="Genes to list for each metagene.",
-)
+@click.option("--project", type=MATRIX_INPUT, help="New samples to express in the factors.")
+@flag_of(TOP)
 @prefix_flag(
     "PREFIX.W.tsv, .H.tsv, .genes.tsv and .clusters.tsv; and .ranks, .consensus, .outliers and "
-    ".projected where they apply; with --programs, .usages, .spectra, .scores, .genes, .clusters "
-    "and .ranks. If PREFIX ends in .h5ad, it also names a copy of an h5ad INPUT with the factors "
-    "in obsm and varm",
+    ".projected where they apply; with --programs, .usages, .spectra and .scores in place of W and "
+    "H. If PREFIX ends in .h5ad, it also names a copy of an h5ad INPUT with the factors in it",
     h5ad=True,
 )
 @save_model_flag
+@include_cohort_flag
 @report_flag
+@option_flags(PreparationOptions, "preparation", section="Preparing the matrix")
 @option_flags({name: solver.options for name, solver in SOLVERS.items()})
 @cluster_flags
 @threads_flag
 @seed_flag
 @matrix_input
 def command(
-    source: Source,
-    rank: list[int] | None,
-    method: str,
-    negatives: str,
-    runs: int,
     programs: bool,
-    save_model: str | None,
-    variable_genes: int | None,
-    outlier_distance: float | None,
+    runs: int | None,
+    labels: str | None,
+    outlier_distance: float,
     checkpoint: str | None,
-    project: str | None,
-    top: int,
-    output: Prefix | None,
-    report: str | None,
+    preparation: dict[str, Any],
     options: dict[str, Any],
-    executor: Executor | None,
-    threads: int | None,
-    seed: int,
+    **flags: Any,
 ) -> None:
     """Factorise the matrix in INPUT into metagenes: INPUT ~ W H. Gaps are left out of the fit.
 
+    A table of raw counts is prepared for subtypes, as by --log, unless the method is kl.
+
     \b
     Examples:
-      geneimpute nmf expression.tsv --rank 3 -o metagenes
-      geneimpute nmf ratios.tsv --negatives split --rank 2-8 --runs 30 --report nmf.html
+      geneimpute nmf counts.tsv -o subtypes --report subtypes.html
+      geneimpute nmf ratios.tsv --negatives split --rank 2-8 --runs 30 -o metagenes
       geneimpute nmf cells.h5ad --layer counts --programs --rank 5-15 -o found.h5ad
     """
-    solver = SOLVERS.named(method)
-    solver.settings(options)
-    negatives = NEGATIVES.check(negatives)
-    own: dict[str, Any] = {
-        "variable_genes": variable_genes,
-        "outlier_distance": outlier_distance,
-        "checkpoint": checkpoint,
-    }
-    own = {name: value for name, value in own.items() if value is not None}
-    if programs:
-        if save_model:
-            raise OptionError("save_model", "does not go with --programs")
-        if project or negatives != NEGATIVES.default:
-            raise OptionError("project" if project else "negatives", "does not go with --programs")
-        return find_programs(
-            source, top, output, report, rank=rank, method=method, runs=runs or DEFAULT_RUNS,
-            executor=executor, threads=threads, seed=seed, **own, **options,
-        )  # fmt: skip
-    if own:
-        raise OptionError(next(iter(own)), "needs --programs")
-    if runs:
-        restart_settings(solver, options, runs)
-    elif executor is not None:
-        raise OptionError("runs", "is needed: it is the restarts that go to a cluster")
-    if project and not output:
+    shared = {name: flags.pop(name) for name in ("method", "units", "executor", "threads", "seed")}
+    job = _Job(**flags, arguments=shared | options | preparation)
+    solver = SOLVERS[shared["method"]]
+    solver.restarter(options, runs) if runs else solver.settings(options)
+    rule = checked_options(PreparationOptions, preparation, "nmf").rule
+    if job.project and not job.output:
         raise OptionError("project", "needs --output, to name the file of the projected samples")
-    if output and output.h5ad and negatives == "split":
+    if programs:
+        if foreign := [*preparation.keys() - {"variable_genes"}, *["labels"] * bool(labels)]:
+            raise OptionError(foreign[0], "does not go with --programs")
+        job.arguments.update({"runs": runs} if runs else {}, outlier_distance=outlier_distance)
+        lines = _find_programs(job, checkpoint)
+    elif checkpoint or outlier_distance != OUTLIER_DISTANCE.default:
+        raise OptionError("checkpoint" if checkpoint else "outlier_distance", "needs --programs")
+    elif job.output and job.output.h5ad and rule == "split":
         raise OptionError("negatives", "split gives each gene two rows, which varm cannot hold")
-    choosing = rank is None or len(rank) > 1
-    extras = {
-        "ranks": choosing,
-        "consensus": runs,
-        "outliers": solver.name == "mrcnmf",
-        "projected": project,
-    }
-    parts = ["W", "H", "genes", "clusters", *(part for part, wanted in extras.items() if wanted)]
-    files = claim_files(source, output, parts)
-    table, new = read_matrix(source, threads), None
+    else:
+        lines = _find_metagenes(job, runs, labels)
+    click.echo("\n".join(lines), err=job.report == STREAM)
+
+
+def _find_programs(job: _Job, checkpoint: str | None) -> Iterator[str]:
+    by_rank = ["usages_by_rank", "genes_by_rank"] * job.choosing
+    files, source = job.claim(["usages", "spectra", "scores", "ranks", *by_rank]), job.source
+    matrix, new = job.read(), job.read(job.project) if job.project else None
+    with progress_bar() as progress:
+        arguments: dict[str, Any] = job.arguments | {
+            "missing": source.missing,
+            "progress": progress,
+        }
+        found = programs(matrix, job.rank, checkpoint=checkpoint, **arguments)
+    if files:
+        results = dict(program_tables(found, job.top))
+        if new is not None:
+            own = {name: arguments[name] for name in ("missing", "units", "threads")}
+            usages = pd.DataFrame(found.project(new, **own)).to_numpy()
+            results["projected"] = named(usages.T, new.samples, found.names, "cell")
+        write_all(source, results, found.annotate, files, arguments["threads"])
+    if job.save_model:
+        found.save(job.save_model, job.include_cohort)
+    if job.report:
+        gi.reports.programs_report(found, source=source.name).write(job.report)
+    yield str(found)
+    yield from _top_genes(found, "cell")
+
+
+def _find_metagenes(job: _Job, runs: int | None, labels: str | None) -> Iterator[str]:
+    source, arguments, table = job.source, dict(job.arguments), job.read()
+    executor, threads = arguments.pop("executor"), arguments["threads"]
+    known = None
+    if labels:
+        annotated = source.read(threads) if isinstance(table, SparseMatrix) else table
+        known = sample_labels(annotated, labels, "labels", label_column())  # type: ignore[arg-type]
     # Once, here: the choice of rank and the fit would each warn of them.
     codes = dense_codes(table, source.missing)
-    table = codes.as_gaps(table)
-    if project:
-        new = new_without_codes(read_matrix(source, threads, project), codes, source.missing)
+    table, new = codes.as_gaps(table), None
+    if job.project:
+        new = new_without_codes(job.read(job.project), codes, source.missing)
+    solver = SOLVERS[arguments["method"]]
+    if not isinstance(table, SparseMatrix) and needs_logs(table, arguments["units"], solver):
+        arguments.setdefault("log", True)
+    if runs is None:
+        runs = DEFAULT_RUNS if arguments.get("log") and job.choosing else 0
+    if not runs and executor is not None:
+        raise OptionError("runs", "is needed: it is the restarts that go to a cluster")
+    extras = {"ranks": job.choosing, "consensus": runs, "outliers": solver.name == "mrcnmf"}
+    files = job.claim(["W", "H", *(part for part, wanted in extras.items() if wanted)])
 
     choice = agreement = None
     with progress_bar() as progress:
-        shared: dict[str, Any] = {"negatives": negatives, "threads": threads, "seed": seed}
-        shared |= options | {"missing": [], "progress": progress}
-        if rank is None or choosing:
+        arguments |= {"missing": [], "progress": progress}
+        if job.rank is None or job.choosing:
             with renaming_option("ranks", "rank"):
-                choice = choose_rank(table, rank, method, runs=runs, executor=executor, **shared)
-            chosen, agreement = choice.rank, choice.consensus.get(choice.rank)
+                choice = choose_rank(table, job.rank, runs=runs, executor=executor, **arguments)
+            rank = choice.subtypes or choice.rank
+            agreement = choice.consensus.get(rank)
         else:
-            chosen = rank[0]
+            rank = job.rank[0]
             if runs:
-                agreement = consensus(table, chosen, method, runs=runs, executor=executor, **shared)
-        fit = agreement.best if agreement else nmf(table, chosen, method, **shared)
+                agreement = consensus(table, rank, runs=runs, executor=executor, **arguments)
+        fit = agreement.best if agreement else nmf(table, rank, **arguments)
 
-    # Everything is worked out before anything is written, so that an error leaves no partial set.
-    results = dict(_results(table, fit, agreement, choice, new, top, threads)) if files else {}
-    write_all(source, results, fit.annotate, files, threads)
-    if save_model:
-        replace(fit, codes=codes.along_with(source.gap_numbers(table))).save(save_model)
-    if report:
-        from ..reports import nmf_report
+    if files:
+        results = dict(metagene_tables(fit, agreement, job.top))
+        if choice:
+            results["ranks"] = choice.table().astype(object).where(choice.table().notna(), "NA")
+        if new is not None:
+            projected = fit.coefficients_of(new, threads)
+            results["projected"] = named(projected, fit.metagenes, new.samples, "metagene")
+        write_all(source, results, fit.annotate, files, threads)
+    if job.save_model:
+        model = replace(fit, codes=codes.along_with(source.gap_numbers(table)))
+        model.save(job.save_model, job.include_cohort)
+    if job.report:
+        page = gi.reports.nmf_report(fit, agreement, choice, labels=known, source=source.name)
+        page.write(job.report)
 
-        nmf_report(fit, agreement, choice, source=source.name).write(report)
-    click.echo("\n".join(_summary(fit, agreement, choice)), err=report == STREAM)
-
-
-def _results(
-    table: Matrix,
-    fit: Factorisation,
-    agreement: Consensus | None,
-    choice: RankChoice | None,
-    new: Matrix | None,
-    top: int,
-    threads: int | None,
-) -> Iterator[tuple[str, Any]]:
-    yield "W", named(fit.loadings, fit.rows, fit.metagenes, "gene")
-    yield "H", named(fit.coefficients, fit.metagenes, table.samples, "metagene")
-    yield "genes", fit.top_gene_columns(top)
-    clusters = {"sample": table.samples, "metagene": from_one(fit.clusters)}
-    if agreement:
-        clusters["consensus_cluster"] = from_one(agreement.clusters)
-        yield "consensus", named(agreement.shares, table.samples, table.samples, "sample")
-    yield "clusters", clusters
-    if choice:
-        facts = choice.to_dict()
-        scores = ["held_out_error"]
-        scores += ["cophenetic", "dispersion", "stability", "chance"] * bool(choice.consensus)
-        columns = {name: ["NA" if x is None else x for x in facts[name]] for name in scores}
-        yield "ranks", {"rank": choice.ranks, **columns}
-    if fit.outlier_values is not None:
-        yield "outliers", named(fit.outlier_values, fit.rows, table.samples, "gene")
-    if new is not None:
-        projected = fit.coefficients_of(new, threads)
-        yield "projected", named(projected, fit.metagenes, new.samples, "metagene")
-
-
-def _summary(
-    fit: Factorisation, agreement: Consensus | None, choice: RankChoice | None
-) -> Iterator[str]:
+    if arguments.get("log"):
+        yield str(fit.non_negative).replace(". ", ".\n")
     if choice:
         yield str(choice)
     yield f"Rank {fit.rank} by {fit.method}: loss {fit.loss:.6g} in {fit.iterations} iterations."
     if agreement:
-        yield (
-            f"The best of {len(agreement.losses)} restarts; the clusters are "
-            f"{'stable' if agreement.stable else 'not stable'}: {agreement.stability:.3f}, where "
-            f"chance gives {agreement.chance:.3f}."
-        )
-    for number, (name, genes) in enumerate(fit.top_genes(GENES_SHOWN).items()):
-        led = (fit.clusters == number).sum()
-        yield f"{name}, strongest in {led} sample(s): {', '.join(map(str, genes))}"
+        yield agreement.verdict
+    yield from _top_genes(fit, "sample")
+    if known:
+        clusters = pd.Series((agreement or fit).clusters + 1, name="cluster")
+        yield pd.crosstab(pd.Series(known, name="label"), clusters).to_string()
+
+
+def _top_genes(found: Factorisation | Programs, noun: str) -> Iterator[str]:
+    clusters = found.clusters
+    for number, (name, genes) in enumerate(found.top_genes(GENES_SHOWN).items()):
+        led = (clusters == number).sum()
+        yield f"{name}, strongest in {led} {noun}(s): {', '.join(map(str, genes))}"

@@ -1,25 +1,28 @@
-"""What both modes of `geneimpute nmf` read and write."""
+"""What `geneimpute nmf` reads and writes."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from .._system.files import atomic
 from ..arrays import Floats, Indexes
 from ..core.matrix import Matrix
 from ..errors import OptionError
+from ..factor.consensus import Consensus
+from ..factor.programs.result import Programs
+from ..factor.result import Factorisation
 from ..factor.sparse import sparse_matrix
 from ..io.formats import h5ad
-from ..io.output import write_results
 from ..io.reading import read_sparse
 from ..io.table import Annotations, Table
 from ..io.writing import write
 from .console import say
 from .inputs import Source
 from .paths import claim_output
-from .prefix import Prefix
-
-GENES_SHOWN = 8
+from .prefix import Prefix, write_table
 
 
 def read_matrix(source: Source, threads: int | None, path: str | None = None) -> Matrix:
@@ -32,16 +35,6 @@ def read_matrix(source: Source, threads: int | None, path: str | None = None) ->
             return sparse_matrix(found.values.T, found.samples, found.genes)
         return sparse_matrix(found.values, found.genes, found.samples)
     return source.read(threads, path)
-
-
-def named(values: Floats, rows: Any, columns: Any, corner: str) -> Table:
-    """A matrix to write, whose column of row names is headed `corner`."""
-    return Table(values, rows, columns, annotations=Annotations(id_name=corner))
-
-
-def from_one(clusters: Indexes) -> list[int | str]:
-    """Clusters numbered as the factors' names are."""
-    return [number + 1 if number >= 0 else "NA" for number in clusters.tolist()]
 
 
 def claim_files(source: Source, output: Prefix | None, parts: list[str]) -> dict[str, str]:
@@ -60,14 +53,56 @@ def claim_files(source: Source, output: Prefix | None, parts: list[str]) -> dict
     return output.claim(parts) | {"h5ad": claim_output(output.h5ad)}
 
 
+def metagene_tables(
+    fit: Factorisation, agreement: Consensus | None, top: int
+) -> Iterator[tuple[str, Any]]:
+    yield "W", named(fit.loadings, fit.rows, fit.metagenes, "gene")
+    yield "H", named(fit.coefficients, fit.metagenes, fit.samples, "metagene")
+    yield "genes", fit.gene_table(top)
+    clusters = {"sample": fit.samples, "metagene": _from_one(fit.clusters)}
+    if agreement:
+        clusters["consensus_cluster"] = _from_one(agreement.clusters)
+        clusters["confidence"] = agreement.confidence.tolist()
+        yield "consensus", named(agreement.shares, fit.samples, fit.samples, "sample")
+    yield "clusters", pd.DataFrame(clusters)
+    if fit.outlier_values is not None:
+        yield "outliers", named(fit.outlier_values, fit.rows, fit.samples, "gene")
+
+
+def program_tables(found: Programs, top: int) -> Iterator[tuple[str, Any]]:
+    yield "usages", named(found.usages.T, found.samples, found.names, "cell")
+    yield "spectra", named(found.spectra, found.genes, found.names, "gene")
+    yield "scores", named(found.scores, found.genes, found.names, "gene")
+    yield "genes", found.gene_table(top)
+    yield "clusters", pd.DataFrame({"cell": found.samples, "program": _from_one(found.clusters)})
+    yield "ranks", found.table()
+    if len(found.ranks) > 1:
+        each = {rank: found.at_rank(rank) for rank in found.ranks if found.by_rank[rank].kept}
+        names = [f"rank_{rank}_{name}" for rank, result in each.items() for name in result.names]
+        usages = np.vstack([result.usages for result in each.values()])
+        yield "usages_by_rank", named(usages.T, found.samples, names, "cell")
+        genes = {rank: result.gene_table(top) for rank, result in each.items()}
+        yield "genes_by_rank", pd.concat(genes, names=["programs", None]).droplevel(1)
+
+
+def named(values: Floats, rows: Any, columns: Any, corner: str) -> Table:
+    """A matrix to write, whose column of row names is headed `corner`."""
+    return Table(values.copy(), rows, columns, annotations=Annotations(id_name=corner))
+
+
+def _from_one(clusters: Indexes) -> list[int | str]:
+    """Clusters numbered as the factors' names are."""
+    return [number + 1 if number >= 0 else "NA" for number in clusters.tolist()]
+
+
 def write_all(
     source: Source,
-    results: Mapping[str, Table | Mapping[str, Any]],
+    results: Mapping[str, Table | pd.DataFrame],
     annotate: Callable[[Any], None],
     files: Mapping[str, str],
     threads: int | None,
 ) -> None:
-    """Matrices come as Tables, and other tables as their columns. `annotate` takes an AnnData."""
+    """Matrices come as Tables. `annotate` takes an AnnData."""
     if "h5ad" in files:
         # Only now, so that the fit does not share its memory with the file's other layers.
         data, compression = h5ad.read_anndata(source.path)
@@ -78,6 +113,5 @@ def write_all(
         if isinstance(content, Table):
             write(content, files[part], threads=threads)
         else:
-            write_results(files[part], content)
-    if files:
-        say(f"Wrote {', '.join(files.values())}.")
+            write_table(files[part], content)
+    say(f"Wrote {', '.join(files.values())}.")

@@ -1,15 +1,18 @@
 """Run independent jobs, here or on a concurrent.futures-style executor."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Executor
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, replace
 from functools import partial
+from threading import Event
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ..arrays import KeepsAlignment
 from ..errors import OptionError
+from .runtime import Runtime
 
 Result = TypeVar("Result")
 
@@ -42,6 +45,44 @@ def outcomes(
     finally:
         for future in futures:
             future.cancel()
+
+
+def each_result(
+    job: Callable[..., Result],
+    shared: tuple[Any, ...],
+    calls: Sequence[tuple[Any, ...]],
+    run: Runtime,
+    executor: Executor | None = None,
+) -> Generator[Result, None, None]:
+    """job(*shared, a runtime, *call) for each call, in order. Close it when done.
+
+    Without an executor the calls run side by side, and share out this machine's threads.
+    """
+    abandoned = Event()
+
+    def stop_if_abandoned(stage: str, done: int, total: int) -> None:
+        if abandoned.is_set():
+            raise InterruptedError
+
+    workers = run.threads if executor else max(min(run.threads, len(calls)), 1)
+    pool = ThreadPoolExecutor(workers) if executor is None and workers > 1 else None
+    each = replace(
+        run, threads=run.threads // workers, progress=stop_if_abandoned if pool else None
+    )
+    work = partial(_resuming, job, shared, each)
+    try:
+        with closing(outcomes(work, calls, pool or executor)) as results:
+            for result in results:
+                yield result()
+    finally:
+        abandoned.set()
+        if pool:
+            pool.shutdown()
+
+
+def _resuming(job: Callable[..., Any], shared: tuple[Any, ...], run: Runtime, *call: Any) -> Any:
+    with run.resumed() as here:
+        return job(*shared, here, *call)
 
 
 def _sending_once(

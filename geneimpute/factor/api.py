@@ -1,25 +1,31 @@
 """The `nmf` function."""
 
-import warnings
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
+from ..arrays import Mask
+from ..core.caller import warn_caller
 from ..core.codes import Codes, Missing
 from ..core.matrix import Matrix
+from ..core.methods import MethodTable
+from ..core.normalisation import FEWEST_GENES
 from ..core.runtime import Progress, Runtime, running
-from ..errors import ConvergenceWarning, FallbackWarning, OptionError, some_of
-from ..options import Option
-from .method import FitOptions, Solution, Solver
-from .negatives import NonNegative, needing_dense
+from ..errors import FallbackWarning, OptionError, some_of
+from ..options import checked_options
+from .descent import GNMF, HALS, KL, MU
+from .method import Fitter, Solution, Solver
+from .mrcnmf import MRCNMF
+from .preparation import Preparation, PreparationOptions
 from .result import Factorisation
-from .sparse import dense_codes, intake, staying_sparse
-from .start import Factors, starting_factors, with_unit_columns
-from .table import DEFAULT_SOLVER, SOLVERS
+from .sparse import dense_codes, intake, staying_sparse, units_of
+from .start import Factors, with_unit_columns
 from .target import Target
 
-RANK = Option("rank", int, minimum=1)
+SOLVERS: MethodTable[Solver[Any]] = MethodTable([HALS, MU, KL, GNMF, MRCNMF])
+DEFAULT_SOLVER = HALS.name
 
 
 def nmf(
@@ -29,7 +35,10 @@ def nmf(
     *,
     missing: Missing = None,
     layer: str | None = None,
-    negatives: str = "refuse",
+    log: bool | None = None,
+    variable_genes: int | None = None,
+    negatives: str | None = None,
+    units: str | None = None,
     start: tuple[Any, Any] | None = None,
     threads: int | None = None,
     seed: int = 0,
@@ -50,9 +59,16 @@ def nmf(
         Those that mark gaps. By default, codes such as -999 are looked for; [] says there are none.
     layer : str, optional
         The AnnData layer to use in place of X.
-    negatives : {'refuse', 'shift', 'split', 'exp2'}
-        Refuse them, shift each gene to start at zero, split each gene into its positive and
-        negative parts, or undo log2.
+    log : bool, optional
+        True prepares for subtypes: it takes logs, unless the values are logs already, and those
+        of counts allow for each sample's depth. False takes raw counts without a warning.
+    variable_genes : int, optional
+        Factorise only so many of the most variable genes. With `log`, 2,000 by default.
+    negatives : {'refuse', 'centre', 'shift', 'split', 'exp2'}, optional
+        Refuse them; keep what lies above each gene's mean, which is the default with `log`; shift
+        each gene to start at zero; split it into its positive and negative parts; or undo log2.
+    units : {'counts', 'linear', 'log2', 'ln', 'log10', 'proportion'}, optional
+        What the values are. By default they are judged from the matrix.
     start : tuple of arrays, optional
         (W, H) to begin from, in place of `init`.
     threads : int, optional
@@ -76,20 +92,19 @@ def nmf(
     [[5.0, 10.0, 0.0], [0.0, 0.0, 2.0]]
     """
     solver = SOLVERS.named(method)
-    settings = solver.settings(options)
-    rank = RANK.check(rank)
-    data = Prepared.of(X, missing, layer, negatives, solver)
-    data.target.check_rank(rank)
+    fitter, preparing = solver.fitter(options), PreparationOptions(log, variable_genes, negatives)
     with running(threads, seed, progress) as run:
+        data = Prepared.of(X, missing, layer, units, preparing, solver, run)
+        rank = data.target.check_rank(rank)
         if start is None:
-            factors = starting_factors(data.target, rank, settings.init, run)
+            solution = fitter.fit(data.target, rank, run)
         else:
             factors = _given_factors(start, data.target, rank)
-        solution = solver.solve(data.target, factors, settings, run)
-    fit = data.result(solver, settings, solution, run)
-    warn_unconverged(solver, settings, [fit.converged])
+            solution = solver.solve(data.target, factors, fitter.settings, run)
+    fit = data.result(fitter, solution, run)
+    fitter.warn_unless([fit.converged])
     if not fit.coefficients.any() and options.keys() & {"l1", "l2"}:
-        warnings.warn("every metagene is zero: lower l1 and l2", FallbackWarning, stacklevel=2)
+        warn_caller(FallbackWarning("every metagene is zero: lower l1 and l2"))
     return fit
 
 
@@ -98,37 +113,52 @@ class Prepared:
     """The user's matrix, and what is factorised in its place."""
 
     matrix: Matrix
-    non_negative: NonNegative
+    preparation: Preparation
     target: Target
     codes: Codes
 
     @classmethod
     def of(
-        cls, X: Any, missing: Missing, layer: str | None, negatives: str, solver: Solver[Any]
+        cls,
+        X: Any,
+        missing: Missing,
+        layer: str | None,
+        units: str | None,
+        options: PreparationOptions,
+        solver: Solver[Any],
+        run: Runtime,
     ) -> "Prepared":
-        obstacle = solver.name if solver.dense_copies else needing_dense(negatives)
+        options = checked_options(PreparationOptions, asdict(options), "nmf")
+        obstacle = solver.name if solver.dense_copies else options.obstacle
         matrix = intake(X, layer)
         codes = dense_codes(matrix, missing)
         matrix = staying_sparse(codes.as_gaps(matrix), obstacle, max(solver.dense_copies, 3))
-        non_negative = NonNegative.learn(negatives, matrix.values)
-        target = Target(non_negative.apply(matrix))
+        if options.log is None and needs_logs(matrix, units, solver):
+            message = (
+                "these are raw counts, so squared error follows the depth of sequencing and the "
+                "few largest genes. For subtypes, set `log=True`; for single cells, use "
+                "`programs`; to factorise them as they are, set `log=False`"
+            )
+            warn_caller(FallbackWarning(message))
+        preparation = Preparation.learn(matrix, units, options, run)
+        target = Target(preparation.apply(matrix, run))
         if target.has_gaps:
-            _warn_of_empty_lines(matrix)
-        _warn_of_zero_samples(matrix, target)
-        return cls(matrix, non_negative, target, codes)
+            gaps: Any = np.isnan(matrix.values)
+            warn_of(gaps.all(1), matrix.gene, "gene(s) with no observed value get zero loadings")
+            warn_of(gaps.all(0), matrix.sample, "sample(s) with no observed value count as average")
+        warn_of(target.zero_samples, matrix.sample, "all-zero sample(s) get no cluster")
+        return cls(matrix, preparation, target, codes)
 
-    def result(
-        self, solver: Solver[Any], settings: FitOptions, solution: Solution, run: Runtime
-    ) -> Factorisation:
+    def result(self, fitter: Fitter, solution: Solution, run: Runtime) -> Factorisation:
         dtype, exponent = self.target.values.dtype, self.target.exponent
         w, h = with_unit_columns(solution.w, solution.h)
         h[:, self.target.zero_samples] = 0  # a graph or an anchor would lend them others' values
         outliers, noise = solution.outliers, solution.noise
         with np.errstate(over="ignore"):
-            losses = np.ldexp([*solution.losses.values()], solver.degree * exponent)
+            losses = np.ldexp([*solution.losses.values()], fitter.solver.degree * exponent)
         return Factorisation(
-            method=solver.name,
-            parameters=asdict(settings),
+            method=fitter.solver.name,
+            parameters=asdict(fitter.settings),
             loadings=w.astype(dtype, order="C", copy=False),
             coefficients=np.ldexp(h, exponent).astype(dtype, order="C"),
             loss_history=losses,
@@ -139,45 +169,22 @@ class Prepared:
             details=solution.details,
             genes=self.matrix.genes,
             samples=self.matrix.samples,
-            non_negative=self.non_negative,
+            non_negative=self.preparation,
             seed=run.seed,
             codes=self.codes,
         )
 
 
-def warn_unconverged(solver: Solver[Any], settings: FitOptions, converged: list[bool]) -> None:
-    """With a tolerance of 0 the user has asked for every iteration, so the limit is no news."""
-    if settings.tol > 0 and not all(converged):
-        which = f" in {converged.count(False)} of {len(converged)} runs" * (len(converged) > 1)
-        warnings.warn(
-            f"{solver.name} did not converge in {settings.max_iter} iterations{which}: "
-            "raise max_iter",
-            ConvergenceWarning,
-            stacklevel=3,
-        )
+def needs_logs(matrix: Matrix, units: str | None, solver: Solver[Any]) -> bool:
+    """Whether squared error would be taken of raw counts."""
+    counts = units_of(matrix, units).name == "counts"
+    return counts and solver.degree == 2 and matrix.values.shape[0] >= FEWEST_GENES
 
 
-def _warn_of_empty_lines(matrix: Matrix) -> None:
-    gaps = np.isnan(matrix.values)
-    for axis, kind, name, outcome in (
-        (1, "gene", matrix.gene, "get zero loadings"),
-        (0, "sample", matrix.sample, "are taken to be average"),
-    ):
-        if empty := [name(index) for index in np.flatnonzero(gaps.all(axis=axis)).tolist()]:
-            warnings.warn(
-                f"{len(empty)} {kind}(s) with no observed value {outcome}: {some_of(empty)}",
-                FallbackWarning,
-                stacklevel=4,
-            )
-
-
-def _warn_of_zero_samples(matrix: Matrix, target: Target) -> None:
-    if zero := [matrix.sample(column) for column in np.flatnonzero(target.zero_samples).tolist()]:
-        warnings.warn(
-            f"{len(zero)} sample(s) with nothing above zero get no cluster: {some_of(zero)}",
-            FallbackWarning,
-            stacklevel=4,
-        )
+def warn_of(lines: Mask, name: Callable[[int], str], problem: str) -> None:
+    """If there are any such genes or samples."""
+    if names := [name(index) for index in np.flatnonzero(lines).tolist()]:
+        warn_caller(FallbackWarning(f"{len(names)} {problem}: {some_of(names)}"))
 
 
 def _given_factors(start: Any, target: Target, rank: int) -> Factors:

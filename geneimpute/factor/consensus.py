@@ -8,7 +8,7 @@ genes share makes the halves agree.
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,20 +16,24 @@ import numpy as np
 from ..arrays import Doubles, Indexes
 from ..core.alignment import names_or_numbers
 from ..core.codes import Missing
+from ..core.jobs import each_result
 from ..core.runtime import Progress, Runtime, running
 from ..errors import InputError
 from ..options import Option
-from .api import Prepared, warn_unconverged
-from .method import FitOptions, Solution, Solver
-from .restarts import each_result, restart, restart_settings
+from .api import DEFAULT_SOLVER, SOLVERS, Prepared
+from .method import Fitter, Solution
+from .preparation import PreparationOptions
 from .result import NO_CLUSTER, Factorisation, labelled, strongest
 from .start import with_unit_columns
-from .table import DEFAULT_SOLVER, SOLVERS
 from .target import Target
 
 DEFAULT_RUNS = 30
 MOST_SAMPLES = 10_000  # the consensus matrix is samples x samples
 PERMUTATIONS, CHANCE_QUANTILE = 600, 0.95
+# Two clusters come back half the time almost by chance. At this stability, the halves of the genes
+# place about one sample in four differently.
+LEAST_STABILITY = 0.3
+SCORES = ("cophenetic", "dispersion", "stability", "chance", "reliability")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -45,6 +49,10 @@ class Consensus:
         Each sample's cluster, from 0, by average linkage on 1 - shares; -1 for an all-zero sample.
     order : ndarray
         The samples as that tree's leaves, which shows the clusters as blocks.
+    confidence : ndarray
+        For each sample, the share of the runs in which both halves put it in its cluster.
+    reliability : float
+        The mean confidence in the weakest of the clusters.
     stability : float
         The mean adjusted Rand index between the two halves of a run: 1 if they always agree.
     chance : float
@@ -67,6 +75,7 @@ class Consensus:
     shares: Doubles
     clusters: Indexes
     order: Indexes
+    confidence: Doubles
     stability: float
     chance: float
     cophenetic: float
@@ -79,9 +88,22 @@ class Consensus:
         return self.best.rank
 
     @property
+    def reliability(self) -> float:
+        members = self.clusters == np.arange(self.rank)[:, None]
+        return float(np.min(members @ self.confidence / members.sum(axis=1).clip(1)))
+
+    @property
     def stable(self) -> bool:
-        """Whether `stability` is above `chance`."""
-        return self.stability > self.chance
+        """Whether every cluster comes back more often than not, and the halves agree enough."""
+        return self.reliability > 0.5 and self.stability > max(self.chance, LEAST_STABILITY)
+
+    @property
+    def verdict(self) -> str:
+        return (
+            f"The clusters are {'stable' if self.stable else 'not stable'}: the weakest comes back "
+            f"in {self.reliability:.0%} of {len(self.losses)} runs. The halves of the genes agree "
+            f"at {self.stability:.2f}, where chance gives {self.chance:.2f}."
+        )
 
     @property
     def samples(self) -> Sequence[Any] | None:
@@ -98,23 +120,18 @@ class Consensus:
             "rank": self.rank,
             "runs": len(self.losses),
             "seed": self.best.seed,
-            "stable": self.stable,
-            "stability": self.stability,
-            "chance": self.chance,
+            **{name: getattr(self, name) for name in ("stable", *SCORES)},
             "cophenetic": None if np.isnan(self.cophenetic) else self.cophenetic,
-            "dispersion": self.dispersion,
             "losses": self.losses.tolist(),
             "samples": names_or_numbers(self.samples, len(self.shares)),
             "clusters": self.clusters.tolist(),
+            "confidence": self.confidence.tolist(),
             "order": self.order.tolist(),
             "matrix": self.shares.tolist(),
         }
 
     def __repr__(self) -> str:
-        return (
-            f"Consensus(rank={self.rank}, runs={len(self.losses)}, stable={self.stable}, "
-            f"stability={self.stability:.3f}, chance={self.chance:.3f})"
-        )
+        return f"Consensus(rank={self.rank}). {self.verdict}"
 
 
 def consensus(
@@ -125,7 +142,10 @@ def consensus(
     runs: int = DEFAULT_RUNS,
     missing: Missing = None,
     layer: str | None = None,
-    negatives: str = "refuse",
+    log: bool | None = None,
+    variable_genes: int | None = None,
+    negatives: str | None = None,
+    units: str | None = None,
     executor: Executor | None = None,
     threads: int | None = None,
     seed: int = 0,
@@ -136,8 +156,8 @@ def consensus(
 
     Parameters
     ----------
-    X, rank, method, missing, layer, negatives, threads, seed, progress, **options
-        As for `nmf`.
+    X, rank, method, missing, layer, log, variable_genes, negatives, units, threads, seed, progress
+        As for `nmf`, as are the `**options`.
     runs : int
         Each fits two random halves of the genes, and all of them, from random starts.
     executor : concurrent.futures.Executor, optional
@@ -157,14 +177,15 @@ def consensus(
     (True, [0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1])
     """
     solver = SOLVERS.named(method)
-    settings = restart_settings(solver, options, runs)
+    fitter = solver.restarter(options, runs)
+    preparing = PreparationOptions(log, variable_genes, negatives)
     rank = Option("rank", int, minimum=2).check(rank)
-    data = Prepared.of(X, missing, layer, negatives, solver)
-    data.target.check_rank(rank)
-    check_samples(data.target)
     with running(threads, seed, progress) as run:
-        found, converged = consensus_of(data, rank, solver, settings, runs, run, executor)
-    warn_unconverged(solver, settings, converged)
+        data = Prepared.of(X, missing, layer, units, preparing, solver, run)
+        data.target.check_rank(rank)
+        check_samples(data.target)
+        found, converged = consensus_of(data, rank, fitter, runs, run, executor)
+    fitter.warn_unless(converged)
     return found
 
 
@@ -177,22 +198,15 @@ def check_samples(target: Target) -> None:
 
 
 def consensus_of(
-    data: Prepared,
-    rank: int,
-    solver: Solver[Any],
-    settings: FitOptions,
-    runs: int,
-    run: Runtime,
-    executor: Executor | None,
+    data: Prepared, rank: int, fitter: Fitter, runs: int, run: Runtime, executor: Executor | None
 ) -> tuple[Consensus, list[bool]]:
     """The consensus, and whether each run converged."""
-    halves, losses, converged = [], [], []
-    best: Factorisation | None = None
-    shared = data.target, data.non_negative.rule == "split", solver, settings
-    calls = ((rank, number) for number in range(runs))
+    halves, losses, converged, best = [], [], [], None
+    shared = data.target, data.preparation.rule == "split", fitter
+    calls = [(rank, number) for number in range(runs)]
     with closing(each_result(one_run, shared, calls, run, executor)) as results:
         for solution, pair in results:
-            fit = data.result(solver, settings, solution, run)
+            fit = data.result(fitter, solution, run)
             halves.append(pair)
             losses.append(fit.loss)
             converged.append(fit.converged)
@@ -204,25 +218,19 @@ def consensus_of(
 
 
 def one_run(
-    target: Target,
-    split: bool,
-    solver: Solver[Any],
-    settings: FitOptions,
-    run: Runtime,
-    rank: int,
-    number: int,
+    target: Target, split: bool, fitter: Fitter, run: Runtime, rank: int, number: int
 ) -> tuple[Solution, Indexes]:
     """A fit to all the genes, and 2 x samples: the clusters by each half of them."""
     rows, samples = target.values.shape
     sides = run.random(3, number).permutation(rows // (1 + split)) % 2
     pair = np.full((2, samples), NO_CLUSTER, np.intp)
     for side, labels in enumerate(pair):
-        half = target.of_genes(np.tile(sides == side, 1 + split))
+        half = Target.if_any(target.values[np.tile(sides == side, 1 + split)])
         if half is not None and rank <= half.values.shape[0]:
-            fit = restart(half, solver, settings, run, rank, 2 * number + side)
+            fit = fitter.fit(half, rank, run, 2 * number + side)
             labels[:] = strongest(with_unit_columns(fit.w, fit.h)[1])
     pair[:, target.zero_samples] = NO_CLUSTER
-    return restart(target, solver, settings, run, rank, number), pair
+    return fitter.fit(target, rank, run, number), pair
 
 
 def adjusted_rand(first: Indexes, second: Indexes) -> float:
@@ -240,6 +248,14 @@ def adjusted_rand(first: Indexes, second: Indexes) -> float:
     return (in_both - expected) / room if room > 0 else 0.0
 
 
+def _matches(first: Indexes, second: Indexes, rank: int) -> Indexes:
+    """For each of the first's clusters, one of the second's, so that most samples are in both."""
+    from scipy.optimize import linear_sum_assignment
+
+    a, b = ((labels == np.arange(rank)[:, None]).astype(np.intp) for labels in (first, second))
+    return linear_sum_assignment(a @ b.T, maximize=True)[1]
+
+
 def _clustered(halves: Indexes, losses: Doubles, best: Factorisation, run: Runtime) -> Consensus:
     """`halves` is runs x 2 x samples."""
     from scipy.cluster import hierarchy
@@ -250,7 +266,8 @@ def _clustered(halves: Indexes, losses: Doubles, best: Factorisation, run: Runti
         adjusted_rand(first, rng.permutation(second))
         for first, second in halves[np.arange(PERMUTATIONS) % len(halves)]
     ]
-    members = (halves.reshape(-1, samples).T[:, :, None] == np.arange(best.rank)).astype("f4")
+    fits = halves.reshape(-1, samples)
+    members = (fits.T[:, :, None] == np.arange(best.rank)).astype("f4")
     members, voted = members.reshape(samples, -1), members.sum(axis=2)
     shares = np.divide(members @ members.T, np.maximum(voted @ voted.T, 1), dtype=np.float64)
 
@@ -269,14 +286,19 @@ def _clustered(halves: Indexes, losses: Doubles, best: Factorisation, run: Runti
         )
         clusters[placed] = first.argsort().argsort()[groups]
         order = placed[hierarchy.leaves_list(tree)]
+    # The best fit's metagenes are numbered as the clusters that they lead.
+    turn = _matches(clusters, best.clusters, best.rank)
+    renumbered = np.array([_matches(own, clusters, best.rank)[own] for own in fits])
+    agreeing = (renumbered == clusters) & (fits != NO_CLUSTER)
     return Consensus(
         shares=shares,
         clusters=clusters,
         order=np.concatenate([order, np.flatnonzero(clusters == NO_CLUSTER)]),
+        confidence=agreeing.reshape(halves.shape).all(axis=1).mean(axis=0),
         stability=float(np.mean([adjusted_rand(*pair) for pair in halves])),
         chance=float(np.quantile(permuted, CHANCE_QUANTILE)),
         cophenetic=cophenetic,
         dispersion=float(np.sum(4 * (among - 0.5) ** 2) / max(among.size, 1)),
         losses=losses,
-        best=best,
+        best=replace(best, loadings=best.loadings[:, turn], coefficients=best.coefficients[turn]),
     )

@@ -1,17 +1,17 @@
 """The methods whose loss never rises: mu, kl, hals and gnmf."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from .._kernels.nmf import Sweeps
 from ..core.runtime import Runtime
 from ..options import option
-from .exchange import merged, widened
-from .graph import neighbour_graph, neighbours_option, smoothing_option
+from .graph import Graph
 from .method import FitOptions, Solution, Solver, init_option
-from .start import Factors, balanced
+from .start import Factors, balanced, column_lengths, merged, widened
 from .target import Target
 
 CHECK_EVERY = 10
@@ -39,8 +39,13 @@ class HalsOptions(PenalisedOptions):
 
 @dataclass(frozen=True)
 class GnmfOptions(FitOptions):
-    smoothing: float = smoothing_option()
-    neighbours: int | None = neighbours_option()
+    init: str = init_option("nndsvd")
+    smoothing: float = option(
+        0.1, "Lambda: how strongly neighbouring samples are drawn together.", minimum=0, maximum=1e6
+    )
+    neighbours: int | None = option(
+        None, "Nearest samples in the graph: 5, or all others if fewer.", minimum=1
+    )
 
 
 def advance(sweeps: Sweeps, iterations: int, work: int) -> None:
@@ -57,16 +62,17 @@ def _descend(
     run: Runtime,
     loss: Callable[[], float],
     losses: dict[int, float] | None = None,
+    every: int = CHECK_EVERY,
 ) -> Solution:
-    """`losses` is the history so far, if there is one."""
+    """`losses` is the history so far, if there is one. It grows `every` so many iterations."""
     rank = len(sweeps.h())
     work = target.values.size * rank * (rank if target.has_gaps else 2)
     losses = losses or {0: loss()}
     previous, converged = losses[max(losses)], False
     # An exact fit goes on gaining the same share for ever, so it needs a test of its own.
     exact = losses[0] * max(options.tol, 10 * float(np.finfo(target.values.dtype).eps)) ** 2
-    for start in range(max(losses), options.max_iter, CHECK_EVERY):
-        steps = min(CHECK_EVERY, options.max_iter - start)
+    for start in range(max(losses), options.max_iter, every):
+        steps = min(every, options.max_iter - start)
         advance(sweeps, steps, work)
         done = start + steps
         run.tick("factorising", done, options.max_iter)
@@ -79,7 +85,6 @@ def _descend(
         if converged:
             break
         previous = current
-    run.tick("factorising", options.max_iter, options.max_iter)
     return Solution(sweeps.w(), sweeps.h(), losses, converged)
 
 
@@ -98,13 +103,10 @@ def _penalised(
     return sweeps
 
 
-def solve_mu(target: Target, start: Factors, options: PenalisedOptions, run: Runtime) -> Solution:
-    sweeps = _penalised("mu", target, start, options, run)
-    return _descend(sweeps, target, options, run, sweeps.loss)
-
-
-def solve_kl(target: Target, start: Factors, options: PenalisedOptions, run: Runtime) -> Solution:
-    sweeps = _penalised("kl", target, start, options, run)
+def _multiply(
+    rule: str, target: Target, start: Factors, options: PenalisedOptions, run: Runtime
+) -> Solution:
+    sweeps = _penalised(rule, target, start, options, run)
     return _descend(sweeps, target, options, run, sweeps.loss)
 
 
@@ -114,46 +116,33 @@ def solve_hals(target: Target, start: Factors, options: HalsOptions, run: Runtim
         sweeps.set_passes(*hals_passes(target, len(factors[1])))
         return sweeps
 
-    # Random starts are meant to differ, and with no tolerance the plain iteration is wanted.
-    if target.sparse and options.init != "random" and options.tol > 0:
-        sweeps, losses = _exchanged(start, sweeps_from, target, options.max_iter, run)
-    else:
-        sweeps, losses = sweeps_from(start), None
-    return _descend(sweeps, target, options, run, sweeps.loss, losses)
-
-
-def _exchanged(
-    start: Factors,
-    sweeps_from: Callable[[Factors], Sweeps],
-    target: Target,
-    max_iter: int,
-    run: Runtime,
-) -> tuple[Sweeps, dict[int, float]]:
-    """The best fit that exchanges of metagenes reach, and the history on the way."""
-    sweeps = sweeps_from(start)
-    rank, losses = len(start[1]), {0: sweeps.loss()}
+    sweeps, rank = sweeps_from(start), len(start[1])
     extra = min(rank // 2 + 1, MOST_EXTRA, min(target.values.shape) - rank)
-    work = 2 * target.values.size * rank
-    if rank == 1 or extra == 0 or max_iter < 2 * CHECK_EVERY:
-        return sweeps, losses
-    advance(sweeps, CHECK_EVERY, work)
-    best = losses[CHECK_EVERY] = sweeps.loss()
-    for number in range(2, min(MOST_EXCHANGES + 1, max_iter // CHECK_EVERY) + 1):
-        trial = sweeps_from(widened(target, sweeps.w(), sweeps.h(), extra, run, number))
+    # Random starts are meant to differ, and with no tolerance the plain iteration is wanted.
+    if not target.sparse or options.init == "random" or options.tol == 0 or rank == 1 or not extra:
+        return _descend(sweeps, target, options, run, sweeps.loss)
+    # A sparse loss comes free, and clear programmes need only a few iterations.
+    opening = replace(options, max_iter=min(options.max_iter, CHECK_EVERY))
+    first = _descend(sweeps, target, opening, run, sweeps.loss, every=2)
+    losses, settled, work = first.losses, first.converged, 2 * target.values.size * rank
+    for number in range(1, 1 + min(MOST_EXCHANGES, options.max_iter // CHECK_EVERY - 1)):
+        if not (factors := widened(target, sweeps.w(), sweeps.h(), extra, run, number)):
+            break
+        trial = sweeps_from(factors)
         advance(trial, WIDE_ITERATIONS, work)
         factors = merged(trial.w(), trial.h(), rank)
         del trial  # so that no more than two fits are held at a time
         trial = sweeps_from(factors)
         advance(trial, CHECK_EVERY - WIDE_ITERATIONS, work)
-        gain = best - (reached := trial.loss())
-        if gain > 0:
-            sweeps, best = trial, reached
+        if (gain := sweeps.loss() - trial.loss()) > 0:
+            sweeps, settled = trial, False
         del trial, factors
-        losses[number * CHECK_EVERY] = best
-        run.tick("factorising", number * CHECK_EVERY, max_iter)
-        if not gain > EXCHANGE_GAIN * best:
+        losses[max(losses) + CHECK_EVERY] = sweeps.loss()
+        run.tick("factorising", max(losses), options.max_iter)
+        if not gain > EXCHANGE_GAIN * sweeps.loss():
             break
-    return sweeps, losses
+    every = 2 if max(losses) <= CHECK_EVERY else CHECK_EVERY  # 2 if no exchange was worth a try
+    return first if settled else _descend(sweeps, target, options, run, sweeps.loss, losses, every)
 
 
 def hals_passes(target: Target, rank: int) -> tuple[int, int]:
@@ -167,11 +156,16 @@ def hals_passes(target: Target, rank: int) -> tuple[int, int]:
 
 
 def solve_gnmf(target: Target, start: Factors, options: GnmfOptions, run: Runtime) -> Solution:
-    graph = neighbour_graph(target.filled(run), options.neighbours, run)
-    sweeps = target.sweeps("mu", *start, run)
-    sweeps.set_graph(options.smoothing, graph.starts, graph.neighbours)
+    graph = Graph.of(target.filled(run), options.neighbours, run)
+    sweeps, lengths = target.sweeps("mu", *start, run), column_lengths(start[0])
+    edges = graph.joined.indptr.astype(np.intp), graph.joined.indices.astype(np.intp)
+    sweeps.set_graph(options.smoothing, *edges)
 
     def loss() -> float:
+        # Left alone, the updates lengthen W and shrink H for ever, which fades the graph's term
+        # away. With no tolerance they are left alone all the same, as Cai et al. have them.
+        if options.tol > 0:
+            sweeps.resize(lengths)
         return sweeps.loss() + options.smoothing * graph.roughness(sweeps.h())
 
     return _descend(sweeps, target, options, run, loss)
@@ -181,13 +175,13 @@ MU = Solver(
     "mu",
     "multiplicative updates of the squared error (Lee and Seung 2001)",
     PenalisedOptions,
-    solve_mu,
+    partial(_multiply, "mu"),
 )
 KL = Solver(
     "kl",
     "multiplicative updates of the Kullback-Leibler divergence (Lee and Seung 2001)",
     PenalisedOptions,
-    solve_kl,
+    partial(_multiply, "kl"),
     degree=1,
 )
 HALS = Solver(
@@ -202,4 +196,5 @@ GNMF = Solver(
     GnmfOptions,
     solve_gnmf,
     dense_copies=3,
+    warm_up=HALS,
 )

@@ -45,7 +45,6 @@ def sparse_cross(values: Any, basis: Doubles, run: Runtime) -> Doubles:
     """X' basis in float64, since solving magnifies rounding."""
     crossed = np.empty((values.shape[1], basis.shape[1]))
     for samples, band in bands(values):
-        band = with_values(band, band.data.astype(np.float64, copy=False))
         crossed[samples] = kernel.Columns(band, run.threads, run.isa).cross(basis)
     return crossed
 

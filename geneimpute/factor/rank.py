@@ -1,37 +1,27 @@
-"""Choose the rank: by the error on held-out cells, and by the stability of the clusters."""
+"""How many metagenes, by the error on held-out cells; and how many subtypes, by consensus."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Doubles
 from ..core.codes import Missing
-from ..core.runtime import Progress, Runtime, running
-from ..errors import InputError, OptionError
+from ..core.runtime import Progress, running
+from ..errors import OptionError
 from ..options import Option
-from .api import Prepared, warn_unconverged
-from .consensus import DEFAULT_RUNS, Consensus, check_samples, consensus_of
-from .heldout import FOLDS, trials
-from .method import FitOptions, Solver
-from .restarts import restart, restart_settings
-from .table import DEFAULT_SOLVER, SOLVERS
+from .api import DEFAULT_SOLVER, SOLVERS, Prepared
+from .consensus import DEFAULT_RUNS, SCORES, Consensus, check_samples, consensus_of
+from .heldout import TRIAL_TOL, HeldOutErrors
+from .preparation import PreparationOptions
 from .target import Target
 
 USUAL_RANKS = range(2, 11)
-# A larger rank must lower the error by this share of itself, and of the data's sd...
-WORTHWHILE_GAIN, NEGLIGIBLE_ERROR = 0.005, 0.001
-# ...and by this many standard errors over the samples, so that a few samples cannot decide. That is
-# a one-sided test at 5%, shared among the eight or so larger ranks.
-STANDARD_ERRORS = 2.5
-# Sparse counts are mostly noise that no rank predicts, so this share of all that the ranks gain is
-# worthwhile too.
-WORTHWHILE_SHARE = 0.02
-ENOUGH_HELD_OUT = 400_000  # values, beyond which further trials change little
-EQUALLY_STABLE = 0.05
-TRIAL_TOL = 1e-4  # the error on held-out cells settles long before the loss does
+# Two clusters are nearly always the most reliable, so more count if they reach this share of that.
+RELIABLE_ENOUGH = 0.8
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -41,8 +31,11 @@ class RankChoice:
     Attributes
     ----------
     rank : int
-        The smallest rank that no other clearly beats on held-out cells. It is 1, whichever ranks
-        were tried, if none clearly beats one metagene: there is no structure.
+        How many metagenes: the smallest rank that no other clearly beats on held-out cells. It is
+        1, whichever ranks were tried, if none clearly beats one metagene: there is no structure.
+    subtypes : int or None
+        How many subtypes: the largest rank, up to `rank`, whose clusters are stable and nearly as
+        reliable as any. None if no clusters are stable. `stablest_rank` is the same.
     errors : ndarray
         Ranks x repeats: the RMSE on held-out cells over those cells' sd.
     consensus : dict of Consensus
@@ -67,59 +60,69 @@ class RankChoice:
     def held_out_error(self) -> Doubles:
         return self.errors.mean(axis=1)
 
-    @property
-    def stability(self) -> Doubles:
-        """At each rank; NaN where there is no consensus. So are `chance` and `cophenetic`."""
-        return self._by_rank("stability")
+    stability, chance, cophenetic = (
+        property(lambda self, name=name: np.array(self.to_dict()[name], float))  # type: ignore[misc]
+        for name in ("stability", "chance", "cophenetic")
+    )
 
     @property
-    def chance(self) -> Doubles:
-        return self._by_rank("chance")
-
-    @property
-    def cophenetic(self) -> Doubles:
-        return self._by_rank("cophenetic")
-
-    def _by_rank(self, name: str) -> Doubles:
-        return np.array([getattr(self.consensus.get(rank), name, np.nan) for rank in self.ranks])
-
-    @property
-    def stablest_rank(self) -> int | None:
-        """Of the stable ranks up to `rank`, the largest within 0.05 of the most stable, or None."""
+    def subtypes(self) -> int | None:
         supported = (found for found in self.consensus.values() if found.rank <= self.rank)
-        stable = {found.rank: found.stability for found in supported if found.stable}
-        best = max(stable.values(), default=0)
-        return max((rank for rank in stable if stable[rank] >= best - EQUALLY_STABLE), default=None)
+        stable = {found.rank: found.reliability for found in supported if found.stable}
+        enough = RELIABLE_ENOUGH * max(stable.values(), default=0)
+        return max((rank for rank in stable if stable[rank] >= enough), default=None)
+
+    stablest_rank = subtypes
+
+    @property
+    def cautions(self) -> list[str]:
+        """A sentence for each answer that lies at an end of the ranks tried."""
+        answers = {"metagenes": self.rank, "subtypes": self.subtypes}
+        return [said for noun in answers for said in at_end(answers[noun], self.ranks, noun)]
+
+    def table(self) -> pd.DataFrame:
+        """By rank: the held-out error and any consensus's scores, which rank 1 lacks."""
+        index = pd.Index(self.ranks, name="rank")
+        scores = {
+            name: [getattr(self.consensus.get(rank), name, np.nan) for rank in self.ranks]
+            for name in SCORES * bool(self.consensus)
+        }
+        return pd.DataFrame({"held_out_error": self.held_out_error, **scores}, index)
 
     def to_dict(self) -> dict[str, Any]:
         """The facts as JSON would hold them."""
+        table = self.table().reindex(columns=["held_out_error", *SCORES])
         return {
             "method": self.method,
             "seed": self.seed,
             "rank": self.rank,
-            "stablest_rank": self.stablest_rank,
+            "subtypes": self.subtypes,
+            "stablest_rank": self.subtypes,
             "ranks": list(self.ranks),
-            "held_out_error": self.held_out_error.tolist(),
             "held_out_errors": self.errors.tolist(),
-        } | {
-            name: [None if np.isnan(score) else score for score in self._by_rank(name).tolist()]
-            for name in ("stability", "chance", "cophenetic", "dispersion")
-        }
+        } | table.astype(object).where(table.notna(), None).to_dict("list")
 
     def __repr__(self) -> str:
-        lines = ["rank  held-out error" + "  stability  by chance" * bool(self.consensus)]
-        for rank, error in zip(self.ranks, self.held_out_error, strict=True):
-            found = self.consensus.get(rank)
-            scores = f"  {found.stability:9.3f}  {found.chance:9.3f}" if found else ""
-            lines.append(f"{rank:4}  {error:14.4f}{scores}")
-        verdict = f"Held-out cells favour rank {self.rank}."
+        shown = self.table().filter(["held_out_error", "stability", "reliability"]).reset_index()
+        lines = [shown.to_string(index=False, float_format="{:.3f}".format, na_rep="")]
         if self.rank == 1:
-            verdict = "No structure at these ranks: none clearly beats rank 1 on held-out cells."
-        if self.stablest_rank:
-            verdict += f" Clusters are most stable at rank {self.stablest_rank}."
-        elif self.consensus and not any(found.stable for found in self.consensus.values()):
-            verdict += " No rank gives stable clusters."
-        return "\n".join([*lines, verdict])
+            lines += ["No structure at these ranks: none clearly beats rank 1 on held-out cells."]
+        else:
+            lines += [f"How many metagenes? Held-out cells favour rank {self.rank}."]
+        if self.subtypes:
+            lines += [f"How many subtypes? The clusters are reliable at rank {self.subtypes}."]
+        elif self.consensus:
+            lines += ["How many subtypes? No rank gives stable clusters."]
+        return "\n".join([*lines, *self.cautions])
+
+
+def at_end(chosen: int | None, ranks: Sequence[int], noun: str) -> list[str]:
+    """A caution, if there was a choice and ranks beyond it were not tried."""
+    highest, lowest = chosen == ranks[-1], chosen == ranks[0] > 2
+    if len(ranks) == 1 or not (highest or lowest):
+        return []
+    end, beyond = ("highest", "more") if highest else ("lowest", "fewer")
+    return [f"Rank {chosen} is the {end} that was tried, so there may be {beyond} {noun}."]
 
 
 def choose_rank(
@@ -131,18 +134,23 @@ def choose_rank(
     runs: int = DEFAULT_RUNS,
     missing: Missing = None,
     layer: str | None = None,
-    negatives: str = "refuse",
+    log: bool | None = None,
+    variable_genes: int | None = None,
+    negatives: str | None = None,
+    units: str | None = None,
     executor: Executor | None = None,
     threads: int | None = None,
     seed: int = 0,
     progress: Progress | None = None,
     **options: Any,
 ) -> RankChoice:
-    """Score several ranks, by their error on held-out cells and their clusters' stability.
+    """Say how many metagenes predict held-out cells best, and how many subtypes are reliable.
 
     Parameters
     ----------
-    X, method, missing, layer, negatives, executor, threads, seed, progress, **options
+    X, method, missing, layer, log, variable_genes, negatives, units
+        As for `nmf`.
+    executor, threads, seed, progress, **options
         As for `consensus`.
     ranks : iterable of int, optional
         By default 2 to 10.
@@ -150,7 +158,7 @@ def choose_rank(
         How many tenths of the matrix are hidden in turn. By default all ten, or as few as two of
         a large matrix.
     runs : int
-        Runs of each rank's consensus, or 0 to leave that out.
+        Runs of each rank's consensus, or 0 to leave the subtypes out.
 
     Returns
     -------
@@ -168,78 +176,40 @@ def choose_rank(
     """
     solver = SOLVERS.named(method)
     runs = Option("runs", int, minimum=0).check(runs)
-    restarting = restart_settings(solver, options, runs) if runs else None
-    settings = solver.settings({"tol": TRIAL_TOL} | options)
-    repeats = Option("repeats", int, optional=True, minimum=1).check(repeats)
-    data = Prepared.of(X, missing, layer, negatives, solver)
-    tried = checked_ranks(ranks, data.target)
-    if runs:
-        check_samples(data.target)
-    repeats = repeats or min(max(FOLDS * ENOUGH_HELD_OUT // data.target.values.size, 2), FOLDS)
-    scored, found = sorted({1, *tried}), {}
-    with running(threads, seed, progress) as run:
-        errors, by_sample, converged = _held_out(data, scored, repeats, solver, settings, run)
-        for rank in tried:
-            if restarting is not None and rank > 1:
-                found[rank], done = consensus_of(
-                    data, rank, solver, restarting, runs, run, executor
-                )
-                converged[rank] += done
-    chosen = scored[_first_unbeaten(errors.mean(axis=1), by_sample)]
-    # A rank that is too high goes on fitting the noise, which only makes it lose by more.
-    warn_unconverged(solver, settings, [d for r in scored if r <= chosen for d in converged[r]])
-    return RankChoice(solver.name, chosen, tried, errors[-len(tried) :], found, run.seed)
-
-
-def _held_out(
-    data: Prepared,
-    ranks: list[int],
-    repeats: int,
-    solver: Solver[Any],
-    settings: FitOptions,
-    run: Runtime,
-) -> tuple[Doubles, Doubles, dict[int, list[bool]]]:
-    """Errors as ranks x trials, squared errors as ranks x samples, and which fits converged."""
-    values, errors = data.target.values, []
-    by_sample = np.zeros((len(ranks), values.shape[1]))
-    converged: dict[int, list[bool]] = {rank: [] for rank in ranks}
-    for number, trial in enumerate(trials(values, repeats, data.non_negative.rule == "split", run)):
-        target = Target.if_any(trial.rest)
-        if target is None or trial.count == 0:
-            continue
-        errors.append(np.empty(len(ranks)))
-        for place, rank in enumerate(ranks):
-            solution = restart(target, solver, settings, run.quiet(), rank, 0)
-            squares = trial.squared_errors(solution, target.exponent, run)
-            by_sample[place] += squares
-            errors[-1][place] = np.sqrt(squares.sum() / trial.count) / (trial.spread or 1)
-            converged[rank].append(solution.converged)
-            run.tick("held-out cells", number * len(ranks) + place + 1, repeats * len(ranks))
-    if not errors:
-        raise InputError("the matrix has too few values to hold any out: give a rank")
-    return np.array(errors).T, by_sample[:, by_sample.any(axis=0)], converged
-
-
-def _first_unbeaten(errors: Doubles, by_sample: Doubles) -> int:
-    needed = np.minimum(WORTHWHILE_GAIN * errors, WORTHWHILE_SHARE * (errors[0] - errors.min()))
-    for place, error in enumerate(errors):
-        gains = by_sample[place] - by_sample
-        noise = np.sqrt(gains.shape[1]) * gains.std(axis=1) if gains.size else 0
-        worthwhile = error > errors + needed + NEGLIGIBLE_ERROR
-        if not (worthwhile & (gains.sum(axis=1) > STANDARD_ERRORS * noise)).any():
-            break
-    return place
-
-
-def checked_ranks(ranks: Iterable[int] | None, target: Target) -> tuple[int, ...]:
-    if ranks is None:
-        return tuple(rank for rank in USUAL_RANKS if rank <= min(target.values.shape)) or (1,)
-    if isinstance(ranks, str) or not isinstance(ranks, Iterable):
+    fitter = solver.fitter({"tol": TRIAL_TOL} | options)
+    restarting = solver.restarter(options, runs) if runs else fitter
+    if not isinstance(ranks, Iterable | None):
         raise OptionError("ranks", f"must be several ranks, such as range(2, 7), not {ranks!r}")
-    checked = set()
-    for rank in ranks:
-        checked.add(Option("ranks", int, minimum=1).check(rank))
-        target.check_rank(rank, "ranks")
-    if not checked:
-        raise OptionError("ranks", "is empty")
-    return tuple(sorted(checked))
+    preparing = PreparationOptions(log, variable_genes, negatives)
+    repeats = Option("repeats", int, optional=True, minimum=1).check(repeats)
+    with running(threads, seed, progress) as run:
+        data = Prepared.of(X, missing, layer, units, preparing, solver, run)
+        tried, found = checked_ranks(ranks, data.target, "ranks", 1), {}
+        if runs:
+            check_samples(data.target)
+        split = data.preparation.rule == "split"
+        scored = HeldOutErrors.of(data.target, tried, repeats, split, fitter, run)
+        for rank in (rank for rank in tried if runs and rank > 1):
+            found[rank], done = consensus_of(data, rank, restarting, runs, run, executor)
+            scored.converged[rank] += done
+    chosen = scored.first_unbeaten(tried)
+    # A rank that is too high goes on fitting the noise, which only makes it lose by more.
+    converged = [done for rank, each in scored.converged.items() if rank <= chosen for done in each]
+    fitter.warn_unless(converged)
+    return RankChoice(solver.name, chosen, tried, scored.errors[-len(tried) :], found, run.seed)
+
+
+def each_size(name: str, given: Any, least: int = 1) -> Iterator[int]:
+    """One whole number or several, checked as they come, since a range may be endless."""
+    sizes = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    size = None
+    for size in sizes:
+        yield Option(name, int, minimum=least).check(size)
+    if size is None:
+        raise OptionError(name, "is empty")
+
+
+def checked_ranks(given: Any, target: Target, name: str, least: int) -> tuple[int, ...]:
+    if given is None:
+        given = [rank for rank in USUAL_RANKS if rank <= min(target.values.shape)] or 1
+    return tuple(sorted({target.check_rank(rank, name) for rank in each_size(name, given, least)}))

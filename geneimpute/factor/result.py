@@ -1,11 +1,12 @@
 """A fitted factorisation."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Doubles, Floats, Indexes, highest
 from ..core.alignment import names_or_numbers, with_genes
@@ -16,7 +17,7 @@ from ..core.model_file import Saveable, storable
 from ..core.runtime import running
 from ..errors import InputError
 from ..options import Option
-from .negatives import NonNegative, needing_dense
+from .preparation import Preparation
 from .projection import project
 from .sparse import SparseMatrix, intake, new_without_codes, staying_sparse
 
@@ -27,59 +28,64 @@ _BY = Option("by", str, choices=("specificity", "loading"))
 
 def labelled(values: Floats, rows: Sequence[Any] | None, columns: Sequence[Any] | None) -> Any:
     """A DataFrame if both sides have names, or else the array."""
-    if rows is None or columns is None:
-        return values
-    import pandas as pd
-
-    return pd.DataFrame(values, rows, columns, copy=False)
+    named = rows is not None and columns is not None
+    return pd.DataFrame(values, rows, columns, copy=False) if named else values
 
 
 def strongest(h: Floats) -> Indexes:
     return np.where(h.any(axis=0), h.argmax(axis=0), NO_CLUSTER)
 
 
-def top_gene_table(
-    headings: tuple[str, str],
-    factors: list[str],
-    genes: Sequence[Any] | None,
-    values: Floats,
-    top_rows: Iterable[Indexes],
-) -> dict[str, list[Any]]:
-    """Each factor's top rows of `values`. `headings` say what the factors and the values are."""
-    factor, value = headings
-    names = range(len(values)) if genes is None else genes
-    table: dict[str, list[Any]] = {factor: [], "rank": [], "gene": [], value: []}
-    for name, column, rows in zip(factors, values.T, top_rows, strict=True):
-        table[factor] += [name] * len(rows)
-        table["rank"] += range(1, len(rows) + 1)
-        table["gene"] += [names[row] for row in rows.tolist()]
-        table[value] += column[rows].tolist()
-    return table
+def gene_table(
+    kind: str, genes: Sequence[Any] | None, merits: Floats, count: int, **shown: Floats
+) -> pd.DataFrame:
+    """For each factor, a line for each of its best genes by `merits`, but none at -inf."""
+    names = range(len(merits)) if genes is None else genes
+    lines = [
+        (f"{kind}_{factor + 1}", place, names[row], *(each[row, factor] for each in shown.values()))
+        for factor, column in enumerate(merits.T)
+        for place, row in enumerate(highest(column, _COUNT.check(count)).tolist(), 1)
+        if column[row] > -np.inf
+    ]
+    return pd.DataFrame(lines, columns=[kind, "rank", "gene", *shown])
 
 
-def genes_by_factor(
-    factors: list[str], owners: list[str], genes: list[Any]
-) -> dict[str, list[Any]]:
-    """From two columns of `top_gene_table`."""
-    lists: dict[str, list[Any]] = {name: [] for name in factors}
-    for owner, gene in zip(owners, genes, strict=True):
-        lists[owner].append(gene)
-    return lists
+def gene_lists(table: pd.DataFrame, factors: list[str]) -> dict[str, list[Any]]:
+    return {name: table["gene"][table.iloc[:, 0] == name].tolist() for name in factors}
 
 
-def annotate(
-    data: Any, key: str, by_gene: Floats, by_sample: Floats, genes: Any, samples: Any
-) -> None:
-    """Set varm[key] and obsm['X_' + key], if the AnnData has these genes and samples."""
+def plain_names(lists: dict[str, list[Any]]) -> dict[str, list[int | str]]:
+    """For JSON."""
+    return {name: [g if isinstance(g, int) else str(g) for g in lists[name]] for name in lists}
+
+
+def annotate(data: Any, key: str, stem: str, result: Any, w: Floats, h: Floats) -> None:
+    """Set varm[key], obsm['X_' + key], and obs[stem + '_1'] and so on."""
     if library_of(data) != "anndata":
         raise InputError(f"results go into an AnnData, not a {type(data).__name__}")
     for kind, theirs, ours, count in (
-        ("genes", data.var_names, genes, len(by_gene)),
-        ("cells", data.obs_names, samples, len(by_sample)),
+        ("genes", data.var_names, result.genes, len(w)),
+        ("cells", data.obs_names, result.samples, h.shape[1]),
     ):
         if len(theirs) != count or (ours is not None and [*map(str, ours)] != list(theirs)):
             raise InputError(f"the AnnData must have the {count} {kind} of the fit, in their order")
-    data.varm[key], data.obsm[f"X_{key}"] = by_gene.copy(), by_sample.copy()
+    # The columns of an earlier result of a higher rank would pass for this one's.
+    earlier = range(1, 1 + np.shape(data.obsm.get(f"X_{key}", []))[-1])
+    obs = data.obs.drop(columns=[f"{stem}_{number}" for number in earlier], errors="ignore")
+    data.obs = obs.assign(**{f"{stem}_{number}": row for number, row in enumerate(h, 1)})
+    data.varm[key], data.obsm[f"X_{key}"] = w.copy(), h.T.copy()
+
+
+def for_genes_of(
+    matrix: Matrix, w: Floats, genes: Sequence[Any] | None, used: list[int] | None = None
+) -> Floats:
+    """W with the matrix's genes as its rows, which is cheaper than reordering sparse data."""
+    numbers = Matrix(np.arange(matrix.values.shape[0], dtype=float)[:, None], matrix.genes)
+    rows = with_genes(numbers, genes, len(w), used).values[:, 0]
+    present = ~np.isnan(rows)
+    moved = np.zeros((matrix.values.shape[0], w.shape[1]), w.dtype)
+    moved[rows[present].astype(np.intp)] = w[present]
+    return moved
 
 
 @storable("Factorisation")
@@ -90,7 +96,7 @@ class Factorisation(Saveable):
     Attributes
     ----------
     loadings, coefficients, outlier_values : ndarray
-        Those three, always as arrays.
+        Those three, always as arrays. A model file holds no sample's column unless asked to.
     loss_history : ndarray
         The loss, with any penalties, after each of `loss_iterations`.
     noise : float or None
@@ -116,13 +122,19 @@ class Factorisation(Saveable):
     details: dict[str, float]
     genes: Sequence[Any] | None
     samples: Sequence[Any] | None
-    non_negative: NonNegative
+    non_negative: Preparation
     seed: int
     codes: Codes = NO_CODES
 
     @property
     def rank(self) -> int:
         return len(self.coefficients)
+
+    @property
+    def gene_count(self) -> int:
+        """Of the matrix that was given."""
+        rule, chosen = self.non_negative.rule, self.non_negative.chosen
+        return len(self.loadings) // (1 + (rule == "split")) if chosen is None else len(chosen)
 
     @property
     def loss(self) -> float:
@@ -139,14 +151,15 @@ class Factorisation(Saveable):
     @cached_property
     def rows(self) -> Sequence[Any] | None:
         """The names of W's rows: the genes or, if they were split, each with + and then with -."""
-        if self.genes is None or self.non_negative.rule != "split":
-            return self.genes
-        return [f"{gene}{sign}" for sign in "+-" for gene in self.genes]
+        genes = self.non_negative.names(self.genes)
+        if genes is None or self.non_negative.rule != "split":
+            return genes
+        return [f"{gene}{sign}" for sign in "+-" for gene in genes]
 
     @property
     def W(self) -> Any:
         """Genes x metagenes. Each column has length 1."""
-        return labelled(self.loadings, self.rows, self.metagenes)
+        return labelled(self.loadings, None if self.genes is None else self.rows, self.metagenes)
 
     @property
     def H(self) -> Any:
@@ -166,8 +179,12 @@ class Factorisation(Saveable):
         return strongest(self.coefficients)
 
     def annotate(self, data: Any, key: str = "nmf") -> None:
-        """Put W in an AnnData's varm[key], and H, with cells in rows, in obsm['X_' + key]."""
-        annotate(data, key, self.loadings, self.coefficients.T, self.genes, self.samples)
+        """Put W in an AnnData's varm[key], and H in obsm['X_' + key] and obs[key + '_1'], etc."""
+        w, chosen = self.loadings, self.non_negative.chosen
+        if chosen is not None and self.non_negative.rule != "split":
+            w = np.zeros((len(chosen), self.rank), w.dtype)
+            w[chosen] = self.loadings
+        annotate(data, key, key, self, w, self.coefficients)
 
     def top_genes(self, count: int = 20, by: str = "specificity") -> dict[str, list[Any]]:
         """Up to `count` genes (or row numbers) that load on each metagene, best first.
@@ -175,25 +192,21 @@ class Factorisation(Saveable):
         by: 'specificity' is the loading less the gene's largest on any other metagene, so genes
             that are high everywhere do not crowd the lists; 'loading' is the loading itself.
         """
-        table = self.top_gene_columns(count, by)
-        return genes_by_factor(self.metagenes, table["metagene"], table["gene"])
+        return gene_lists(self.gene_table(count, by), self.metagenes)
 
-    def top_gene_columns(self, count: int = 20, by: str = "specificity") -> dict[str, list[Any]]:
+    def gene_table(self, count: int = 20, by: str = "specificity") -> pd.DataFrame:
         """`top_genes` as one table, with the loadings."""
-        rows = self._top_rows(count, by)
-        return top_gene_table(
-            ("metagene", "loading"), self.metagenes, self.rows, self.loadings, rows
-        )
-
-    def _top_rows(self, count: int, by: str) -> Iterator[Indexes]:
-        count, w = _COUNT.check(count), self.loadings
-        scores = w
+        merits = w = self.loadings
         if _BY.check(by) == "specificity" and self.rank > 1:
             second, first = np.sort(w, axis=1)[:, -2:].T[:, :, None]
-            scores = w - np.where(w == first, second, first)
-        for score, loading in zip(scores.T, w.T, strict=True):
-            rows = highest(np.where(loading > 0, score, -np.inf), count)
-            yield rows[loading[rows] > 0]
+            merits = w - np.where(w == first, second, first)
+        return gene_table("metagene", self.rows, np.where(w > 0, merits, -np.inf), count, loading=w)
+
+    def without_cohort(self) -> "Factorisation":
+        """Without H, the outliers and the samples' names. `project` needs none of them."""
+        return replace(
+            self, coefficients=self.coefficients[:, :0], outlier_values=None, samples=None
+        )
 
     def project(
         self,
@@ -205,57 +218,40 @@ class Factorisation(Saveable):
     ) -> Any:
         """H for new samples (genes x samples), from the genes observed in each.
 
-        Genes are matched by name if both matrices have names. `kl` minimises its divergence; the
-        other methods use non-negative least squares, without their regularisers. `missing` is as
-        for `nmf`; by default, the numbers that marked gaps there do so here.
+        Genes are matched by name if both matrices have names, and are prepared as the training
+        samples' were. `kl` minimises its divergence; the other methods use non-negative least
+        squares, without their regularisers. `missing` is as for `nmf`; by default, the numbers
+        that marked gaps there do so here.
         """
         matrix = new_without_codes(intake(X, layer), self.codes, missing)
         return labelled(self.coefficients_of(matrix, threads), self.metagenes, matrix.samples)
 
     def coefficients_of(self, matrix: Matrix, threads: int | None = None) -> Floats:
         """`project`, always as an array, of a matrix whose gaps are all NaN."""
-        matrix = staying_sparse(matrix, needing_dense(self.non_negative.rule), 3)
-        w, halves = self.loadings, 2 if self.non_negative.rule == "split" else 1
+        w, preparation = self.loadings, self.non_negative
+        matrix = staying_sparse(matrix, preparation.obstacle, 3)
         if isinstance(matrix, SparseMatrix):
-            w = self._loadings_for(matrix)
+            w = for_genes_of(matrix, w, self.genes)
         else:
-            matrix = with_genes(matrix, self.genes, len(w) // halves)
+            chosen = preparation.chosen
+            used = None if chosen is None else np.flatnonzero(chosen).tolist()
+            matrix = with_genes(matrix, self.genes, self.gene_count, used)
             if (empty := np.isnan(np.fmax.reduce(matrix.values, axis=0))).any():
                 name = matrix.sample(int(empty.argmax()))
                 raise InputError(f"sample {name} has no observed value: drop it")
         with running(threads) as run:
-            h = project(w, self.non_negative.apply(matrix), run, self.method == "kl")
+            h = project(w, preparation.apply(matrix, run), run, self.method == "kl")
         return h.astype(matrix.values.dtype, order="C")
-
-    def _loadings_for(self, matrix: Matrix) -> Floats:
-        """W with the matrix's genes as its rows, which is cheaper than reordering sparse data."""
-        numbers = Matrix(np.arange(matrix.values.shape[0], dtype=float)[:, None], matrix.genes)
-        rows = with_genes(numbers, self.genes, len(self.loadings)).values[:, 0]
-        present = ~np.isnan(rows)
-        w = np.zeros((matrix.values.shape[0], self.rank), self.loadings.dtype)
-        w[rows[present].astype(np.intp)] = self.loadings[present]
-        return w
 
     def to_dict(self, top: int = 20) -> dict[str, Any]:
         """The facts as JSON would hold them, with each metagene's top genes in place of W."""
-        named: Any = int if self.rows is None else str
-        return {
-            "method": self.method,
-            "rank": self.rank,
-            "parameters": self.parameters,
+        facts = "method", "rank", "parameters", "seed", "converged", "iterations", "loss", "noise"
+        return {name: getattr(self, name) for name in (*facts, "details", "metagenes")} | {
             "negatives": self.non_negative.rule,
-            "seed": self.seed,
-            "converged": self.converged,
-            "iterations": self.iterations,
-            "loss": self.loss,
+            **self.non_negative.normalisation.to_dict(),
             "loss_iterations": self.loss_iterations.tolist(),
             "loss_history": self.loss_history.tolist(),
-            "noise": self.noise,
-            "details": self.details,
-            "metagenes": self.metagenes,
-            "top_genes": {
-                name: [*map(named, genes)] for name, genes in self.top_genes(top).items()
-            },
+            "top_genes": plain_names(self.top_genes(top)),
             "samples": names_or_numbers(self.samples, self.coefficients.shape[1]),
             "clusters": self.clusters.tolist(),
             "coefficients": self.coefficients.tolist(),

@@ -13,10 +13,12 @@ from ..arrays import Indexes
 from ..core import containers
 from ..core.codes import Codes, Missing, checked_codes
 from ..core.matrix import Matrix, as_floats, as_matrix
+from ..core.units import Units
 from ..errors import FallbackWarning, InputError, OptionError
 from ..options import LARGEST_COUNT
 
 BAND_VALUES = 1 << 20  # stored values at a time, which bounds temporary arrays
+SHOWN_VALUES = 5000
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,14 @@ def intake(data: Any, layer: str | None = None) -> Matrix:
     elif layer is None and is_sparse(data) and data.ndim == 2:
         return sparse_matrix(data)
     return as_matrix(data, layer)
+
+
+def units_of(matrix: Matrix, units: str | None) -> Units:
+    """`Units.of`, which for sparse data is shown a zero and some of the stored values."""
+    if isinstance(matrix, SparseMatrix):
+        stored = matrix.values.data
+        matrix = Matrix(np.append(stored[:: 1 + len(stored) // SHOWN_VALUES], 0)[:, None])
+    return Units.of(matrix, units)
 
 
 def dense_codes(matrix: Matrix, missing: Missing) -> Codes:
@@ -133,13 +143,14 @@ def with_values(values: Any, data: Any) -> Any:
 
 
 def bands(values: Any) -> Iterator[tuple[slice, Any]]:
-    """Runs of samples, and their part of a CSC matrix."""
+    """Runs of samples, and their part of a CSC matrix in float64."""
     starts: Indexes = values.indptr
     cuts = np.searchsorted(starts, np.arange(BAND_VALUES, values.nnz, BAND_VALUES))
     first = 0
     for last in np.unique([*cuts, values.shape[1]]).tolist():
         stored = slice(starts[first], starts[last])
-        parts = values.data[stored], values.indices[stored], starts[first : last + 1] - stored.start
+        data = values.data[stored].astype(np.float64, copy=False)
+        parts = data, values.indices[stored], starts[first : last + 1] - stored.start
         yield slice(first, last), type(values)(parts, (values.shape[0], last - first))
         first = last
 

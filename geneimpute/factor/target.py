@@ -11,6 +11,7 @@ from ..arrays import Doubles, Floats, Mask
 from ..core.runtime import Runtime
 from ..core.survey import survey
 from ..errors import InputError, OptionError
+from ..options import Option
 from .sparse import is_sparse, sum_of_squares, with_values
 
 # Within these, no product or sum in the kernels can overflow or reach their floor, even in float32.
@@ -66,21 +67,19 @@ class Target:
         zero[~zero] = np.maximum.reduceat(self.values.data, starts[:-1][~zero]) == 0
         return zero
 
-    def of_genes(self, chosen: Mask) -> "Target | None":
-        return self.if_any(self.values[chosen])
-
     def __getstate__(self) -> dict[str, Any]:
         """The strips are cheap to remake, and would lose their alignment and spare rows."""
         return self.__dict__ | {"_made": {}}
 
-    def check_rank(self, rank: int, option: str = "rank") -> None:
-        genes, samples = self.values.shape
+    def check_rank(self, rank: int, option: str = "rank") -> int:
+        rank, (genes, samples) = Option(option, int, minimum=1).check(rank), self.values.shape
         if rank > min(genes, samples):
             raise OptionError(
                 option,
                 f"must be at most {min(genes, samples)} for {genes} genes x {samples} samples, "
                 f"not {rank}",
             )
+        return rank
 
     def filled(self, run: Runtime) -> Floats:
         """With each gene's mean in its gaps: for starts and for distances between samples."""

@@ -2,6 +2,7 @@
 
 from .._system.files import PathLike
 from ..core.model_file import read_model
+from ..factor.programs.result import Programs
 from ..factor.result import Factorisation
 from ..imputation import table  # noqa: F401  (it makes the methods' classes storable)
 from ..imputation.model import Model
@@ -9,19 +10,19 @@ from ..options import Option
 from ..selection.classifier import Classifier
 
 
-def load(path: PathLike, *, max_gb: float = 16.0) -> Model | Factorisation | Classifier:
+def load(path: PathLike, *, max_gb: float = 16.0) -> Model | Factorisation | Programs | Classifier:
     """Read what `save` wrote. No code in the file is ever run.
 
     Parameters
     ----------
     path : str or path
-        A file from the `save` of what `fit`, `nmf` or `classify` returned.
+        A file from the `save` of what `fit`, `nmf`, `programs` or `classify` returned.
     max_gb : float, default 16
         A larger file is refused.
 
     Returns
     -------
-    Model, Factorisation or Classifier
+    Model, Factorisation, Programs or Classifier
         It gives the same bytes as the one that was saved.
 
     Raises
@@ -38,5 +39,5 @@ def load(path: PathLike, *, max_gb: float = 16.0) -> Model | Factorisation | Cla
     Model(method='mean', genes=2, samples=2)
     """
     model = read_model(path, Option("max_gb", float, above=0).check(max_gb))
-    assert isinstance(model, Model | Factorisation | Classifier)
+    assert isinstance(model, Model | Factorisation | Programs | Classifier)
     return model

@@ -3,7 +3,7 @@
 from .biclusters import bicluster, bicluster_profiles
 from .classes import calibration, confusion, gene_stability, markers, roc
 from .differential import p_values, volcano
-from .factors import consensus, loss, metagenes, rank_errors, rank_stability
+from .factors import consensus, loss, metagenes, rank_errors, rank_stability, usages
 from .groups import gaps_by_group, pca_before_and_after
 from .imputation import gaps, hidden_accuracy, missing_by_intensity, observed_and_filled
 from .ranking import comparison
@@ -29,5 +29,6 @@ __all__ = [
     "rank_errors",
     "rank_stability",
     "roc",
+    "usages",
     "volcano",
 ]

@@ -6,8 +6,22 @@ import numpy as np
 
 from ..arrays import Doubles, Indexes
 from ..core.matrix import Matrix, as_matrix
+from ..core.runtime import running
 from ..errors import InputError
-from .style import BLUE, FAINT, GREY, INK, ORANGE, Axes, Figure, heat_map, name_ticks, styled
+from ..selection.annotations import annotated
+from .style import (
+    BLUE,
+    FAINT,
+    GREY,
+    INK,
+    ORANGE,
+    Axes,
+    Figure,
+    heat_map,
+    label_strips,
+    name_ticks,
+    styled,
+)
 
 if TYPE_CHECKING:
     from ..bicluster.result import Bicluster
@@ -16,10 +30,10 @@ MOST_ROWS = 200
 MOST_PROFILES = 60
 
 
-def bicluster(X: Any, block: "Bicluster", ax: Axes = None) -> Figure:
+def bicluster(X: Any, block: "Bicluster", ax: Axes = None, *, labels: Any = None) -> Figure:
     """A heat map of the block's genes: its samples left of the line, and the others right of it.
 
-    A large block is shown by evenly spaced genes.
+    A large block is shown by evenly spaced genes. `labels` are drawn as for `consensus`.
     """
     matrix = as_matrix(X)
     rows, order, cells = _arranged(matrix, block, MOST_ROWS)
@@ -29,6 +43,8 @@ def bicluster(X: Any, block: "Bicluster", ax: Axes = None) -> Figure:
     ax.axvline(len(block.columns) - 0.5, color=INK, linewidth=1.5)
     name_ticks(ax.xaxis, matrix.samples, order)
     name_ticks(ax.yaxis, matrix.genes, rows)
+    if labels is not None:
+        label_strips(ax, annotated(X, labels, "labels"), matrix.samples, order)
     return ax.figure
 
 
@@ -57,7 +73,9 @@ def _arranged(matrix: Matrix, block: "Bicluster", most: int) -> tuple[Indexes, I
             "give the matrix in which it was found"
         )
     rows = block.rows[:: 1 + (len(block.rows) - 1) // most]
-    cells = np.ma.masked_invalid(matrix.values[rows].astype(np.float64))
+    with running(1) as run:
+        values = block.normalisation.apply(matrix, run).values
+    cells = np.ma.masked_invalid(values[rows].astype(np.float64))
     cells -= cells[:, block.columns].mean(axis=1, keepdims=True)
     rising = block.columns[np.argsort(cells[:, block.columns].mean(axis=0).filled(0))]
     order = np.concatenate([rising, np.setdiff1d(np.arange(samples), block.columns)])

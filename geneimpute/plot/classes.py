@@ -6,9 +6,8 @@ import numpy as np
 
 from ..core.alignment import with_genes
 from ..core.matrix import as_matrix
+from ..core.runtime import running
 from ..selection.annotations import annotated
-from ..selection.classes import Classes
-from ..selection.metrics import area_under, reliability, wilson_interval
 from .style import (
     BLUE,
     COLOURS,
@@ -31,6 +30,7 @@ if TYPE_CHECKING:
 
 MOST_COUNTED_CLASSES = 15
 SDS_SHOWN = 2.5
+BINS = 5  # few enough for the usual hundred samples to fill
 
 
 def confusion(found: "Classification", ax: Axes = None) -> Figure:
@@ -42,7 +42,7 @@ def confusion(found: "Classification", ax: Axes = None) -> Figure:
     for axis in (ax.xaxis, ax.yaxis):
         name_ticks(axis, found.classes, places)
     if len(places) <= MOST_COUNTED_CLASSES:
-        for row, column in np.argwhere(counts).tolist():
+        for row, column in np.ndindex(counts.shape):
             colour = "white" if shares[row, column] > 0.55 else INK
             ax.text(
                 column, row, counts[row, column], ha="center", va="center", color=colour, size=9
@@ -52,13 +52,15 @@ def confusion(found: "Classification", ax: Axes = None) -> Figure:
 
 def roc(found: "Classification", ax: Axes = None) -> Figure:
     """The cross-validated ROC curve of each class against the rest; of two classes, the second."""
+    from sklearn.metrics import auc
+
     ax = _unit_square(ax, "False positive rate", "True positive rate")
     codes = [1] if len(found.classes) == 2 else range(len(found.classes))
     lines, names = [], []
     for number, code in enumerate(codes):
         curve, (turn, colour) = found.roc(code), divmod(number, len(COLOURS))
         lines += ax.plot(*curve, "--" if turn else "-", color=COLOURS[colour])
-        names.append(f"{str(found.classes[code])[:LONGEST_NAME]}: area {area_under(*curve):.2f}")
+        names.append(f"{str(found.classes[code])[:LONGEST_NAME]}: area {auc(*curve):.2f}")
     if len(lines) <= 2 * len(COLOURS):
         for text in ax.legend(lines, names, loc="lower right", fontsize=8).get_texts():
             text.set_parse_math(False)
@@ -67,13 +69,18 @@ def roc(found: "Classification", ax: Axes = None) -> Figure:
 
 def calibration(found: "Classification", ax: Axes = None) -> Figure:
     """How often a class was the true one, against the probability that it was given."""
+    from sklearn.calibration import calibration_curve
+
+    from ..selection.classification import wilson_interval
+
     ax = _unit_square(ax, "Probability given to a class", "How often it was the true class")
     # Of two classes, each mirrors the other.
     shown = slice(1 if len(found.classes) == 2 else 0, None)
     chances = found.probabilities[:, :, shown]
     truth = np.broadcast_to(np.eye(len(found.classes))[found.truth, shown], chances.shape)
-    stated, observed, counts = reliability(chances.ravel(), truth.ravel())
-    bars = map(wilson_interval, observed, counts / len(chances))
+    observed, stated = calibration_curve(truth.ravel(), chances.ravel(), n_bins=BINS)
+    counts = np.bincount(np.linspace(0, 1, BINS + 1)[1:-1].searchsorted(chances.ravel()))
+    bars = map(wilson_interval, observed, counts[counts > 0] / len(chances))
     ax.vlines(stated, *zip(*bars, strict=True), color=BLUE, alpha=0.4)
     ax.plot(stated, observed, "o-", color=BLUE)
     return ax.figure
@@ -90,7 +97,7 @@ def _unit_square(ax: Axes, x: str, y: str) -> Axes:
 
 def gene_stability(found: "Classification", ax: Axes = None) -> Figure:
     """For each of the classifier's genes, the share of the folds that chose it too."""
-    genes = found.gene_columns()
+    genes = found.gene_table()
     ax = styled(ax, "Marker genes, best first", "Folds that chose the gene")
     ax.plot(genes["rank"], genes["stability"], ".", color=BLUE, alpha=0.6)
     ax.set_ylim(-0.03, 1.03)
@@ -102,10 +109,14 @@ def gene_stability(found: "Classification", ax: Axes = None) -> Figure:
 
 def markers(ranking: "GeneRanking", X: Any, labels: Any, ax: Axes = None) -> Figure:
     """The best genes of the matrix that was ranked, each standardised. Samples go by class."""
+    from ..selection.cohort import Classes
+
     matrix = with_genes(as_matrix(X), ranking.genes, len(ranking))
     classes = Classes.of(annotated(X, labels, "labels"), matrix)
     rows = ranking.order[:MOST_NAMES][np.argsort(ranking.marks[:MOST_NAMES], kind="stable")]
-    values = matrix.values[rows][:, np.argsort(classes.codes, kind="stable")]
+    with running(1) as run:
+        values = ranking.normalisation.apply(matrix, run).values
+    values = values[rows][:, np.argsort(classes.codes, kind="stable")]
     cells = np.ma.masked_invalid(values.astype(np.float64))
     cells -= cells.mean(axis=1, keepdims=True)
     cells /= np.maximum(cells.std(axis=1, keepdims=True), np.finfo(float).tiny)

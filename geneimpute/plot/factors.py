@@ -1,11 +1,24 @@
 """Pictures of factorisations, their consensus and the choice of rank."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..arrays import Floats, Indexes
 from ..errors import InputError
-from .style import BLUE, FAINT, GREY, Axes, Figure, heat_map, name_ticks, styled
+from .style import (
+    BLUE,
+    FAINT,
+    GREY,
+    ORANGE,
+    Axes,
+    Figure,
+    heat_map,
+    label_strips,
+    name_ticks,
+    styled,
+)
 
 if TYPE_CHECKING:
     from ..factor.consensus import Consensus
@@ -14,16 +27,39 @@ if TYPE_CHECKING:
     from ..factor.result import Factorisation
 
 
-def metagenes(fit: "Factorisation", ax: Axes = None) -> Figure:
+def metagenes(fit: "Factorisation", ax: Axes = None, *, labels: Any = None) -> Figure:
     """Each metagene's share of each sample, with the samples grouped by their strongest."""
-    totals = fit.coefficients.sum(axis=0)
-    shares = fit.coefficients / np.where(totals > 0, totals, 1)
-    order = np.lexsort((-shares.max(axis=0), fit.clusters))
     ax = styled(ax, "Samples, by strongest metagene", "Metagene")
-    heat_map(ax, shares[:, order], "Share of the sample", vmin=0)
+    order = _shares(ax, fit.coefficients, "Share of the sample", range(1, fit.rank + 1))
     name_ticks(ax.xaxis, fit.samples, order)
-    name_ticks(ax.yaxis, range(1, fit.rank + 1), np.arange(fit.rank))
+    if labels is not None:
+        label_strips(ax, labels, fit.samples, order)
     return ax.figure
+
+
+def usages(found: "Programs", ax: Axes = None, *, labels: Any = None) -> Figure:
+    """Each programme's share of each cell, with the cells grouped by their most used."""
+    ax = styled(ax, "Cells, by most used programme", size=(9, 4.6))
+    names = [
+        f"{n}: {', '.join(map(str, top))}" for n, top in enumerate(found.top_genes(2).values(), 1)
+    ]
+    order = _shares(ax, found.usages, "Usage", names)
+    ax.set_xticks([])
+    if labels is not None:
+        label_strips(ax, labels, found.samples, order)
+    return ax.figure
+
+
+def _shares(ax: Axes, h: Floats, caption: str, names: Sequence[Any]) -> Indexes:
+    """Returns the order of the samples."""
+    if not h.size:
+        raise InputError("the model was saved without its samples: save it with include_cohort")
+    totals = h.sum(axis=0)
+    shares = h / np.where(totals > 0, totals, 1)
+    order = np.lexsort((-shares.max(axis=0), h.argmax(axis=0)))
+    heat_map(ax, shares[:, order], caption, vmin=0)
+    name_ticks(ax.yaxis, names, np.arange(len(h)))
+    return order
 
 
 def loss(fit: "Factorisation", ax: Axes = None) -> Figure:
@@ -36,12 +72,17 @@ def loss(fit: "Factorisation", ax: Axes = None) -> Figure:
     return ax.figure
 
 
-def consensus(found: "Consensus", ax: Axes = None) -> Figure:
-    """How often restarts put two samples together. Stable clusters are solid blocks."""
+def consensus(found: "Consensus", ax: Axes = None, *, labels: Any = None) -> Figure:
+    """How often restarts put two samples together. Stable clusters are solid blocks.
+
+    `labels`, one for each sample or a DataFrame of several kinds, are drawn as strips of colour.
+    """
     ax = styled(ax, "Samples, in the order of the tree", size=(5.4, 4.6))
     heat_map(ax, found.shares[np.ix_(found.order, found.order)], "Share of runs", vmin=0, vmax=1)
     for axis in (ax.xaxis, ax.yaxis):
         name_ticks(axis, found.samples, found.order)
+    if labels is not None:
+        label_strips(ax, labels, found.samples, found.order)
     return ax.figure
 
 
@@ -54,20 +95,21 @@ def rank_errors(choice: "RankChoice", ax: Axes = None) -> Figure:
 
 
 def rank_stability(choice: "RankChoice", ax: Axes = None) -> Figure:
-    """How well the two halves of the genes agree at each rank, and how well they do by chance."""
+    """At each rank, how often the weakest cluster comes back, and how well the halves agree."""
     if not choice.consensus:
         raise InputError("no rank has a consensus: choose the rank with runs above 0")
-    ax = _over_ranks(ax, choice, "Stability (adjusted Rand index)", choice.stablest_rank)
-    ax.plot(choice.ranks, choice.stability, "o-", color=BLUE, markersize=5, label="Data")
-    ax.plot(choice.ranks, choice.chance, ".-", color=GREY, label="Permuted")
+    ax, table = _over_ranks(ax, choice, "", choice.subtypes), choice.table()
+    ax.plot(table["reliability"], "o-", color=BLUE, markersize=5, label="Reliability")
+    ax.plot(table["stability"], ".-", color=ORANGE, label="Stability")
+    ax.plot(table["chance"], ".-", color=GREY, label="Stability by chance")
     ax.legend(frameon=False)
     return ax.figure
 
 
 def program_scores(found: "Programs", measure: str = "stability", ax: Axes = None) -> Figure:
-    """The 'stability' or the 'error' of the programmes at each rank."""
-    ax = _over_ranks(ax, found, measure.capitalize(), found.rank)
-    ax.plot(found.ranks, found.rank_columns()[measure], "o-", color=BLUE, markersize=5)
+    """The 'held_out_error', 'stability' or 'error' of the programmes at each rank."""
+    ax = _over_ranks(ax, found, measure.capitalize().replace("_", " "), found.chosen_rank)
+    ax.plot(found.ranks, getattr(found, measure), "o-", color=BLUE, markersize=5)
     return ax.figure
 
 

@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from ..core.alignment import labels_by_sample
+from ..core.matrix import Matrix
 from ..errors import require
 
 Axes = Any
@@ -11,6 +15,7 @@ Figure = Any
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN = "#0072b2", "#d55e00", "#009e73"
 COLOURS = (BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+LABEL_COLOURS = (*COLOURS, "#f0e442", "#882255", "#44aa99", "#999933", "#000000")
 INK, GREY, FAINT = "#24292f", "#7d8590", "#e4e7eb"
 SIZE = (5.4, 3.7)
 MOST_NAMES = 30
@@ -73,6 +78,41 @@ def heat_map(ax: Axes, cells: Any, label: str, colours: str = "Blues", **setting
     bar.outline.set_visible(False)
     bar.ax.tick_params(colors=GREY, labelcolor=INK, labelsize=9)
     return bar
+
+
+def label_strips(ax: Axes, labels: Any, samples: Sequence[Any] | None, order: Any) -> None:
+    """Above a heat map whose columns are the samples `order`, a strip of colours for their labels.
+
+    `labels` is a sequence, Series or mapping; or a DataFrame, with a strip for each column.
+    """
+    import pandas as pd
+    from matplotlib.colors import ListedColormap
+    from matplotlib.patches import Patch
+
+    matrix, patches = Matrix(np.empty((0, len(order))), None, samples), list[Any]()
+    tracks = labels.items() if isinstance(labels, pd.DataFrame) else [("", labels)]
+    for place, (title, track) in enumerate(tracks):
+        given = pd.Series(labels_by_sample(track, matrix, "labels"), dtype=object)
+        codes, names = pd.factorize(given.map(str, na_action="ignore"), sort=True)
+        colours = [
+            LABEL_COLOURS[(len(patches) + n) % len(LABEL_COLOURS)] for n in range(len(names))
+        ]
+        strip = ax.inset_axes([0, 1.015 + 0.06 * place, 1, 0.05])
+        strip.imshow(
+            codes[None, order], ListedColormap(["white", *colours]), vmin=-1.5,
+            vmax=len(names) - 0.5, aspect="auto", interpolation="nearest",
+        )  # fmt: skip
+        strip.set_xticks([])
+        strip.set_yticks([0], [shortened(str(title))], parse_math=False, fontsize=8)
+        strip.tick_params(length=0)
+        patches += [Patch(color=c, label=shortened(n)) for c, n in zip(colours, names, strict=True)]
+    if 0 < len(patches) <= len(LABEL_COLOURS):
+        legend = strip.legend(
+            patches, [patch.get_label() for patch in patches], loc="lower center",
+            bbox_to_anchor=(0.5, 1), ncols=4, frameon=False, fontsize=8, handlelength=1,
+        )  # fmt: skip
+        for text in legend.get_texts():
+            text.set_parse_math(False)
 
 
 def in_percent(axis: Any) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from .. import plot
 from ..core.matrix import Matrix, as_matrix
 from ..errors import some_of
+from ..selection.annotations import annotated
 from .document import Document
 from .parts import Listing, Part, Picture
 from .wording import SOFTWARE, dimensions, fact_rows, settings_phrase, shown
@@ -21,8 +22,10 @@ SEARCHES = {
 }
 
 
-def bicluster_report(X: Any, found: "Biclusters", *, source: str = "") -> Document:
-    """From the input and the result of `biclusters`. The page draws the first ten."""
+def bicluster_report(
+    X: Any, found: "Biclusters", *, labels: Any = None, source: str = ""
+) -> Document:
+    """From the input and what `biclusters` gave. The first ten are drawn, with any labels."""
     matrix = as_matrix(X)
     headline = dimensions(*found.shape) | {
         "biclusters": str(len(found)),
@@ -41,10 +44,11 @@ def bicluster_report(X: Any, found: "Biclusters", *, source: str = "") -> Docume
         ]
     }
     for number, block in enumerate(found[:MOST_DRAWN], 1):
-        sections[f"Bicluster {number}"] = _parts(matrix, block)
+        sections[f"Bicluster {number}"] = _parts(matrix, block, annotated(X, labels, "labels"))
     settings = {"delta": found.delta, **found.parameters, "seed": found.seed}
     sections["Details"] = [Listing("Settings", [*fact_rows(settings)])]
     paragraph = (
+        f"{found[0].normalisation} "
         f"In a matrix of {found.shape[0]:,} genes and {found.shape[1]:,} samples, {len(found)} "
         f"bicluster(s) with a mean squared residue (Cheng and Church 2000) of at most "
         f"{shown(found.delta)} were found by {SEARCHES[found.method]}, using {SOFTWARE} "
@@ -56,13 +60,13 @@ def bicluster_report(X: Any, found: "Biclusters", *, source: str = "") -> Docume
     )
 
 
-def _parts(matrix: Matrix, block: "Bicluster") -> list[Part]:
+def _parts(matrix: Matrix, block: "Bicluster", labels: Any) -> list[Part]:
     members = {"genes": block.genes, "samples": block.samples}
     return [
         Picture(
             f"{len(block.genes):,} genes in {len(block.samples):,} samples",
             "Left of the line, each sample should be a stripe of one colour. Gaps are grey.",
-            partial(plot.bicluster, matrix, block),
+            partial(plot.bicluster, matrix, block, labels=labels),
         ),
         Picture(
             "Profiles",

@@ -1,15 +1,13 @@
 """The reports of a gene ranking and of a classifier."""
 
-from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .. import plot
-from ..factor.table import SOLVERS
 from .citations import GENE_SCORES
 from .document import Document
 from .parts import Listing, Part, Picture
-from .wording import SOFTWARE, dimensions, fact_rows, percent, settings_phrase
+from .wording import SOFTWARE, dimensions, fact_rows, percent, rows_of, settings_phrase
 
 if TYPE_CHECKING:
     from ..selection.classification import Classification
@@ -34,11 +32,12 @@ def selection_report(ranking: "GeneRanking", X: Any, labels: Any, *, source: str
         ),
         Listing(
             "Ranking",
-            _rows(ranking.columns(GENES_LISTED)),
+            rows_of(ranking.to_frame(GENES_LISTED)),
             f"Up to {GENES_LISTED} genes, each with the class that it was chosen for.",
         ),
     ]
     paragraph = (
+        f"{ranking.normalisation} "
         f"{len(ranking):,} genes were ranked over {len(ranking.classes)} classes by "
         f"{_score_phrase(ranking.score, ranking.keep)}, using {SOFTWARE}."
     )
@@ -50,12 +49,14 @@ def selection_report(ranking: "GeneRanking", X: Any, labels: Any, *, source: str
 
 def classification_report(
     found: "Classification",
-    predictions: Mapping[str, Sequence[Any]] | None = None,
+    predictions: Any = None,
     *,
     source: str = "",
 ) -> Document:
-    """From the result of `classify` and, if there are new samples, of its `predict_columns`."""
-    facts: dict[str, Any] = found.to_dict() | {"predictions": predictions}
+    """From the result of `classify` and, for any new samples, of its classifier's `predict`."""
+    new = [] if predictions is None else rows_of(predictions)
+    columns = {name: [row[name] for row in new] for name in new[0]} if new else None
+    facts: dict[str, Any] = found.to_dict() | {"predictions": columns}
     headline = dimensions(found.classifier.gene_count, len(found.truth)) | {
         "cross-validated accuracy": percent(found.accuracy),
         "its 95% interval": "{:.0%} to {:.0%}".format(*found.accuracy_interval),
@@ -64,7 +65,7 @@ def classification_report(
         "by guessing the largest class": percent(found.baseline),
     }
     run = {name: facts[name] for name in ("folds", "repeats", "seed")}
-    samples = sorted(_rows(found.sample_columns()), key=lambda row: row["correct"])
+    samples = sorted(rows_of(found.sample_columns()), key=lambda row: row["correct"])
     sections: dict[str, list[Part]] = {
         "Validation": [
             Picture(
@@ -93,26 +94,21 @@ def classification_report(
                 "A gene that few folds chose owes its place to a few samples.",
                 partial(plot.gene_stability, found),
             ),
-            Listing("Marker genes", _rows(found.gene_columns())),
+            Listing("Marker genes", rows_of(found.gene_table())),
         ],
-        "New samples": [Listing("Predictions", _rows(predictions))] if predictions else [],
+        "New samples": [Listing("Predictions", new)] if new else [],
         "Details": [Listing("Settings", [*fact_rows(facts["parameters"] | run)])],
     }
-    paragraph = _paragraph(facts, found.classifier.gene_count)
-    reasons = (predictions or {}).get("reason", ())
+    paragraph = f"{found.classifier.normalisation} {_paragraph(facts, found.classifier.gene_count)}"
     cautions = []
-    if unlike := sum(map(bool, reasons)):
+    if unlike := sum(bool(row["reason"]) for row in new):
         cautions = [
-            f"{unlike} of {len(reasons)} new samples are unlike the training samples, and were "
-            "left without a class. The table of predictions gives the reasons."
+            f"{unlike} of {len(new)} new samples are unlike the training samples, so they have no "
+            "class, or only a guess. The table of predictions gives the reasons."
         ]
     return Document(
         "classify", "Classification", source, facts, headline, paragraph, sections, cautions
     )
-
-
-def _rows(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _score_phrase(score: str, keep: float) -> str:
@@ -124,6 +120,8 @@ def _score_phrase(score: str, keep: float) -> str:
 
 
 def _paragraph(facts: dict[str, Any], genes: int) -> str:
+    from ..factor.api import SOLVERS
+
     used, (low, high) = facts["parameters"], map(percent, facts["accuracy_interval"])
     if used["model"] == "paper":
         model = (
@@ -139,7 +137,9 @@ def _paragraph(facts: dict[str, Any], genes: int) -> str:
             "cross-validation."
         )
         used = {name: value for name, value in used.items() if name != "genes"}
-    together = ", with each patient's samples in one fold" if facts["patients"] else ""
+    together = (
+        ", with the samples of a patient, or near-copies, in one fold" if facts["patients"] else ""
+    )
     return (
         f"A classifier of {len(facts['samples']):,} samples in {len(facts['classes'])} classes was "
         f"built with {SOFTWARE} ({settings_phrase(used | {'seed': facts['seed']})}). {model} "

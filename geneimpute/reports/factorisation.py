@@ -5,11 +5,10 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from .. import plot
-from ..factor.table import SOLVERS
 from ..plot.factors import program_scores
 from .document import Document
 from .parts import Listing, Part, Picture
-from .wording import SOFTWARE, decimals, dimensions, fact_rows, settings_phrase
+from .wording import SOFTWARE, decimals, dimensions, fact_rows, rows_of, settings_phrase
 
 if TYPE_CHECKING:
     from ..factor.consensus import Consensus
@@ -23,17 +22,25 @@ def nmf_report(
     consensus: "Consensus | None" = None,
     choice: "RankChoice | None" = None,
     *,
+    labels: Any = None,
     source: str = "",
 ) -> Document:
-    """From the results of `nmf` and, if they were run, `consensus` and `choose_rank`."""
+    """From the results of `nmf` and, if they were run, `consensus` and `choose_rank`.
+
+    `labels`, known classes of the samples, are drawn above the heat maps.
+    """
     facts: dict[str, Any] = fit.to_dict() | {
         "consensus": consensus and consensus.to_dict(),
         "rank_choice": choice and choice.to_dict(),
     }
-    genes = len(fit.loadings) // (2 if fit.non_negative.rule == "split" else 1)
-    headline = dimensions(genes, len(fit.clusters)) | {"method": fit.method, "rank": str(fit.rank)}
+    headline = dimensions(fit.gene_count, len(fit.clusters))
+    headline |= {"method": fit.method, "rank": str(fit.rank)}
+    if choice:
+        headline["metagenes that predict best"] = str(choice.rank)
+    if choice and choice.consensus:
+        headline["reliable subtypes"] = str(choice.subtypes or "none")
     if consensus:
-        headline["stability"] = decimals(consensus.stability)
+        headline["reliability"] = f"{consensus.reliability:.0%}"
     run = {name: facts[name] for name in ("negatives", "loss", "iterations", "converged", "seed")}
     sections: dict[str, list[Part]] = {
         "Rank": _rank_pictures(choice) if choice else [],
@@ -41,7 +48,7 @@ def nmf_report(
             Picture(
                 "Metagenes in each sample",
                 "Each column of H, scaled to sum to 1.",
-                partial(plot.metagenes, fit),
+                partial(plot.metagenes, fit, labels=labels),
             ),
             Picture("Loss", "A fit that has converged ends flat.", partial(plot.loss, fit)),
             Listing(
@@ -50,7 +57,7 @@ def nmf_report(
                 "By loading, less the gene's largest loading on any other metagene.",
             ),
         ],
-        "Consensus": _consensus_pictures(consensus, choice),
+        "Consensus": _consensus_pictures(consensus, choice, labels),
         "Details": [
             Listing("Settings", [*fact_rows(fit.parameters | fit.details | run)]),
             Listing("Samples", _sample_rows(facts)),
@@ -62,8 +69,9 @@ def nmf_report(
     if choice and choice.rank == 1:
         warnings.append("No structure at these ranks: none clearly beats rank 1 on held-out cells.")
     if consensus and not consensus.stable:
-        warnings.append("The clusters are no more stable than those of permuted data.")
-    paragraph = _paragraph(fit, genes, consensus, choice)
+        warnings.append(consensus.verdict)
+    warnings += choice.cautions if choice else []
+    paragraph = _paragraph(fit, consensus, choice)
     title = "Non-negative matrix factorisation"
     return Document("nmf", title, source, facts, headline, paragraph, sections, warnings)
 
@@ -71,23 +79,35 @@ def nmf_report(
 def programs_report(found: "Programs", *, source: str = "") -> Document:
     """From the result of `programs`."""
     facts = found.to_dict()
-    headline = dimensions(facts["genes"], facts["cells"]) | {"programmes": str(found.rank)}
+    headline = {"cells": f"{facts['cells']:,}", "genes": f"{facts['genes']:,}"}
+    headline["programmes"] = str(found.rank)
     captions = {
+        "held_out_error": "The rank is the smallest that predicts hidden cells as well as any.",
         "stability": "The silhouette of the restarts' factors: 1 if every restart finds the same.",
-        "error": "The share of the scaled counts' sum of squares that the programmes leave.",
     }
-    rows = zip(*facts["by_rank"].values(), strict=True)
     settings = {"method": found.method, **found.parameters, "seed": found.seed}
     sections: dict[str, list[Part]] = {
         "Rank": [
             *(
-                Picture(name.capitalize(), caption, partial(program_scores, found, name))
+                Picture(
+                    name.capitalize().replace("_", " "),
+                    caption,
+                    partial(program_scores, found, name),
+                )
                 for name, caption in captions.items()
                 if len(found.ranks) > 1
             ),
-            Listing("By rank", [dict(zip(facts["by_rank"], row, strict=True)) for row in rows]),
+            Listing("By rank", rows_of(found.table())),
         ],
-        "Programmes": [Listing("Top genes", _side_by_side(facts["top_genes"]), "By their scores.")],
+        "Programmes": [
+            Picture(
+                "Usages",
+                "Each column is a cell. A cell type is a dark block; an activity that several "
+                "types share is a paler band across them.",
+                partial(plot.usages, found),
+            ),
+            Listing("Top genes", _side_by_side(facts["top_genes"]), "By their scores."),
+        ],
         "Details": [Listing("Settings", [*fact_rows(settings)])],
     }
     paragraph = (
@@ -95,7 +115,8 @@ def programs_report(found: "Programs", *, source: str = "") -> Document:
         f"factorised into {found.rank} gene programmes by consensus NMF (Kotliar et al. 2019), "
         f"using {SOFTWARE} ({settings_phrase(settings)})."
     )
-    return Document("programs", "Gene programmes", source, facts, headline, paragraph, sections, [])
+    title, cautions = "Gene programmes", found.cautions
+    return Document("programs", title, source, facts, headline, paragraph, sections, cautions)
 
 
 def _side_by_side(lists: dict[str, list[Any]]) -> list[dict[str, Any]]:
@@ -109,47 +130,58 @@ def _sample_rows(facts: dict[str, Any]) -> list[dict[str, Any]]:
         for sample, cluster in zip(facts["samples"], facts["clusters"], strict=True)
     ]
     if facts["consensus"]:
-        for row, cluster in zip(rows, facts["consensus"]["clusters"], strict=True):
-            row["consensus cluster"] = cluster + 1 or None
+        found = facts["consensus"]["clusters"], facts["consensus"]["confidence"]
+        for row, cluster, confidence in zip(rows, *found, strict=True):
+            row |= {"consensus cluster": cluster + 1 or None, "confidence": confidence}
     return rows
 
 
 def _rank_pictures(choice: "RankChoice") -> list[Part]:
     pictures: list[Part] = [
         Picture(
-            "Error on held-out cells",
-            f"Rank {choice.rank} is the smallest that predicts about as well as any.",
+            "How many metagenes?",
+            f"Rank {choice.rank} is the smallest that predicts held-out cells as well as any.",
             partial(plot.rank_errors, choice),
         )
     ]
     if choice.consensus:
-        caption = "How well two halves of the genes agree on the clusters, beside permuted data."
-        pictures.append(Picture("Stability", caption, partial(plot.rank_stability, choice)))
+        caption = (
+            "Reliability is the share of the runs in which the weakest cluster comes back from "
+            "both halves of the genes. Stability is the halves' adjusted Rand index."
+        )
+        pictures.append(
+            Picture("How many subtypes?", caption, partial(plot.rank_stability, choice))
+        )
     return pictures
 
 
-def _consensus_pictures(consensus: "Consensus | None", choice: "RankChoice | None") -> list[Part]:
-    """That of the fit and, if another rank is more stable, that one's."""
+def _consensus_pictures(
+    consensus: "Consensus | None", choice: "RankChoice | None", labels: Any
+) -> list[Part]:
+    """That of the fit and, if the number of subtypes is another, that one's."""
     found = {consensus.rank: consensus} if consensus else {}
-    if choice and choice.stablest_rank:
-        found.setdefault(choice.stablest_rank, choice.consensus[choice.stablest_rank])
+    if choice and choice.subtypes:
+        found.setdefault(choice.subtypes, choice.consensus[choice.subtypes])
     return [
         Picture(
             f"Rank {rank}",
             f"How often {2 * len(each.losses)} fits to half of the genes put two samples together; "
             "stable clusters are solid blocks.",
-            partial(plot.consensus, each),
+            partial(plot.consensus, each, labels=labels),
         )
         for rank, each in found.items()
     ]
 
 
 def _paragraph(
-    fit: "Factorisation", genes: int, consensus: "Consensus | None", choice: "RankChoice | None"
+    fit: "Factorisation", consensus: "Consensus | None", choice: "RankChoice | None"
 ) -> str:
+    from ..factor.api import SOLVERS
+
     settings = {"method": fit.method, **fit.parameters, "negatives": fit.non_negative.rule}
     text = (
-        f"A matrix of {genes:,} genes and {len(fit.clusters):,} samples was factorised into "
+        f"The matrix had {fit.gene_count:,} genes and {len(fit.clusters):,} samples. "
+        f"{fit.non_negative} It was factorised into "
         f"{fit.rank} metagene(s) by {SOLVERS[fit.method].summary}, using {SOFTWARE} "
         f"({settings_phrase(settings | {'seed': fit.seed})})."
     )
@@ -163,6 +195,7 @@ def _paragraph(
             f" Samples were clustered by the consensus of fits (Brunet et al. 2004) to both halves "
             f"of {len(consensus.losses)} random splits of the genes. The halves' mean adjusted "
             f"Rand index was {decimals(consensus.stability)}; with samples permuted, its 95th "
-            f"percentile was {decimals(consensus.chance)}."
+            f"percentile was {decimals(consensus.chance)}. The weakest cluster was found "
+            f"by both halves in {consensus.reliability:.0%} of the splits."
         )
     return text

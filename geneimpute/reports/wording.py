@@ -54,3 +54,8 @@ def fact_rows(facts: Mapping[str, Any], prefix: str = "") -> Iterator[dict[str, 
             yield from fact_rows(value, f"{prefix}{name}: ")
         elif value is not None:
             yield {"name": f"{prefix}{name}", "value": value}
+
+
+def rows_of(table: Any) -> list[dict[str, Any]]:
+    """Rows for a listing of a DataFrame, with its index if that has a name."""
+    return (table.reset_index() if table.index.name else table).to_dict("records")

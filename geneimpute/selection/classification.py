@@ -2,20 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._system.files import PathLike
 from ..arrays import Doubles, Indexes
 from ..core.alignment import as_samples, names_or_numbers
-from ..core.codes import Missing
-from .classifier import Classifier, probability_columns
-from .metrics import area_under, roc_curve, wilson_interval
-from .pipeline import Design, Pipeline
+from .classifier import Classifier, by_class
+from .pipeline import Hyperparameters, Pipeline
 
-if TYPE_CHECKING:
-    import pandas as pd
+Z_95 = 1.959964
+
+
+def wilson_interval(share: float, trials: float) -> tuple[float, float]:
+    """The 95% interval of a proportion. Unlike SciPy's, it takes a fractional number of trials."""
+    pull = Z_95**2 / trials
+    half = (pull * (share * (1 - share) + pull / 4)) ** 0.5
+    low, high = ((share + pull / 2 + sign * half) / (1 + pull) for sign in (-1, 1))
+    return max(low, 0.0), min(high, 1.0)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -35,7 +41,7 @@ class Classification:
     fold_genes, fold_designs : list
         The marker genes' rows in each fold and, for the paper's pipeline, what its tuning chose.
     patients : ndarray or None
-        A number for each sample's patient.
+        A number for each sample's patient, or set of near-copies.
 
     Examples
     --------
@@ -53,7 +59,7 @@ class Classification:
     probabilities: Doubles
     fold_of: Indexes
     fold_genes: list[Indexes]
-    fold_designs: list[Design]
+    fold_designs: list[Hyperparameters]
     patients: Indexes | None
     samples: Sequence[Any] | None
     parameters: dict[str, Any]
@@ -91,13 +97,17 @@ class Classification:
 
     def roc(self, code: int) -> tuple[Doubles, Doubles]:
         """False and true positive rates of a class against the rest, over all repeats."""
+        from sklearn.metrics import roc_curve
+
         positive = np.tile(self.truth == code, len(self.probabilities))
-        return roc_curve(self.probabilities[:, :, code].ravel(), positive)
+        return roc_curve(positive, self.probabilities[:, :, code].ravel())[:2]
 
     @property
     def auc(self) -> float:
         """The area under the ROC curve, as a mean over the classes."""
-        return float(np.mean([area_under(*self.roc(code)) for code in range(len(self.classes))]))
+        from sklearn.metrics import auc
+
+        return float(np.mean([auc(*self.roc(code)) for code in range(len(self.classes))]))
 
     @property
     def balanced_accuracy(self) -> float:
@@ -116,61 +126,48 @@ class Classification:
         cells = (self.truth * size + self.predicted).ravel()
         return np.bincount(cells, minlength=size * size).reshape(size, size)
 
-    def confusion_columns(self) -> dict[str, list[Any]]:
-        """`confusion` as a table, with a column for each predicted class."""
-        columns = zip(self.classes, self.confusion.T.tolist(), strict=True)
-        return {"class": self.classes} | {f"predicted_{name}": counts for name, counts in columns}
+    def confusion_table(self) -> pd.DataFrame:
+        """`confusion`, with a row for each true class and a column for each predicted one."""
+        columns = [f"predicted_{name}" for name in self.classes]
+        return pd.DataFrame(self.confusion, pd.Index(self.classes, name="class"), columns)
 
-    def sample_columns(self) -> dict[str, list[Any]]:
+    def sample_columns(self) -> pd.DataFrame:
         """Each sample's class, usual prediction, share of correct ones, and mean probabilities."""
-        return {
+        table = {
             "sample": names_or_numbers(self.samples, len(self.truth)),
             "class": [self.classes[code] for code in self.truth.tolist()],
             "predicted": [self.classes[np.bincount(votes).argmax()] for votes in self.predicted.T],
-            "correct": (self.predicted == self.truth).mean(axis=0).tolist(),
-            **probability_columns(self.classes, self.probabilities.mean(axis=0).T.tolist()),
+            "correct": (self.predicted == self.truth).mean(axis=0),
         }
-
-    def gene_columns(self) -> dict[str, list[Any]]:
-        """The final marker genes, best first, and the share of the folds that chose each."""
-        rows, genes = self.classifier.model.rows.tolist(), self.classifier.genes
-        times = np.bincount(np.concatenate(self.fold_genes), minlength=self.classifier.gene_count)
-        return {
-            "gene": rows if genes is None else [genes[row] for row in rows],
-            "rank": list(range(1, len(rows) + 1)),
-            "stability": (times[rows] / len(self.fold_genes)).tolist(),
-        }
+        return pd.DataFrame(table | by_class(self.classes, self.probabilities.mean(axis=0)))
 
     @property
     def stability(self) -> "pd.Series[float]":
-        """`gene_columns` as a Series."""
-        import pandas as pd
+        """The final marker genes, best first, and the share of the folds that chose each."""
+        rows, genes = self.classifier.model.rows, self.classifier.genes
+        times = np.bincount(np.concatenate(self.fold_genes), minlength=self.classifier.gene_count)
+        index = pd.Index(rows if genes is None else [genes[row] for row in rows], name="gene")
+        return pd.Series(times[rows] / len(self.fold_genes), index, name="stability")
 
-        return pd.DataFrame(self.gene_columns()).set_index("gene")["stability"]
+    def gene_table(self) -> pd.DataFrame:
+        """`stability`, with each gene's place."""
+        stability = self.stability
+        return pd.DataFrame({"rank": np.arange(1, len(stability) + 1), "stability": stability})
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, include_cohort: bool = False) -> None:
         """Write the `classifier` to a model file, which `geneimpute.load` reads back."""
-        self.classifier.save(path)
+        self.classifier.save(path, include_cohort)
 
-    def predict(self, X: Any, *, missing: Missing = None, threads: int | None = None) -> Any:
+    def predict(self, X: Any, **arguments: Any) -> Any:
         """The `class` column of `classifier.predict`: a Series if the samples have names.
 
-        A sample that is unlike the training samples gets None, and a warning gives the reason.
+        A sample that is unlike the training samples gets None, unless `unlike="warn"`.
         """
         matrix = as_samples(X)
-        classes = self.classifier.predict_columns(matrix, threads, missing=missing)["class"]
-        kind = object if None in classes else None
+        classes = self.classifier.predict(matrix, **arguments)["class"]
         if matrix.samples is None:
-            return np.array(classes, kind)
-        import pandas as pd
-
-        return pd.Series(classes, matrix.samples, kind, name="class")
-
-    def predict_columns(
-        self, X: Any, threads: int | None = None, *, missing: Missing = None
-    ) -> dict[str, list[Any]]:
-        """The table of `classifier.predict`, as plain lists."""
-        return self.classifier.predict_columns(X, threads, missing=missing)
+            return np.array(classes.tolist())
+        return classes.set_axis(matrix.samples)
 
     @property
     def _design(self) -> dict[str, Any]:
@@ -179,16 +176,13 @@ class Classification:
 
     def to_dict(self) -> dict[str, Any]:
         """The facts as JSON would hold them."""
-        genes, samples = self.gene_columns(), self.sample_columns()
+        stability, samples = self.stability, self.sample_columns().to_dict("list")
+        figures = "accuracy", "auc", "brier", "balanced_accuracy", "baseline"
         return {
             "classes": self.classes,
-            "accuracy": self.accuracy,
+            **{name: getattr(self, name) for name in figures},
             "accuracies": self.accuracies.tolist(),
             "accuracy_interval": list(self.accuracy_interval),
-            "auc": self.auc,
-            "brier": self.brier,
-            "balanced_accuracy": self.balanced_accuracy,
-            "baseline": self.baseline,
             "confusion": self.confusion.tolist(),
             "folds": int(self.fold_of.max()) + 1,
             "repeats": len(self.fold_of),
@@ -196,8 +190,8 @@ class Classification:
             "patients": None if self.patients is None else int(self.patients.max()) + 1,
             "fold_designs": [design._asdict() for design in self.fold_designs],
             "seed": self.seed,
-            "genes": genes["gene"],
-            "stability": genes["stability"],
+            "genes": stability.index.tolist(),
+            "stability": stability.tolist(),
             "samples": samples["sample"],
             "labels": samples["class"],
             "predicted": samples["predicted"],
@@ -206,9 +200,10 @@ class Classification:
         }
 
     def __repr__(self) -> str:
-        names, repeats = [str(name) for name in self.classes], len(self.fold_of)
-        width, design, (low, high) = max(map(len, names)) + 3, self._design, self.accuracy_interval
-        lines = [
+        repeats, design, (low, high) = len(self.fold_of), self._design, self.accuracy_interval
+        true, predicted = ([f"{side} {c}" for c in self.classes] for side in ("true", "predicted"))
+        normalisation = self.classifier.normalisation
+        lines = [str(normalisation)] * (normalisation.name != "none") + [
             f"Cross-validated accuracy {self.accuracy:.1%} over {repeats} repeat(s) (95% interval "
             f"{low:.1%} to {high:.1%}), balanced {self.balanced_accuracy:.1%}; guessing the "
             f"largest class gives {self.baseline:.1%}.",
@@ -216,9 +211,7 @@ class Classification:
             f"The classifier uses {design['genes']} genes and {design['rank']} metagenes."
             if "rank" in design
             else f"The classifier weighs all genes, and lists {design['genes']} as markers.",
-            "True classes in rows, predicted in columns, summed over the repeats:",
-            " " * width + "".join(f"{number + 1:6}" for number in range(len(names))),
+            "Samples by true and predicted class, summed over the repeats:",
+            pd.DataFrame(self.confusion, true, predicted).to_string(line_width=100),
         ]
-        for number, (name, row) in enumerate(zip(names, self.confusion, strict=True)):
-            lines.append(f"{number + 1:<2} {name}".ljust(width) + "".join(f"{n:6}" for n in row))
         return "\n".join(lines)

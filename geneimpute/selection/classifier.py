@@ -1,29 +1,41 @@
 """A fitted classifier, and how one is made."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Doubles, Floats
 from ..core.alignment import as_samples, names_or_numbers, with_genes
+from ..core.caller import warn_caller
 from ..core.codes import NO_CODES, Codes, Missing
 from ..core.matrix import Matrix
 from ..core.model_file import Saveable, storable
+from ..core.normalisation import AS_GIVEN, Normalisation
 from ..core.runtime import Runtime, running
 from ..errors import FallbackWarning, OptionError, some_of
-from ..options import checked_options
-from .calibration import Calibration
+from ..options import Option, checked_options
+from .calibration import PlattScaling
 from .cohort import Cohort
 from .ensemble import Ensemble, fit_ensemble
-from .pipeline import ClassifierOptions, Pipeline
-from .resemblance import Resemblance
-from .tuning import Grid, tuned
+from .pipeline import ClassifierOptions, Pipeline, TuningGrid, tuned
+from .resemblance import TrainingRange
 
-if TYPE_CHECKING:
-    import pandas as pd
+Fitted = tuple[Ensemble | Pipeline, PlattScaling]
+
+UNLIKE = Option(
+    "unlike",
+    str,
+    "refuse",
+    "A sample that is unlike the training samples gets no class, or with 'warn' a guess.",
+    choices=("refuse", "warn"),
+)
+PIPELINE_HOLDS_VALUES = (
+    "is needed to save the paper's pipeline, which holds the lowest and highest training value of "
+    "each chosen gene. The default model holds no sample's values"
+)
 
 
 @storable("Classifier")
@@ -39,14 +51,16 @@ class Classifier(Saveable):
         The names of the training matrix's `gene_count` genes, if it had any.
     model : Ensemble or Pipeline
         Scores each class. Its `rows` are the marker genes, best first.
-    calibration : Calibration
+    calibration : PlattScaling
         Turns the scores into probabilities.
-    resemblance : Resemblance
+    resemblance : TrainingRange
         Tells which samples are unlike the training samples.
     least_coverage : float
         The share of the model's genes, by their influence, that a sample must exceed.
     codes : Codes
         The numbers that marked gaps in the training samples.
+    normalisation : Normalisation
+        What was done to each training sample first, and is done to each new one.
 
     Examples
     --------
@@ -63,21 +77,48 @@ class Classifier(Saveable):
     genes: list[str] | None
     gene_count: int
     model: Ensemble | Pipeline
-    calibration: Calibration
-    resemblance: Resemblance
+    calibration: PlattScaling
+    resemblance: TrainingRange
     least_coverage: float
     codes: Codes = NO_CODES
+    normalisation: Normalisation = AS_GIVEN
+
+    @classmethod
+    def of(
+        cls, fitted: Fitted, cohort: Cohort, genes: Sequence[Any] | None, codes: Codes
+    ) -> "Classifier":
+        model, calibration = fitted
+        return cls(
+            classes=cohort.classes,
+            genes=None if genes is None else [str(gene) for gene in genes],
+            gene_count=len(cohort.values),
+            model=model,
+            calibration=calibration,
+            resemblance=TrainingRange.learn(cohort.values, model.rows),
+            # Half of what the emptiest training sample has.
+            least_coverage=float(model.coverage(cohort.values).min() / 2),
+            codes=codes,
+            normalisation=cohort.normalisation,
+        )
 
     def predict(
-        self, X: Any, *, missing: Missing = None, threads: int | None = None
-    ) -> "pd.DataFrame":
+        self,
+        X: Any,
+        *,
+        unlike: str = UNLIKE.default,
+        missing: Missing = None,
+        threads: int | None = None,
+    ) -> pd.DataFrame:
         """Classify new samples. No sample's probabilities depend on the others.
 
         Parameters
         ----------
         X : matrix or Series
-            Genes x samples, or one sample, on the training samples' scale. Genes are matched by
+            Genes x samples, or one sample, in the training samples' units. Genes are matched by
             name if both sides have names, and absent ones count as gaps.
+        unlike : {"refuse", "warn"}
+            A sample that is unlike the training samples gets a reason, and is named in a warning.
+            It gets a class and probabilities only with "warn".
         missing : number or list of numbers, optional
             As for `classify`. By default, the numbers that marked gaps there do so here.
         threads : int, optional
@@ -87,51 +128,34 @@ class Classifier(Saveable):
         -------
         DataFrame
             A row for each sample: `class`, `genes_observed` (the share of the marker genes),
-            `probability_NAME` for each class, and `reason`. A sample that is unlike the training
-            samples has a reason, no class and no probabilities, and is named in a warning.
+            `probability_NAME` for each class, and `reason`.
         """
-        import pandas as pd
-
-        columns = self.predict_columns(X, threads, missing=missing)
-        index = pd.Index(columns.pop("sample"), name="sample")
-        # Beside a None, pandas would turn classes that are whole numbers into floats.
-        names = pd.Series(columns.pop("class"), index, object if any(columns["reason"]) else None)
-        table = pd.DataFrame(columns, index).astype(dict.fromkeys([*columns][:-1], float))
-        table.insert(0, "class", names.array)
-        return table
-
-    def predict_columns(
-        self, X: Any, threads: int | None = None, *, missing: Missing = None
-    ) -> dict[str, list[Any]]:
-        """`predict` as plain lists, which need no pandas. What is left out is None."""
+        refusing = UNLIKE.check(unlike) == "refuse"
         given = self.codes.in_new_samples(as_samples(X), missing)
         matrix = with_genes(given, self.genes, self.gene_count, self.model.rows.tolist())
-        reasons = self.reasons(matrix.values, given.values)
+        with running(threads) as run:
+            values = self.normalisation.apply(matrix, run).values
+            # Z-scores are exact only over the genes that they were taken of.
+            reasons = self.reasons(values, given.values if values is matrix.values else values)
+            kept = np.flatnonzero([not (reason and refusing) for reason in reasons])
+            chances = np.full((len(reasons), len(self.classes)), np.nan)
+            if kept.size:
+                scores = self.model.scores(values.take(kept, axis=1), run)
+                chances[kept] = self.calibration.probabilities(scores)
         if any(reasons):
-            message = f"{unlike_samples(matrix, reasons)} Such samples are left without a class."
-            warnings.warn(message, FallbackWarning, stacklevel=3)
-        kept = np.flatnonzero([not reason for reason in reasons])
-        cells = np.full((1 + len(self.classes), len(reasons)), None)
-        if kept.size:
-            with running(threads) as run:
-                chances = self.probabilities(matrix.values.take(kept, axis=1), run)
-            cells[0, kept] = [self.classes[code] for code in chances.argmax(axis=1).tolist()]
-            cells[1:, kept] = chances.T
-        names, *probabilities = cells.tolist()
-        return {
-            "sample": names_or_numbers(matrix.samples, len(reasons)),
-            "class": names,
-            "genes_observed": (~np.isnan(matrix.values[self.model.rows])).mean(axis=0).tolist(),
-            **probability_columns(self.classes, probabilities),
-            "reason": reasons,
+            outcome = "Such samples get no class" if refusing else "Its class is a guess"
+            warn_caller(FallbackWarning(self.complaint(matrix, reasons, outcome, refusing)))
+        names = [None if np.isnan(row[0]) else self.classes[row.argmax()] for row in chances]
+        index = pd.Index(names_or_numbers(matrix.samples, len(names)), name="sample")
+        table = {
+            # Beside a None, pandas would turn classes that are whole numbers into floats.
+            "class": pd.Series(names, index, object if None in names else None).array,
+            "genes_observed": (~np.isnan(values[self.model.rows])).mean(axis=0),
         }
-
-    def probabilities(self, values: Floats, run: Runtime) -> Doubles:
-        """Samples x classes, unchecked, for values that have the training matrix's genes."""
-        return self.calibration.probabilities(self.model.scores(values, run))
+        return pd.DataFrame(table | by_class(self.classes, chances) | {"reason": reasons}, index)
 
     def reasons(self, values: Floats, given: Floats, leeway: float = 0) -> list[str]:
-        """As `Resemblance.reasons`, and for samples with too few genes."""
+        """As `TrainingRange.reasons`, and for samples with too few genes."""
         unlike = self.resemblance.reasons(values, given, leeway)
         return [
             reason
@@ -140,23 +164,33 @@ class Classifier(Saveable):
             for reason, share in zip(unlike, self.model.coverage(values).tolist(), strict=True)
         ]
 
+    def complaint(self, matrix: Matrix, reasons: list[str], outcome: str, refused: bool) -> str:
+        """Names the samples that have a reason, and gives the first one's, and the remedies."""
+        columns = [j for j, reason in enumerate(reasons) if reason]
+        names, reason = [matrix.sample(j) for j in columns], reasons[columns[0]]
+        remedies = ["Check that it is in the training samples' units."]
+        if self.normalisation.name != "ranks":
+            remedies += ["For another study, train with normalise='ranks' (--normalise ranks)."]
+        remedies += ["To get a class all the same, set unlike='warn' (--unlike warn)."] * refused
+        return (
+            f"sample {some_of(names)} is unlike the training samples. {names[0]}"
+            f"{reason.removeprefix('it') if reason.startswith('it ') else ': ' + reason}. "
+            f"{outcome}. {' '.join(remedies)}"
+        )
+
+    def without_cohort(self) -> "Classifier":
+        """The ensemble holds only sums over the samples. The paper's pipeline holds more."""
+        if isinstance(self.model, Pipeline):
+            raise OptionError("include_cohort", PIPELINE_HOLDS_VALUES)
+        return self
+
     def __repr__(self) -> str:
         return f"Classifier(classes={self.classes}, genes={self.gene_count})"
 
 
-def probability_columns(classes: Sequence[Any], columns: list[Any]) -> dict[str, list[Any]]:
-    return {f"probability_{name}": column for name, column in zip(classes, columns, strict=True)}
-
-
-def unlike_samples(matrix: Matrix, reasons: list[str]) -> str:
-    """A sentence that names the samples with a reason, and gives the first one's."""
-    columns = [j for j, reason in enumerate(reasons) if reason]
-    names, reason = [matrix.sample(j) for j in columns], reasons[columns[0]]
-    return (
-        f"sample {some_of(names)} is unlike the training samples. {names[0]}"
-        f"{reason.removeprefix('it') if reason.startswith('it ') else ': ' + reason}"
-        f"{'' if reason.endswith('?') else '.'}"
-    )
+def by_class(classes: Sequence[Any], chances: Doubles) -> dict[str, Any]:
+    """A table's columns for samples x classes probabilities."""
+    return {f"probability_{name}": column for name, column in zip(classes, chances.T, strict=True)}
 
 
 @dataclass(frozen=True)
@@ -164,20 +198,25 @@ class Recipe:
     """How to fit. `grid` is that of the paper's pipeline, and None for the ensemble."""
 
     options: ClassifierOptions
-    grid: Grid | None
+    grid: TuningGrid | None
 
     @classmethod
     def of(
         cls, genes: Any, rank: Any, given: Mapping[str, Any], shape: tuple[int, ...], owner: str
     ) -> "Recipe":
-        """Any of the pipeline's options chooses the pipeline."""
         options = checked_options(ClassifierOptions, given, owner)
+        paper = cls.wants_pipeline(genes, rank, given, owner)
+        return cls(options, TuningGrid.of(genes, rank, options.scaling, shape) if paper else None)
+
+    @staticmethod
+    def wants_pipeline(genes: Any, rank: Any, given: Mapping[str, Any], owner: str) -> bool:
+        """Any of the pipeline's options chooses the pipeline."""
+        model = checked_options(ClassifierOptions, given, owner).model
         every = {"genes": genes, "rank": rank, **given, "model": None}
         own = [name for name, value in every.items() if value is not None]
-        if own and options.model == "ensemble":
+        if own and model == "ensemble":
             raise OptionError(own[0], "belongs to the model 'paper', not to 'ensemble'")
-        paper = own or options.model == "paper"
-        return cls(options, Grid.of(genes, rank, options.scaling, shape) if paper else None)
+        return bool(own) or model == "paper"
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -185,23 +224,7 @@ class Recipe:
             return {"model": "ensemble"}
         return asdict(self.options) | {"model": "paper", "keep": self.options.share}
 
-    def fit_model(self, cohort: Cohort, run: Runtime) -> tuple[Ensemble | Pipeline, Calibration]:
+    def fit(self, cohort: Cohort, run: Runtime) -> Fitted:
         if self.grid is None:
             return fit_ensemble(cohort, run)
         return tuned(cohort, self.grid, self.options, run)
-
-    def fit(
-        self, cohort: Cohort, genes: Sequence[Any] | None, codes: Codes, run: Runtime
-    ) -> Classifier:
-        model, calibration = self.fit_model(cohort, run)
-        return Classifier(
-            classes=cohort.classes,
-            genes=None if genes is None else [str(gene) for gene in genes],
-            gene_count=len(cohort.values),
-            model=model,
-            calibration=calibration,
-            resemblance=Resemblance.learn(cohort.values, cohort.columns, model.rows),
-            # Half of what the emptiest training sample has.
-            least_coverage=float(model.coverage(cohort.values)[cohort.columns].min() / 2),
-            codes=codes,
-        )

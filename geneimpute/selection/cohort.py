@@ -5,74 +5,146 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Doubles, Floats, Indexes
-from ..core.matrix import Matrix
+from ..core.alignment import labels_by_sample
+from ..core.caller import warn_caller
+from ..core.matrix import Matrix, check_scale
+from ..core.normalisation import Normalisation
 from ..core.runtime import Runtime
 from ..errors import InputError, OptionError, some_of
 from ..options import Option
-from .classes import Classes, one_for_each_sample
-from .folds import draw_folds
-from .ranking import check_magnitude
+from .folds import draw_folds, near_copies
 
 # Inner folds stop once they have scored this many samples: they settle only a handful of numbers.
 ENOUGH_SCORED = 200
 WEIGHT = Option("class_weight", float, minimum=1e-6, maximum=1e6)
+# A small class is weighted up until it counts for this share of the largest.
+LEAST_SHARES = {"auto": 0.5, "balanced": 1.0, "none": 0.0}
+# The mean and sd of fewer values would give those samples' values away in a model file.
+FEWEST_VALUES = 3
+NORMALISE = Option(
+    "normalise",
+    str,
+    "auto",
+    "'auto' turns counts into logs that allow for depth, and 'log' logs intensities too. Ranks "
+    "within each sample suit a classifier for other studies.",
+    choices=("auto", "log", "ranks", "none"),
+)
+
+
+@dataclass(frozen=True)
+class Classes:
+    """`names` are sorted, and `codes` gives each sample's place among them."""
+
+    names: list[Any]
+    codes: Indexes
+
+    @classmethod
+    def of(cls, labels: Any, matrix: Matrix) -> "Classes":
+        """At least two classes, each of at least two samples, and values to tell them by."""
+        given = one_for_each_sample(labels, matrix, "label")
+        try:
+            names = sorted(set(given))
+        except TypeError:
+            raise InputError("the labels must be all text or all numbers") from None
+        if len(names) < 2:
+            raise InputError(f"there is only one class, '{names[0]}': at least two are needed")
+        places = {name: code for code, name in enumerate(names)}
+        codes = np.array([places[label] for label in given], np.intp)
+        sizes = np.bincount(codes)
+        if lone := [
+            f"'{given[j]}' ({matrix.sample(j)})" for j in np.flatnonzero(sizes[codes] == 1).tolist()
+        ]:
+            raise InputError(
+                f"class {some_of(lone)} has only one sample, so its spread is unknown: "
+                "drop that sample, or merge its class with another"
+            )
+        lowest, highest, _ = matrix.extremes
+        if lowest > highest:
+            raise InputError("every value is missing")
+        check_scale(max(highest, -lowest))
+        return cls(names, codes)
+
+
+def one_for_each_sample(labels: Any, matrix: Matrix, noun: str) -> list[Any]:
+    """Plain Python values, none of them blank. The option at fault is the plural of `noun`."""
+    if isinstance(labels, np.ndarray) and labels.ndim == 1:
+        labels = labels.tolist()
+    given = [
+        label.item() if isinstance(label, np.generic) else label
+        for label in labels_by_sample(labels, matrix, f"{noun}s")
+    ]
+    if blank := [matrix.sample(j) for j, label in enumerate(given) if _is_blank(label)]:
+        raise InputError(f"the {noun} of sample {some_of(blank)} is missing: label or drop it")
+    return given
+
+
+def _is_blank(label: Any) -> bool:
+    if isinstance(label, str):
+        return not label.strip()
+    return str(label) in ("None", "nan", "<NA>", "NaT")
 
 
 @dataclass(frozen=True)
 class Cohort:
     """Only the `columns` of `values` may be read. `codes` and `patients` have one for each.
 
-    class_weights: for each class, or None for equal ones. With `balanced`, they follow from the
-        classes' sizes.
+    class_weight: a weight for each class, or a key of LEAST_SHARES.
     """
 
     values: Floats
     columns: Indexes
     classes: list[Any]
     codes: Indexes
-    patients: Indexes | None = None
-    class_weights: Doubles | None = None
-    balanced: bool = False
+    patients: Indexes | None
+    class_weight: Doubles | str
+    normalisation: Normalisation
 
     @classmethod
-    def of(cls, matrix: Matrix, labels: Any, patients: Any, class_weight: Any) -> "Cohort":
+    def of(
+        cls,
+        matrix: Matrix,
+        labels: Any,
+        patients: Any,
+        class_weight: Any,
+        units: str | None,
+        normalise: str,
+        run: Runtime,
+    ) -> "Cohort":
         classes = Classes.of(labels, matrix)
-        check_magnitude(matrix.values)
-        empty = np.flatnonzero(np.isnan(np.fmax.reduce(matrix.values, axis=0))).tolist()
-        if empty:
-            names = some_of([matrix.sample(j) for j in empty])
-            raise InputError(f"sample {names} has no observed value: drop it")
-        balanced = isinstance(class_weight, str) and class_weight.lower() == "balanced"
-        return cls(
-            matrix.values,
-            np.arange(len(classes.codes)),
-            classes.names,
-            classes.codes,
-            None if patients is None else _patient_codes(patients, matrix, classes),
-            None if balanced or class_weight is None else _weights(class_weight, classes.names),
-            balanced,
-        )
+        weights, normalise = _weights(class_weight, classes.names), NORMALISE.check(normalise)
+        gaps = np.isnan(matrix.values)
+        if empty := [matrix.sample(j) for j in np.flatnonzero(gaps.all(axis=0)).tolist()]:
+            raise InputError(f"sample {some_of(empty)} has no observed value: drop it")
+        if (rare := gaps.shape[1] - gaps.sum(axis=1) < FEWEST_VALUES).any():
+            matrix = replace(matrix, values=np.where(rare[:, None], np.nan, matrix.values))
+        normalisation = Normalisation.learn(matrix, units, normalise)
+        values, columns = normalisation.apply(matrix, run).values, np.arange(len(classes.codes))
+        if patients is None:
+            groups = _groups_of_copies(near_copies(values, classes.codes, run), matrix)
+        else:
+            groups = _patient_codes(patients, matrix, classes)
+        return cls(values, columns, classes.names, classes.codes, groups, weights, normalisation)
 
     @property
     def weights(self) -> Doubles:
         """Of each sample, with a mean of 1."""
-        if self.balanced:
-            weights = 1 / np.bincount(self.codes)[self.codes]
-        elif self.class_weights is not None:
-            weights = self.class_weights[self.codes]
+        if isinstance(self.class_weight, str):
+            sizes = np.bincount(self.codes)[self.codes]
+            weights = np.maximum(LEAST_SHARES[self.class_weight] * sizes.max() / sizes, 1)
         else:
-            return np.ones(len(self.codes))
+            weights = self.class_weight[self.codes]
         return weights / weights.mean()
 
     @property
-    def weighting(self) -> dict[str, Any]:
-        """`class_weight` for a report, if one was given."""
-        if self.class_weights is None:
-            return {"class_weight": "balanced"} if self.balanced else {}
-        pairs = zip(map(str, self.classes), self.class_weights.tolist(), strict=True)
-        return {"class_weight": dict(pairs)}
+    def parameters(self) -> dict[str, Any]:
+        """For a report."""
+        weights: Any = self.class_weight
+        if not isinstance(weights, str):
+            weights = dict(zip(map(str, self.classes), weights.tolist(), strict=True))
+        return {"class_weight": weights} | self.normalisation.to_dict()
 
     @property
     def members(self) -> list[Indexes]:
@@ -96,10 +168,20 @@ class Cohort:
                 yield known, held
 
 
+def _groups_of_copies(groups: Indexes, matrix: Matrix) -> Indexes | None:
+    if not (shared := np.flatnonzero(np.bincount(groups) > 1)).size:
+        return None
+    names = [" = ".join(map(matrix.sample, np.flatnonzero(groups == n).tolist())) for n in shared]
+    message = (
+        f"{len(names)} set(s) of samples are near-copies, as technical repeats are, so each set is "
+        f"kept in one fold: {some_of(names, 3)}. Give `patients` to say which belong together"
+    )
+    warn_caller(UserWarning(message))
+    return groups
+
+
 def _patient_codes(patients: Any, matrix: Matrix, classes: Classes) -> Indexes:
-    places: dict[Any, int] = {}
-    given = one_for_each_sample(patients, matrix, "patient")
-    codes = np.array([places.setdefault(name, len(places)) for name in given], np.intp)
+    codes = pd.Series(one_for_each_sample(patients, matrix, "patient")).factorize()[0]
     if lone := [
         f"'{name}'"
         for code, name in enumerate(classes.names)
@@ -112,11 +194,12 @@ def _patient_codes(patients: Any, matrix: Matrix, classes: Classes) -> Indexes:
     return codes
 
 
-def _weights(given: Any, classes: list[Any]) -> Doubles:
+def _weights(given: Any, classes: list[Any]) -> Doubles | str:
+    if given is None or (isinstance(given, str) and given.lower() in LEAST_SHARES):
+        return (given or "auto").lower()
     if not isinstance(given, Mapping):
-        raise OptionError(
-            "class_weight", f"must be 'balanced' or a weight for each class, not {given!r:.60}"
-        )
+        wanted = "'balanced', 'auto', 'none' or a weight for each class"
+        raise OptionError("class_weight", f"must be {wanted}, not {given!r:.60}")
     # A command line gives names as text, whatever the labels are.
     places = {str(name): code for code, name in enumerate(classes)}
     weights = np.ones(len(classes))

@@ -9,15 +9,14 @@ and class.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
-from .._kernels import winsorise
+from .._kernels import linalg, winsorise
 from ..arrays import Doubles, Floats, Indexes, Singles, highest
 from ..core.model_file import storable
 from ..core.runtime import Runtime
-from .blend import Blend
-from .calibration import Calibration
+from .calibration import PlattScaling, Vote
 from .cohort import Cohort
-from .ridge import Regression, Ridge, sample_products
 from .scores import ScoreOptions, class_scores, in_turns
 
 INNER_FOLDS = 5
@@ -33,6 +32,78 @@ REFIT_POWER, REFIT_GENES = 1.5, 300
 # More classes share their genes, so lists grow only up to this many contrasts.
 MOST_CONTRASTS = 3
 MARKERS = 50
+# The penalty, over the samples' mean squared length: the same share whatever the genes' number.
+PENALTY = 0.5
+# The intercept's prior variance, on the same scale: so wide that it is as good as free.
+INTERCEPT_VARIANCE = 1e3
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """scores = z[rows].T @ coefficients + intercepts."""
+
+    rows: Indexes | slice
+    coefficients: Singles
+    intercepts: Doubles
+
+    def scores(self, z: Singles) -> Doubles:
+        return z[self.rows].T @ self.coefficients + self.intercepts
+
+
+@dataclass(frozen=True)
+class RidgeProblem:
+    """`z` is genes x samples. Only the samples `known`, with these targets and weights, count."""
+
+    z: Singles
+    known: Indexes
+    targets: Doubles
+    weights: Doubles
+    run: Runtime
+
+    def fit(self, rows: Indexes | slice, sds: Singles, products: Doubles | None = None) -> Ridge:
+        """Minimise sum w (y - b - z'c)^2 + penalty sum (c / sds)^2.
+
+        It is solved among the samples or among the genes, whichever are fewer. `products` are
+        those of `sample_products`, if they are at hand.
+        """
+        z, known = self.z[rows], self.known
+        if len(z) < len(known):
+            return self._among_genes(rows, sds, z.take(known, axis=1) * sds[:, None])
+        if products is None:
+            products = sample_products(z, sds, self.run)
+        # (K + v + penalty / w) a = y, and then c = sds^2 z a and b = v sum(a).
+        kernel = products.take(known, axis=0).take(known, axis=1)
+        size = kernel.trace() / len(known) or 1.0
+        kernel += INTERCEPT_VARIANCE * size
+        kernel.flat[:: len(known) + 1] += PENALTY * size / self.weights
+        duals = np.zeros((z.shape[1], self.targets.shape[1]))
+        duals[known] = _solve(kernel, self.targets)
+        coefficients = (z @ duals.astype(np.float32)) * (sds * sds)[:, None]
+        return Ridge(rows, coefficients, INTERCEPT_VARIANCE * size * duals.sum(axis=0))
+
+    def _among_genes(self, rows: Indexes | slice, sds: Singles, x: Singles) -> Ridge:
+        shares, roots = self.weights / self.weights.sum(), np.sqrt(self.weights)[:, None]
+        size = np.square(x).sum(dtype=float) / len(shares) or 1.0
+        centre, mean = x @ shares, shares @ self.targets
+        centred = np.ascontiguousarray((x.T - centre) * roots)
+        normal = linalg.cross(centred, centred, self.run.threads, self.run.isa, symmetric=True)
+        normal.flat[:: len(x) + 1] += PENALTY * size
+        solution = _solve(normal, centred.T @ ((self.targets - mean) * roots))
+        return Ridge(rows, (solution * sds[:, None]).astype(np.float32), mean - centre @ solution)
+
+
+def sample_products(z: Singles, sds: Singles, run: Runtime) -> Doubles:
+    """K = z' diag(sds^2) z."""
+    x = z * sds[:, None]
+    return linalg.cross(x, x, run.threads, run.isa, symmetric=True)
+
+
+def _solve(symmetric: Doubles, right: Doubles) -> Doubles:
+    """The penalty makes it positive definite, unless extreme weights round that away."""
+    _, solution, failed = dposv(symmetric.T, right, lower=True)
+    if failed:
+        solution = np.linalg.lstsq(symmetric, right, rcond=None)[0]
+    return solution
 
 
 @storable("Ensemble")
@@ -66,7 +137,7 @@ class Ensemble:
         return np.round(1 - lost, 9)
 
 
-def fit_ensemble(cohort: Cohort, run: Runtime) -> tuple[Ensemble, Calibration]:
+def fit_ensemble(cohort: Cohort, run: Runtime) -> tuple[Ensemble, PlattScaling]:
     """Clipping and scaling read no labels, so the inner folds share them."""
     z, (lows, highs, means, sds) = winsorise.standardise(
         cohort.values, cohort.columns, CLIP, run.threads, run.isa
@@ -78,26 +149,26 @@ def fit_ensemble(cohort: Cohort, run: Runtime) -> tuple[Ensemble, Calibration]:
         scores.append([member.scores(unseen) for member in members])
         places.append(held)
     members, merits = genes.members(cohort, np.arange(z.shape[1]), run)
-    blend = Blend.even(len(members), k)
+    vote = Vote.even(len(members), k)
     if places:
         held = np.concatenate(places)
-        blend = Blend.learn(np.concatenate(scores, 1), cohort.codes[held], cohort.weights[held])
+        vote = Vote.learn(np.concatenate(scores, 1), cohort.codes[held], cohort.weights[held])
 
     summed = np.zeros((len(z), k))
-    for share, member in zip(blend.shares, members, strict=True):
+    for share, member in zip(vote.shares, members, strict=True):
         summed[member.rows] += share * member.coefficients
-    coefficients = summed @ blend.mixing
-    intercepts = blend.shares @ np.array([member.intercepts for member in members])
+    coefficients = summed @ vote.mixing
+    intercepts = vote.shares @ np.array([member.intercepts for member in members])
     model = Ensemble(
         lows=lows,
         highs=highs,
         means=means,
         coefficients=coefficients / np.where(sds > 0, sds, np.inf)[:, None],
-        intercepts=intercepts @ blend.mixing + blend.shifts,
+        intercepts=intercepts @ vote.mixing + vote.shifts,
         influence=np.abs(coefficients) @ np.ones(k),
         rows=highest(merits[0], MARKERS) if k == 2 else in_turns(merits, MARKERS)[0],
     )
-    return model, blend.calibration
+    return model, vote.calibration
 
 
 @dataclass(frozen=True)
@@ -124,7 +195,7 @@ class _Genes:
         """Fitted to the samples at the places `known`; and the genes' scores for each class."""
         part = cohort.only(known)
         indicators = np.eye(len(cohort.classes))[part.codes]
-        regression = Regression(self.z, known, indicators, part.weights, run)
+        regression = RidgeProblem(self.z, known, indicators, part.weights, run)
         scores = _relative(self._moderated_scores(known, indicators))
         contrasts = min(len(cohort.classes) - 1, MOST_CONTRASTS)
         best = _leading(scores, contrasts * STEEPNESS[0][1])

@@ -5,9 +5,8 @@ skips them, and a sample's metagenes come from the genes that it has.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,21 +14,26 @@ import numpy as np
 from ..arrays import Doubles, Floats, Indexes
 from ..core.model_file import storable
 from ..core.runtime import Runtime
-from ..errors import require
+from ..errors import OptionError, require
+from ..factor.api import DEFAULT_SOLVER, SOLVERS
 from ..factor.projection import project
-from ..factor.start import isometry, starting_factors, with_unit_columns
-from ..factor.table import DEFAULT_SOLVER, SOLVERS
+from ..factor.rank import each_size
+from ..factor.start import isometry, with_unit_columns
 from ..factor.target import Target
 from ..options import option
+from .calibration import PlattScaling
 from .cohort import Cohort
 from .scores import ScoreOptions, chosen_genes, class_scores
 
 # The SVM needs only the space that the metagenes span, which settles long before they do.
 ITERATIONS = {"hals": 30, "mu": 200, "kl": 200, "gnmf": 200}
 SCALINGS = ("none", "range")
+INNER_FOLDS = 3
+USUAL_GENES, USUAL_RANK = 300, 12
+GENES_TRIED, RANKS_TRIED = (100, USUAL_GENES, 1000), (6, USUAL_RANK, 24)
 
 
-class Design(NamedTuple):
+class Hyperparameters(NamedTuple):
     """What tuning chooses."""
 
     genes: int
@@ -73,7 +77,7 @@ class Features:
 
     @classmethod
     def learn(
-        cls, rows: Floats, design: Design, options: ClassifierOptions, run: Runtime
+        cls, rows: Floats, design: Hyperparameters, options: ClassifierOptions, run: Runtime
     ) -> tuple["Features", Doubles]:
         """Also returns the training samples' own features."""
         floors = np.fmin.reduce(rows, axis=1, keepdims=True).astype(np.float64)
@@ -108,10 +112,10 @@ class Features:
 def _metagenes(scaled: Doubles, rank: int, method: str, run: Runtime) -> Floats:
     if not np.fmax.reduce(scaled, axis=None) > 0:
         return np.zeros((len(scaled), rank))
-    solver, target = SOLVERS[method], Target(scaled)
-    settings = solver.settings({"max_iter": ITERATIONS[method]} if method in ITERATIONS else {})
-    start = starting_factors(target, rank, settings.init, run)
-    solution = solver.solve(target, start, settings, run.quiet())
+    fitter = SOLVERS[method].fitter(
+        {"max_iter": ITERATIONS[method]} if method in ITERATIONS else {}
+    )
+    solution = fitter.fit(Target(scaled), rank, run.quiet())
     return with_unit_columns(solution.w, solution.h)[0]
 
 
@@ -133,17 +137,16 @@ class Pipeline:
     intercepts: Doubles
 
     @property
-    def design(self) -> Design:
-        return Design(len(self.rows), self.features.loadings.shape[1], self.scaling)
+    def design(self) -> Hyperparameters:
+        return Hyperparameters(len(self.rows), self.features.loadings.shape[1], self.scaling)
 
-    def scores(self, values: Floats, run: Runtime, columns: Indexes | None = None) -> Doubles:
+    def scores(self, values: Floats, run: Runtime) -> Doubles:
         """Samples x classes. Two classes differ by the SVM's margin.
 
         More get their votes, and less than a third of a vote from their margins, to break ties
         as scikit-learn does. A class that the training samples lacked gets -1.
         """
-        rows = values[self.rows] if columns is None else values[self.rows].take(columns, axis=1)
-        margins = self.features.of(rows, run) @ self.coefficients.T + self.intercepts
+        margins = self.features.of(values[self.rows], run) @ self.coefficients.T + self.intercepts
         first, second = np.eye(self.class_count)[self.pairs.T]
         sums = margins @ (first - second)
         if self.class_count == 2:
@@ -157,10 +160,12 @@ class Pipeline:
 
 
 def pipelines(
-    cohort: Cohort, designs: Sequence[Design], options: ClassifierOptions, run: Runtime
+    cohort: Cohort, designs: Sequence[Hyperparameters], options: ClassifierOptions, run: Runtime
 ) -> Iterator[Pipeline]:
     """One for each design. The genes are scored once."""
     svm = require("sklearn.svm", "sklearn").SVC
+    from sklearn import config_context
+
     values, members = cohort.values, cohort.members
     scores = class_scores(values, members, options, run)
     chosen = {
@@ -174,16 +179,71 @@ def pipelines(
         rows = chosen[design.genes]
         training = values[rows].take(cohort.columns, axis=1)
         features, inputs = Features.learn(training, design, options, run)
-        with _trusting():
+        # At these sizes scikit-learn's checks take longer than its SVM.
+        with config_context(assume_finite=True, skip_parameter_validation=True):
             machine: Any = svm(kernel="linear", C=options.cost, random_state=0)
             machine.fit(inputs, cohort.codes, cohort.weights)
         planes = np.array(machine.coef_), machine.intercept_
         yield Pipeline(rows, design.scaling, features, len(cohort.classes), pairs, *planes)
 
 
-@contextmanager
-def _trusting() -> Iterator[None]:
-    """At these sizes scikit-learn's checks take longer than its SVM."""
-    sklearn = require("sklearn", "sklearn")
-    with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-        yield
+@dataclass(frozen=True)
+class TuningGrid:
+    """The designs to try, smallest first. `usual` marks those that are the default."""
+
+    designs: list[Hyperparameters]
+    usual: list[bool]
+
+    @classmethod
+    def of(cls, genes: Any, rank: Any, scaling: str | None, shape: tuple[int, ...]) -> "TuningGrid":
+        """`genes` and `rank` are None, a number or several. Too many genes means all of them."""
+        counts = [*(GENES_TRIED if genes is None else each_size("genes", genes))]
+        counts = [min(count, shape[0]) for count in counts]
+        ranks = [*(RANKS_TRIED if rank is None else each_size("rank", rank))]
+        if rank is not None and max(ranks) > min(max(counts), shape[1]):
+            raise OptionError(
+                "rank",
+                f"must be at most {min(max(counts), shape[1])} for {max(counts)} genes x "
+                f"{shape[1]} samples, not {max(ranks)}",
+            )
+        scalings = (scaling,) if scaling else SCALINGS
+        tried = product(counts, ranks, scalings)
+        designs = sorted(
+            {Hyperparameters(count, min(r, count, shape[1]), how) for count, r, how in tried}
+        )
+        usual = [
+            (genes is not None or count == min(USUAL_GENES, shape[0]))
+            and (rank is not None or r == min(USUAL_RANK, count, shape[1]))
+            and how == scalings[0]
+            for count, r, how in designs
+        ]
+        return cls(designs, usual)
+
+    def best(self, correct: Doubles, samples: float) -> Hyperparameters:
+        """The most correct, and then the smallest.
+
+        With few samples most leads are luck, so a default stays unless it is beaten by more than
+        a standard error.
+        """
+        rate = min(correct.max() / samples, 1)
+        allowance = max(np.sqrt(samples * rate * (1 - rate)), 1) + 1e-9
+        return self.designs[int(np.argmax(correct + allowance * np.array(self.usual)))]
+
+
+def tuned(
+    cohort: Cohort, grid: TuningGrid, options: ClassifierOptions, run: Runtime
+) -> tuple[Pipeline, PlattScaling]:
+    """The same inner folds choose the design and calibrate its scores."""
+    scores = np.zeros((len(grid.designs), len(cohort.codes), len(cohort.classes)))
+    scored = np.zeros(len(cohort.codes), bool)
+    for known, held in cohort.splits(INNER_FOLDS, run):
+        unseen = cohort.values.take(cohort.columns[held], axis=1)
+        fits = pipelines(cohort.only(known), grid.designs, options, run)
+        scores[:, held] = [fit.scores(unseen, run) for fit in fits]
+        scored[held] = True
+    scores, codes, weights = scores[:, scored], cohort.codes[scored], cohort.weights[scored]
+    design = grid.best((scores.argmax(axis=2) == codes) @ weights, weights.sum() or 1)
+    # Without offsets, the class stays the SVM's.
+    own = scores[grid.designs.index(design)]
+    calibration = PlattScaling.learn(own, codes, weights, offsets=False)
+    return next(pipelines(cohort, [design], options, run)), calibration

@@ -5,19 +5,22 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ..arrays import Doubles, Floats, Indexes
+from ..arrays import Doubles, Indexes
 from ..core.codes import Missing, without_codes
-from ..core.matrix import as_matrix, check_scale
+from ..core.matrix import as_matrix
+from ..core.normalisation import Normalisation
 from ..core.runtime import running
-from ..errors import InputError
 from ..options import Option, checked_options
 from .annotations import annotated
-from .classes import Classes
+from .cohort import Classes
 from .scores import ScoreOptions, chosen_genes, class_scores
 
 USUAL_CLUSTERS = 50
-GENES = Option("genes", int, optional=True, minimum=1)
+GENES = Option(
+    "genes", int, None, "How many to choose: all, or 50 for clustered_s2n.", True, minimum=1
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,6 +33,7 @@ class GeneRanking:
     marks: for each of those, the place in `classes` of the class that it was chosen for. With
         two classes, that is the one in which it is higher.
     class_scores, means, sds: classes x genes. Means and sds are after ACSP.
+    normalisation: what was done to the values first.
 
     Examples
     --------
@@ -49,41 +53,37 @@ class GeneRanking:
     class_scores: Doubles
     means: Doubles
     sds: Doubles
+    normalisation: Normalisation
 
     def top(self, count: int | None = None) -> list[Any]:
         """The names, or else the row numbers, of the best genes."""
         rows = self.order[: Option("count", int, optional=True, minimum=1).check(count)].tolist()
         return rows if self.genes is None else [self.genes[row] for row in rows]
 
-    def columns(self, count: int | None = None) -> dict[str, list[Any]]:
+    def to_frame(self, count: int | None = None) -> pd.DataFrame:
         """A table of the best genes, with the score for the class that each was chosen for."""
         genes, rows, marks = self.top(count), self.order[:count], self.marks[:count]
         table = {
-            "gene": genes,
-            "rank": list(range(1, len(rows) + 1)),
-            "score": self.class_scores[marks, rows].tolist(),
+            "rank": np.arange(1, len(rows) + 1),
+            "score": self.class_scores[marks, rows],
             "class": [self.classes[mark] for mark in marks.tolist()],
         }
         for name, means, sds in zip(self.classes, self.means, self.sds, strict=True):
-            table |= {f"mean_{name}": means[rows].tolist(), f"sd_{name}": sds[rows].tolist()}
-        return table
-
-    def to_frame(self) -> Any:
-        import pandas as pd
-
-        return pd.DataFrame(self.columns()).set_index("gene")
+            table |= {f"mean_{name}": means[rows], f"sd_{name}": sds[rows]}
+        return pd.DataFrame(table, pd.Index(genes, name="gene"))
 
     def to_dict(self, top: int = 100) -> dict[str, Any]:
         """The facts as JSON would hold them, with the best `top` genes."""
-        table = self.columns(top)
+        table = self.to_frame(top)
         return {
             "score": self.score,
             "keep": self.keep,
+            **self.normalisation.to_dict(),
             "classes": self.classes,
             "genes_scored": len(self.scores),
-            "genes": table["gene"] if self.genes is None else [*map(str, table["gene"])],
-            "scores": table["score"],
-            "marks": table["class"],
+            "genes": [*map(int if self.genes is None else str, table.index)],
+            "scores": table["score"].tolist(),
+            "marks": table["class"].tolist(),
         }
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
@@ -103,6 +103,7 @@ def rank_genes(
     *,
     keep: float | None = None,
     genes: int | None = None,
+    units: str | None = None,
     missing: Missing = None,
     threads: int | None = None,
 ) -> GeneRanking:
@@ -122,6 +123,8 @@ def rank_genes(
         The share of each class's values that ACSP keeps: 0.8 for rfsc, and otherwise all.
     genes : int, optional
         How many to choose: all, or 50 for clustered_s2n.
+    units : {'counts', 'linear', 'log2', 'ln', 'log10', 'proportion'}, optional
+        By default they are judged from the matrix. Counts become logs that allow for depth.
     missing : number or list of numbers, optional
         Those that mark gaps. By default, codes such as -999 are looked for; [] says there are none.
     threads : int, optional
@@ -141,13 +144,14 @@ def rank_genes(
     count = GENES.check(genes)
     matrix = without_codes(as_matrix(X), missing)
     classes = Classes.of(annotated(X, labels, "labels"), matrix)
-    check_magnitude(matrix.values)
+    normalisation = Normalisation.learn(matrix, units)
     if count is None:
         count = USUAL_CLUSTERS if options.score == "clustered_s2n" else len(matrix.values)
     members = [np.flatnonzero(classes.codes == code) for code in range(len(classes.names))]
     with running(threads) as run:
-        found = class_scores(matrix.values, members, options, run)
-        order, marks = chosen_genes(matrix.values, members, found, count, options)
+        values = normalisation.apply(matrix, run).values
+        found = class_scores(values, members, options, run)
+        order, marks = chosen_genes(values, members, found, count, options)
     return GeneRanking(
         score=options.score,
         keep=options.share,
@@ -159,11 +163,5 @@ def rank_genes(
         class_scores=found.scores,
         means=found.means,
         sds=found.sds,
+        normalisation=normalisation,
     )
-
-
-def check_magnitude(values: Floats) -> None:
-    magnitude = float(max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)))
-    if np.isnan(magnitude):
-        raise InputError("every value is missing")
-    check_scale(magnitude)

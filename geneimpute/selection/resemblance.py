@@ -6,6 +6,7 @@ samples set each one's limits.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,13 @@ WIDENING = 3.0
 # z-scores miss mean 0 and sd 1 only by rounding. Training samples much nearer than chance count.
 ROUNDING, NEARLY = 2e-4, 1e-2
 LEVEL, SPREAD, DISTANCE, AGREEMENT, EVENNESS = range(5)
+_SENTENCES: dict[int, tuple[str, Any]] = {
+    LEVEL: ("its values lie {} sds above the training samples'", float),
+    SPREAD: ("its values spread {} times as widely as the training samples'", np.exp),
+    DISTANCE: ("its distance from the training samples' mean is {} sds", np.exp),
+    AGREEMENT: ("its genes' levels correlate only {} with the training samples'", np.tanh),
+    EVENNESS: ("its steadiest genes stray {} times as far as its most variable ones", np.exp),
+}
 
 
 @storable("Profile")
@@ -75,7 +83,7 @@ class Profile:
 
 @storable("Resemblance")
 @dataclass(frozen=True, eq=False)
-class Resemblance:
+class TrainingRange:
     """`lows` and `highs` are the limits of each measure.
 
     usual_genes: how many of the profile's genes a training sample has.
@@ -89,21 +97,21 @@ class Resemblance:
     standardised: bool
 
     @classmethod
-    def learn(cls, values: Floats, columns: Indexes, markers: Indexes) -> "Resemblance":
+    def learn(cls, values: Floats, markers: Indexes) -> "TrainingRange":
         spaced = np.linspace(0, len(values) - 1, min(len(values), GENES_COMPARED)).astype(np.intp)
         rows = np.union1d(spaced, markers[:GENES_COMPARED])
-        x = values[rows].take(columns, axis=1).astype(np.float64, copy=False)
+        x = values[rows].astype(np.float64, copy=False)
         counts, means, variances = _moments(x)
         known = counts > 0
         profile = Profile(rows[known], means[known], variances[known])
-        standardised = bool(_z_scored(values.take(columns[:3], axis=1), NEARLY).any())
+        standardised = bool(_z_scored(values[:, :3], NEARLY).any())
         measures, genes = profile.measures(x[known])
         middle = np.median(measures, axis=0)
         offsets = np.sort(measures - middle, axis=0)
         # 1.4826 times the median deviation is the sd of normal values.
         least = np.maximum(SDS * 1.4826 * np.median(np.abs(offsets), axis=0), LEAST_MARGINS)
         # A few samples lie nearer their own mean than new ones will, and show less of the range.
-        least = least * (1 + 4 / len(columns))
+        least = least * (1 + 4 / x.shape[1])
         second = min(1, len(offsets) - 1)
         lows = middle - np.maximum(least, -REACH * offsets[second])
         highs = middle + np.maximum(least, REACH * offsets[-1 - second])
@@ -122,14 +130,16 @@ class Resemblance:
         measures, genes = self.profile.measures(values[self.profile.rows])
         slack = WIDENING * np.sqrt(np.maximum(1 / np.maximum(genes, 1) - 1 / self.usual_genes, 0))
         slack = slack[:, None] + leeway * LEAST_MARGINS
-        low, high = measures < self.lows - slack, measures > self.highs + slack
+        limits = measures.clip(self.lows - slack, self.highs + slack)
         z_scored = _z_scored(given, ROUNDING) & (not self.standardised)
         reasons = [""] * len(measures)
-        for j in np.flatnonzero(((low | high).any(axis=1) & (genes > 0)) | z_scored).tolist():
+        for j in np.flatnonzero(
+            ((measures != limits).any(axis=1) & (genes > 0)) | z_scored
+        ).tolist():
             reasons[j] = (
                 "it has mean 0 and sd 1, unlike the training samples: it is z-scored"
                 if z_scored[j]
-                else _in_words(measures[j], low[j] | high[j])
+                else _in_words(measures[j], limits[j])
             )
         return reasons
 
@@ -142,45 +152,24 @@ class Resemblance:
         return bool(len(means) and np.median(np.abs(means) + np.abs(np.sqrt(variances) - 1)) > 0.3)
 
 
-def _in_words(measures: Doubles, beyond: Mask) -> str:
-    level, times = measures[LEVEL], np.exp(measures[SPREAD])
-    if beyond[SPREAD] and times > 1:
-        return (
-            f"its values spread {times:,.1f} times as widely as the training samples': is it "
-            "unlogged, or scaled differently?"
-        )
-    if beyond[AGREEMENT]:
-        return (
-            f"its genes' levels correlate only {np.tanh(measures[AGREEMENT]):.2f} with the "
-            "training samples': is it z-scored, or from another platform or tissue?"
-        )
-    if beyond[SPREAD]:
-        return (
-            f"its values spread {times:.2g} times as widely as the training samples': is it "
-            "logged, z-scored or scaled differently?"
-        )
-    if beyond[EVENNESS]:
-        return "its genes vary too evenly for the training samples' scale: is it z-scored by gene?"
-    if beyond[LEVEL]:
-        return (
-            f"its values lie {abs(level):,.1f} sds {'above' if level > 0 else 'below'} the "
-            "training samples': is it on another scale, or normalised differently?"
-        )
-    return (
-        "it is much farther from the training samples than they are from each other: is it from "
-        "another platform, batch or tissue?"
+def _in_words(measures: Doubles, limits: Doubles) -> str:
+    """The most telling measure that is past its limit."""
+    wider = measures[SPREAD] > limits[SPREAD]
+    order = [SPREAD] * bool(wider) + [AGREEMENT, SPREAD, EVENNESS, LEVEL, DISTANCE]
+    first = next(measure for measure in order if measures[measure] != limits[measure])
+    sentence, shown = _SENTENCES[first]
+    value, limit = (f"{shown(each[first]):,.3g}" for each in (measures, limits))
+    return f"{sentence.format(value)} (the limit is {limit})" + ", as unlogged values do" * bool(
+        wider
     )
 
 
 def _moments(x: Doubles) -> tuple[Doubles, Doubles, Doubles]:
     """Each row's count, mean and variance, over its observed values."""
-    gaps = np.isnan(x)
-    counts = x.shape[1] - gaps @ np.ones(x.shape[1])
-    centred = np.where(gaps, 0, x)
-    means = centred.sum(axis=1) / np.maximum(counts, 1)
-    centred -= means[:, None]
-    centred[gaps] = 0
-    variances = np.einsum("ij,ij->i", centred, centred) / np.maximum(counts, 1)
+    seen = ~np.isnan(x)
+    counts = seen.sum(axis=1)
+    means = x.sum(axis=1, where=seen) / counts.clip(1)
+    variances = np.sum((x - means[:, None]) ** 2, axis=1, where=seen) / counts.clip(1)
     # The mean of equal values is rounded, which must not pass for variance.
     return counts, means, variances * (variances > (1e-12 * means) ** 2)
 

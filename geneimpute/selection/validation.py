@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,20 +10,20 @@ import numpy as np
 
 from ..arrays import Doubles, Indexes
 from ..core.codes import Codes, Missing
-from ..core.jobs import outcomes
+from ..core.jobs import each_result
 from ..core.matrix import as_matrix
 from ..core.runtime import Progress, Runtime, running
 from ..errors import InputError
 from ..options import Option
 from .annotations import annotated
 from .classification import Classification
-from .classifier import Recipe
-from .cohort import Cohort
+from .classifier import Classifier, Fitted, Recipe
+from .cohort import NORMALISE, Cohort
 from .folds import draw_folds
-from .pipeline import Design, Pipeline
+from .pipeline import Pipeline
 
-FOLDS = Option("folds", int, 5, minimum=2)
-REPEATS = Option("repeats", int, 3, minimum=1, maximum=1000)
+FOLDS = Option("folds", int, 5, "Outer folds.", minimum=2)
+REPEATS = Option("repeats", int, 3, "Draws of the folds.", minimum=1, maximum=1000)
 
 
 def classify(
@@ -33,6 +32,8 @@ def classify(
     *,
     patients: Any = None,
     class_weight: str | Mapping[Any, float] | None = None,
+    normalise: str = NORMALISE.default,
+    units: str | None = None,
     genes: int | Iterable[int] | None = None,
     rank: int | Iterable[int] | None = None,
     folds: int = FOLDS.default,
@@ -58,8 +59,15 @@ def classify(
         of the sample annotations of `X`.
     patients : sequence, Series, mapping or str, optional
         Given as `labels` is. A patient's samples stay together in every fold, outer and inner.
-    class_weight : "balanced" or mapping, optional
-        How much a sample of each class counts. "balanced" makes the classes count equally.
+        By default, so do samples that are near-copies of each other, with a warning.
+    class_weight : {"auto", "balanced", "none"} or mapping, optional
+        How much a sample of each class counts. By default a small class is weighted up to half of
+        the largest. "balanced" makes the classes count equally, and "none" the samples.
+    normalise : {"auto", "log", "ranks", "none"}
+        What is done to each sample, here and in `predict`. "auto" turns counts into logs that
+        allow for depth, and "log" logs intensities too. "ranks" suits prediction in other studies.
+    units : {'counts', 'linear', 'log2', 'ln', 'log10', 'proportion'}, optional
+        What the values are. By default they are judged from the matrix.
     genes, rank : int or several, optional
         For the paper's pipeline, which chooses among 100, 300, 1000 and 6, 12, 24 by default.
     folds, repeats : int
@@ -98,10 +106,10 @@ def classify(
     codes = Codes.of(matrix, missing)
     matrix = codes.as_gaps(matrix)
     labels, patients = annotated(X, labels, "labels"), annotated(X, patients, "patients")
-    cohort = Cohort.of(matrix, labels, patients, class_weight)
     recipe = Recipe.of(genes, rank, options, matrix.values.shape, "classify")
     folds, repeats = FOLDS.check(folds), REPEATS.check(repeats)
     with running(threads, seed, progress) as run:
+        cohort = Cohort.of(matrix, labels, patients, class_weight, units, normalise, run)
         draw = partial(draw_folds, cohort.codes, cohort.patients, folds)
         fold_of = np.array([draw(run.random(4, repeat)) for repeat in range(repeats)])
         held = [
@@ -111,18 +119,17 @@ def classify(
         ]
         if any(len(set(np.delete(cohort.codes, columns))) < 2 for _, columns in held):
             raise InputError("a fold leaves only one class to learn from: ask for more folds")
-        each = run.quiet() if executor is None else replace(run, threads=1, progress=None)
-        job = partial(validate_fold, cohort, recipe, each)
+        # The first call holds nothing out, and gives the final classifier.
+        calls = [(cohort.columns[:0],), *((columns,) for _, columns in held)]
         probabilities = np.empty((*fold_of.shape, len(cohort.classes)))
         fold_genes, fold_designs = [], []
-        with closing(outcomes(job, [(columns,) for _, columns in held], executor)) as results:
-            for done, (place, result) in enumerate(zip(held, results, strict=True), 1):
-                probabilities[place], rows, design = result()
-                fold_genes.append(rows)
-                fold_designs += [design] if design else []
-                run.tick("cross-validating", done, len(held) + 1)
-        classifier = recipe.fit(cohort, matrix.genes, codes, run.quiet())
-        run.tick("cross-validating", len(held) + 1, len(held) + 1)
+        with closing(each_result(fit_without, (cohort, recipe), calls, run, executor)) as results:
+            classifier = Classifier.of(next(results)[0], cohort, matrix.genes, codes)
+            for place, ((model, _), chances) in zip(held, results, strict=True):
+                probabilities[place] = chances
+                fold_genes.append(model.rows)
+                fold_designs += [model.design] if isinstance(model, Pipeline) else []
+                run.tick("cross-validating", len(fold_genes), len(held))
     return Classification(
         classifier=classifier,
         truth=cohort.codes,
@@ -132,17 +139,15 @@ def classify(
         fold_designs=fold_designs,
         patients=cohort.patients,
         samples=matrix.samples,
-        parameters=recipe.parameters | cohort.weighting,
+        parameters=recipe.parameters | cohort.parameters,
         seed=run.seed,
     )
 
 
-def validate_fold(
+def fit_without(
     cohort: Cohort, recipe: Recipe, run: Runtime, held: Indexes
-) -> tuple[Doubles, Indexes, Design | None]:
-    """The held-out probabilities, the marker genes and any design. The arguments pickle."""
-    with run.resumed() as here:
-        model, calibration = recipe.fit_model(cohort.only(np.delete(cohort.columns, held)), here)
-        scores = model.scores(cohort.values.take(held, axis=1), here)
-    design = model.design if isinstance(model, Pipeline) else None
-    return calibration.probabilities(scores), model.rows, design
+) -> tuple[Fitted, Doubles]:
+    """A fit to the other samples, and its probabilities for those `held` out."""
+    model, calibration = fitted = recipe.fit(cohort.only(np.delete(cohort.columns, held)), run)
+    scores = model.scores(cohort.values.take(held, axis=1), run) if held.size else np.empty((0, 1))
+    return fitted, calibration.probabilities(scores)

@@ -11,10 +11,9 @@ from ..arrays import Floats
 from ..core.codes import Missing
 from ..core.matrix import Matrix
 from ..errors import renaming_option
-from ..factor.api import nmf
+from ..factor.api import DEFAULT_SOLVER, SOLVERS, nmf
 from ..factor.rank import choose_rank
 from ..factor.sparse import SparseMatrix, is_sparse, sparse_matrix
-from ..factor.table import DEFAULT_SOLVER, SOLVERS
 from .base import Estimator, _Transposed, declaring
 
 
@@ -89,6 +88,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
     def _fit(self, matrix: Matrix) -> None:
         shared: dict[str, Any] = {
             "missing": [],
+            "log": False,
             "negatives": self.negatives,
             "threads": self.threads,
             "seed": self.seed,

@@ -15,15 +15,13 @@ from ..core.codes import Missing
 from ..core.matrix import Matrix
 from ..core.runtime import running
 from ..errors import FallbackWarning, InputError, renaming_option
-from ..options import Option
-from ..selection.classifier import Recipe, unlike_samples
-from ..selection.cohort import Cohort
+from ..selection.classifier import UNLIKE, Classifier, Recipe
+from ..selection.cohort import NORMALISE, Cohort
 from ..selection.pipeline import ClassifierOptions, Pipeline
 from ..selection.ranking import rank_genes
 from ..selection.scores import ScoreOptions
 from .base import Estimator, declaring
 
-UNLIKE = Option("unlike", str, choices=("refuse", "warn"))
 # A sample that comes alone, as under leave-one-out, is refused only this far past a limit: ordinary
 # samples stray a fraction of that, and unlogged ones go farther.
 LONE_LEEWAY = 1.0
@@ -52,7 +50,7 @@ class GeneSelector(SelectorMixin, _Supervised):  # type: ignore[misc]
         How many to keep.
     criterion, keep : optional
         `score` and `keep` of `gi.rank_genes`.
-    missing : number or list of numbers, optional
+    units, missing : optional
         As in `gi.rank_genes`.
     threads : int, optional
         By default, all that are allowed.
@@ -76,11 +74,13 @@ class GeneSelector(SelectorMixin, _Supervised):  # type: ignore[misc]
         self,
         genes: int = 50,
         *,
+        units: str | None = None,
         missing: Missing = None,
         threads: int | None = None,
         **options: Any,
     ) -> None:
         self.genes = genes
+        self.units = units
         self.missing = missing
         self.threads = threads
 
@@ -89,6 +89,7 @@ class GeneSelector(SelectorMixin, _Supervised):  # type: ignore[misc]
             self.ranking_ = rank_genes(
                 *self._labelled(X, y),
                 genes=self.genes,
+                units=self.units,
                 missing=[],
                 threads=self.threads,
                 **self._options(),
@@ -110,9 +111,7 @@ class TumorClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
     ----------
     genes, rank, model, criterion, keep, method, scaling, features, cost : optional
         As in `gi.classify`, with `criterion` for its `score`.
-    class_weight : "balanced" or mapping, optional
-        How much a sample of each class counts.
-    missing : number or list of numbers, optional
+    class_weight, normalise, units, missing : optional
         As in `gi.classify`.
     unlike : {"refuse", "warn"}
         Samples that are unlike the training samples are named in a warning, since an estimator
@@ -150,6 +149,8 @@ class TumorClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
         rank: int | Iterable[int] | None = None,
         *,
         class_weight: str | Mapping[Any, float] | None = None,
+        normalise: str = NORMALISE.default,
+        units: str | None = None,
         missing: Missing = None,
         unlike: str = "refuse",
         threads: int | None = None,
@@ -159,6 +160,8 @@ class TumorClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
         self.genes = genes
         self.rank = rank
         self.class_weight = class_weight
+        self.normalise = normalise
+        self.units = units
         self.missing = missing
         self.unlike = unlike
         self.threads = threads
@@ -169,12 +172,14 @@ class TumorClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
         UNLIKE.check(self.unlike)
         matrix, labels = self._labelled(X, y)
         patients = None if patients is None else np.asarray(patients)
-        cohort = Cohort.of(matrix, labels, patients, self.class_weight)
         with renaming_option("score", "criterion"):
             options, shape = self._options(), matrix.values.shape
             recipe = Recipe.of(self.genes, self.rank, options, shape, type(self).__name__)
         with running(self.threads, self.seed) as run:
-            self.classifier_ = recipe.fit(cohort, matrix.genes, self._codes, run)
+            settings = self.class_weight, self.units, self.normalise
+            cohort = Cohort.of(matrix, labels, patients, *settings, run)
+            fitted = recipe.fit(cohort, run)
+            self.classifier_ = Classifier.of(fitted, cohort, matrix.genes, self._codes)
         model = self.classifier_.model
         self.genes_ = model.rows
         self.rank_ = model.design.rank if isinstance(model, Pipeline) else None
@@ -202,14 +207,13 @@ class TumorClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
 
     def _scores(self, X: Any) -> Doubles:
         check_is_fitted(self, "classifier_")
-        matrix = self._matrix(X, reset=False)
-        reasons = self.classifier_.reasons(matrix.values, matrix.values)
-        if any(reasons):
-            problem = unlike_samples(matrix, reasons)
-            if len(reasons) == 1:
-                reasons = self.classifier_.reasons(matrix.values, matrix.values, LONE_LEEWAY)
-            if all(reasons) and UNLIKE.check(self.unlike) == "refuse":
-                raise InputError(f"{problem} To get a guess all the same, set unlike='warn'.")
-            warnings.warn(f"{problem} Its class is a guess.", FallbackWarning, stacklevel=3)
+        matrix, classifier = self._matrix(X, reset=False), self.classifier_
         with running(self.threads) as run:
-            return self.classifier_.model.scores(matrix.values, run)
+            values = classifier.normalisation.apply(matrix, run).values
+            if any(reasons := classifier.reasons(values, values)):
+                far = classifier.reasons(values, values, LONE_LEEWAY * (len(reasons) == 1))
+                if all(far) and UNLIKE.check(self.unlike) == "refuse":
+                    raise InputError(classifier.complaint(matrix, reasons, "It is refused", True))
+                message = classifier.complaint(matrix, reasons, "Its class is a guess", False)
+                warnings.warn(message, FallbackWarning, stacklevel=3)
+            return classifier.model.scores(values, run)

@@ -89,6 +89,32 @@ def test_permuted_genes_have_no_structure(seed):
     assert choice.errors.max() < 2
 
 
+def test_clusters_that_only_beat_chance_are_not_stable():
+    x = three_groups() + 3.5 * np.random.default_rng(1).random((120, 24))
+    weak, clear = (gi.consensus(data, 3, runs=20) for data in (x, three_groups()))
+    assert weak.stability > weak.chance
+    assert (weak.stable, clear.stable, clear.reliability) == (False, True, 1)
+    assert "not stable" in weak.verdict
+
+
+def test_a_sample_between_two_clusters_has_a_low_confidence():
+    x = three_groups()
+    x[:, 0] = (x[:, 1] + x[:, 9]) / 2
+    found = gi.consensus(x, 3, runs=20)
+    assert found.confidence[0] < 0.75 < 0.9 < found.confidence[1:].min()
+    assert_array_equal(found.best.clusters[1:], found.clusters[1:])
+
+
+def test_metagenes_and_subtypes_are_two_answers():
+    # Two groups, and two processes that every sample has a little of.
+    rng = np.random.default_rng(0)
+    h = np.vstack([np.repeat(np.eye(2), 20, axis=1), 0.3 * rng.random((2, 40))])
+    x = rng.random((300, 4)) ** 3 @ h + 0.05 * rng.random((300, 40))
+    choice = gi.choose_rank(x, range(2, 7), runs=10, tol=1e-4)
+    assert (choice.rank, choice.subtypes, choice.cautions) == (4, 2, [])
+    assert "Rank 3 is the highest that was tried" in str(gi.choose_rank(x, [2, 3], runs=0))
+
+
 def test_the_adjusted_rand_index_is_scikit_learns():
     peer = pytest.importorskip("sklearn.metrics").adjusted_rand_score
     a, b = np.random.default_rng(0).integers(-1, 3, (2, 40))

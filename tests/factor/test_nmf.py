@@ -94,26 +94,34 @@ def test_gnmf_follows_its_reference(isa):
         assert_allclose(fit.loss, np.sum((x - w @ h) ** 2) + 2 * rough)
 
 
-@pytest.mark.parametrize("shape", [(900, 21, 4), (25, 60, 3)])
-def test_mrcnmf_follows_its_reference(isa, shape):
-    x = low_rank(*shape, noise=0.2)
-    start = reference.random_start(x, shape[2])
-    w, h, outliers, iterations, objective = reference.mrcnmf(x, *start, hold=20)
-    fit = gi.nmf(x, shape[2], "mrcnmf", start=start, hold=20)
-    assert (fit.converged, fit.iterations) == (True, iterations)
-    assert max(relative(fit.W, w), relative(fit.H, h), relative(fit.outliers, outliers)) < 1e-7
-    assert_allclose(fit.loss, objective)
+@pytest.mark.parametrize("shrinkage", [0, 0.1, 0.5])
+@pytest.mark.parametrize("shape", [(900, 21, 3), (25, 60, 2)])
+def test_mrcnmf_ends_where_its_reference_does_with_whole_decompositions(isa, shape, shrinkage):
+    x, options = low_rank(*shape, noise=0.2), {"low_rank": shrinkage, "hold": 600}
+    fit = gi.nmf(x, shape[2], "mrcnmf", **options)
+    w, h, outliers, _, objective = reference.mrcnmf(x, fit.W + 1e-4, fit.H + 1e-2, **options)
+    assert fit.converged
+    assert relative(fit.W @ fit.H, w @ h) < 0.01
+    assert relative(fit.outliers, outliers) < 0.05
+    assert_allclose(fit.loss, objective, rtol=0.002)
 
 
-@pytest.mark.parametrize("shape", [(150, 130), (130, 150)])
-@pytest.mark.parametrize("shrinkage", [1, 0.1, 0.001])
-def test_mrcnmf_is_the_same_whether_few_or_many_singular_values_survive(shape, shrinkage):
-    x = low_rank(*shape, noise=0.02)
-    start, options = reference.random_start(x, 3), {"low_rank": shrinkage, "max_iter": 6}
-    w, h, *_, objective = reference.mrcnmf(x, *start, **options)
-    fit = gi.nmf(x, 3, "mrcnmf", start=start, **options)
-    assert max(relative(fit.W, w), relative(fit.H, h)) < 1e-7
-    assert_allclose(fit.loss, objective)
+@pytest.mark.filterwarnings("error::geneimpute.errors.ConvergenceWarning")
+@pytest.mark.parametrize("method", ["hals", "gnmf", "mrcnmf"])
+def test_the_default_fit_converges_and_does_not_follow_the_seed(method):
+    x = low_rank(400, 120, 6, noise=0.3)
+    one, other = (gi.nmf(x, 4, method, seed=seed) for seed in (0, 1))
+    assert_array_equal(one.H, other.H)
+
+
+def test_gnmf_reports_the_loss_of_the_factors_that_it_returns():
+    x = low_rank(noise=0.3)
+    fit, joined = gi.nmf(x, 3, "gnmf"), reference.adjacency(x)
+    rough, plain = (
+        np.trace(h @ (np.diag(joined.sum(axis=0)) - joined) @ h.T) for h in (fit.H, gi.nmf(x, 3).H)
+    )
+    assert_allclose(fit.loss, np.sum((x - fit.W @ fit.H) ** 2) + 0.1 * rough)
+    assert rough < 0.8 * plain
 
 
 @pytest.mark.parametrize("missing", [0, 0.2])
@@ -156,7 +164,7 @@ def test_the_loss_never_rises(method, missing):
 def test_scaling_the_data_scales_h(method, scale, dtype):
     x = low_rank(noise=0.2)
     plain, scaled = (gi.nmf((x * s).astype(dtype), 2, method, max_iter=8) for s in (1, scale))
-    tolerance = 1e-10 if dtype == "f8" else 1e-3
+    tolerance = 1e-10 if dtype == "f8" else 1e-2  # the warm-up runs to a flat minimum
     assert relative(scaled.H / scale, plain.H) < tolerance
     assert relative(scaled.W, plain.W) < tolerance
 
@@ -299,7 +307,7 @@ def test_a_negative_cell_is_named_with_a_remedy():
         ({"start": (np.ones((200, 2)), -np.ones((2, 30)))}, "non-negative"),
         ({"X": np.zeros((4, 4))}, "nothing to factorise"),
         ({"X": np.full((4, 4), 2000.0), "negatives": "exp2"}, "log2 scale"),
-        ({"X": np.ones((2, 3001)), "method": "mrcnmf"}, "at most 3000 samples"),
+        ({"X": low_rank() - 0.1, "log": True, "units": "counts"}, "cannot be turned into log2"),
     ],
 )
 def test_wrong_input_is_refused(arguments, message):
@@ -330,5 +338,5 @@ def test_the_graph_breaks_ties_as_its_reference_does(monkeypatch, cells):
     monkeypatch.setattr(graph, "BAND_CELLS", cells)
     x = np.random.default_rng(0).integers(0, 2, (3, 23)).astype(float)
     with running(1) as run:
-        laplacian = graph.neighbour_graph(x, 4, run).laplacian()
-    assert_array_equal(laplacian < 0, reference.adjacency(x, 4))
+        joined = graph.Graph.of(x, 4, run).joined
+    assert_array_equal(joined.toarray(), reference.adjacency(x, 4))

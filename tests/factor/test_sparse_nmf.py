@@ -12,7 +12,7 @@ from scipy.special import kl_div
 
 import geneimpute as gi
 from geneimpute.factor import descent
-from geneimpute.factor.exchange import merged
+from geneimpute.factor.start import merged
 from geneimpute.factor.target import Target
 from references import factorisation as reference
 
@@ -139,6 +139,16 @@ def test_a_split_metagene_is_merged_without_loss():
     w, h = reference.random_start(counts(), 3)
     split = np.column_stack([w, w[:, 0]]), np.vstack([h[0] * 0.3, h[1:], h[0] * 0.7])
     assert_allclose(np.matmul(*merged(*split, 3)), w @ h, rtol=1e-6)
+
+
+def test_clear_programmes_need_no_exchange_and_few_iterations():
+    rng = np.random.default_rng(0)
+    own = rng.integers(5, size=(400, 1)) == rng.integers(5, size=600)
+    x = sparse.csc_array(rng.poisson(np.where(own, 3, 0.02)).astype(float))
+    fit = gi.nmf(x, 5)
+    assert fit.converged
+    assert fit.iterations <= 10
+    assert_allclose(fit.loss, gi.nmf(x, 5, tol=0, max_iter=200).loss, rtol=1e-5)
 
 
 def test_exchanges_leave_a_local_minimum():

@@ -129,15 +129,20 @@ def test_the_command_predicts_from_a_saved_classifier(pipeline, tmp_path, monkey
     gi.write(2 ** data.iloc[:, [21]], "unlogged.tsv")
     classes.to_csv("labels.csv")
     flags = "--labels", "labels.csv", "--repeats", 1, "--folds", 2, "--model", pipeline
-    assert run("classify", "cohort.tsv", *flags, "--save-model", "c.model").exit_code == 0
+    flags += ("--save-model", "c.model")
+    if pipeline == "paper":
+        assert "--include-cohort is needed" in run("classify", "cohort.tsv", *flags).output
+        flags += ("--include-cohort",)
+    assert run("classify", "cohort.tsv", *flags).exit_code == 0
     assert run("predict", "c.model", "patient.tsv").stdout.startswith("s21\tb\t")
     refused = run("predict", "c.model", "unlogged.tsv")
     assert (refused.exit_code, "no class" in refused.stdout) == (1, True)
+    assert "a guess" in run("predict", "c.model", "unlogged.tsv", "--unlike", "warn").stdout
     wrong = run("impute", "patient.tsv", "-o", "out.tsv", "--reference", "c.model")
     assert "holds a model from classify" in wrong.output
 
 
-def test_a_factorisation_is_saved_whole(tmp_path):
+def test_a_factorisation_projects_after_saving(tmp_path):
     fit = gi.nmf(COHORT, 3, negatives="shift")
     fit.save(tmp_path / "nmf.model")
     loaded = gi.load(tmp_path / "nmf.model")

@@ -16,7 +16,7 @@ import geneimpute as gi
 from geneimpute._kernels import winsorise
 from geneimpute.cli import main
 from geneimpute.core.runtime import running
-from geneimpute.selection import calibration, ridge
+from geneimpute.selection import calibration, ensemble
 from references import selection as reference
 
 pytest.importorskip("sklearn")
@@ -62,9 +62,9 @@ def test_ridge_matches_scikit_learn_among_genes_and_among_samples(genes):
     z, sds = rng.normal(size=(genes, 30)).astype("f4"), rng.random(genes).astype("f4")
     known, targets, weights = np.arange(24), np.eye(3)[np.arange(24) % 3], rng.random(24) + 0.5
     with running(1) as run:
-        fit = ridge.Regression(z, known, targets, weights, run).fit(np.arange(genes), sds)
+        fit = ensemble.RidgeProblem(z, known, targets, weights, run).fit(np.arange(genes), sds)
     x = z.T * sds
-    penalty = ridge.PENALTY * (x[known] ** 2).sum(axis=1).mean()
+    penalty = ensemble.PENALTY * (x[known] ** 2).sum(axis=1).mean()
     assert_allclose(
         fit.scores(z), Ridge(penalty).fit(x[known], targets, weights).predict(x), 0, 1e-4
     )
@@ -83,7 +83,7 @@ def test_calibration_reaches_the_optimum(signal):
 
     bounds = [(calibration.LEAST_SLOPE, None)] + [(None, None)] * 3
     best = minimize(loss, [0.1, 0, 0, 0], bounds=bounds).x
-    found = calibration.Calibration.learn(scores, codes, weights, offsets=True)
+    found = calibration.PlattScaling.learn(scores, codes, weights, offsets=True)
     assert_allclose([found.slope, *found.offsets], best, atol=5e-3)
 
 
@@ -129,7 +129,7 @@ def test_a_classifier_holds_only_arrays_names_and_numbers(classifier):
             return all(map(plain, item))
         if isinstance(item, np.ndarray):
             return item.dtype.kind in "fi"
-        return type(item) in (str, int, float, bool)
+        return type(item) in (str, int, float, bool, type(None))
 
     assert plain(classifier)
 
@@ -149,10 +149,10 @@ def test_one_sample_gets_what_it_gets_among_others(classifier):
     [
         (lambda x: 2**x, "unlogged"),
         (lambda x: (x - x.mean()) / x.std(), "z-scored"),
-        (lambda x: ((x.T - x.T.mean()) / x.T.std()).T, "z-scored"),
+        (lambda x: ((x.T - x.T.mean()) / x.T.std()).T, "correlate only"),
         (lambda x: x + 3, "sds above"),
         (lambda x: x * np.log10(2), "times as widely"),
-        (lambda x: x + np.random.default_rng(0).normal(0, 3, (400, 1)), r"\?"),
+        (lambda x: x + np.random.default_rng(0).normal(0, 3, (400, 1)), "the limit is"),
         (lambda x: x * 1e200, "unlogged"),
         (lambda x: x * np.nan, "none of the chosen genes"),
     ],
@@ -167,6 +167,14 @@ def test_unlike_samples_are_left_without_a_class(classifier, change, reason):
     assert table.loc["ordinary", ["class", "reason"]].tolist() == ["sick", ""]
 
 
+def test_a_refusal_can_be_overridden(classifier):
+    new, truth = cohort(10, seed=1)
+    with pytest.warns(gi.FallbackWarning, match="is a guess"):
+        table = classifier.predict(new.add(np.arange(400) >= 10, axis=0), unlike="warn")
+    assert table["reason"].all()
+    assert (table["class"] == truth).mean() >= 0.8
+
+
 def test_z_scores_are_ordinary_if_the_training_samples_were_z_scored():
     (X, labels), new = cohort(), cohort(10, seed=1)[0]
     X, new = ((x - x.mean()) / x.std() for x in (X, new))
@@ -178,7 +186,9 @@ def test_one_z_scored_sample_is_caught_where_only_the_genes_spreads_differ():
     x = rng.normal(size=(400, 60)) * rng.lognormal(-0.3, 0.6, (400, 1))
     classifier = TumorClassifier().fit(x.T[:40], np.arange(40) % 2).classifier_
     assert not classifier.predict(x[:, 40:])["reason"].any()
-    with pytest.warns(gi.FallbackWarning, match="z-scored by gene"):
+    with pytest.warns(
+        gi.FallbackWarning, match="steadiest genes stray.*normalise=.ranks.*unlike=.warn"
+    ):
         classifier.predict((x / x.std(axis=1, keepdims=True))[:, 50])
 
 

@@ -9,9 +9,9 @@ from scipy.stats import binomtest
 
 import geneimpute as gi
 from geneimpute.core.runtime import running
+from geneimpute.selection.classification import wilson_interval
 from geneimpute.selection.folds import draw_folds
-from geneimpute.selection.metrics import wilson_interval
-from geneimpute.selection.tuning import Grid
+from geneimpute.selection.pipeline import TuningGrid
 
 pytest.importorskip("sklearn")
 
@@ -69,7 +69,7 @@ def test_tuning_scales_genes_when_a_few_loud_ones_drown_the_rest():
 
 
 def test_a_default_gives_way_only_to_a_clear_lead():
-    grid = Grid.of([10], [2], None, (50, 100))
+    grid = TuningGrid.of([10], [2], None, (50, 100))
     assert grid.best(np.array([80, 83]), 100).scaling == "none"
     assert grid.best(np.array([80, 86]), 100).scaling == "range"
 
@@ -91,8 +91,8 @@ def test_the_summary_figures_worked_by_hand():
     assert found.accuracy == pytest.approx(22 / 24)
     assert found.balanced_accuracy == pytest.approx((6 / 8 + 1) / 2)
     assert found.baseline == pytest.approx(2 / 3)
-    assert found.sample_columns()["correct"][:2] == [0.5, 1]
-    assert found.sample_columns()["probability_b"][:2] == pytest.approx([0.35, 0.8])
+    assert found.sample_columns()["correct"][:2].tolist() == [0.5, 1]
+    assert found.sample_columns()["probability_b"][:2].tolist() == pytest.approx([0.35, 0.8])
     assert found.brier == pytest.approx(2 * (6 * 0.1**2 + 16 * 0.2**2 + 0.6**2 + 0.8**2) / 24)
     assert found.auc == pytest.approx(7.5 / 8)
     wilson = binomtest(11, 12).proportion_ci(method="wilson")
@@ -176,13 +176,66 @@ def test_a_patients_samples_cannot_vouch_for_each_other():
     X, labels = tumours(30, 400, signal=0, missing=0)
     twins = np.repeat(X.to_numpy(), 3, axis=1) + np.random.default_rng(1).normal(0, 0.1, (400, 90))
     labels, patients = labels.repeat(3).tolist(), np.arange(90) // 3
-    assert gi.classify(twins, labels, repeats=1).accuracy > 0.9
+    assert gi.classify(twins, labels, patients=np.arange(90), repeats=1).accuracy > 0.9
     found = gi.classify(twins, labels, patients=patients, repeats=1)
     assert not np.ptp(found.fold_of.reshape(30, 3), axis=1).any()
     assert found.accuracy < 0.55
     # Were the inner folds to split patients, the guesses would be confident.
     assert found.brier < 0.75
     assert found.accuracy_interval == pytest.approx(wilson_interval(found.accuracy, 30))
+
+
+@pytest.mark.parametrize(("copies", "noise"), [(2, 0), (2, 0.7), (3, 0.3), (8, 0.3)])
+def test_near_copies_stay_in_one_fold(copies, noise):
+    X, labels = tumours(24, 500, signal=0, missing=0.05)
+    x = X.to_numpy().repeat(copies, axis=1)
+    x += np.random.default_rng(1).normal(0, noise, x.shape)
+    with pytest.warns(UserWarning, match="24 set.* near-copies.*column 0 = column 1"):
+        found = gi.classify(x, labels.repeat(copies).tolist(), repeats=1)
+    assert not np.ptp(found.fold_of.reshape(24, copies), axis=1).any()
+    assert found.accuracy < 0.6
+
+
+@pytest.mark.parametrize(("genes", "signal"), [(3, 0), (20, 0), (500, 0), (500, 100)])
+def test_neither_chance_nor_a_distinct_class_makes_near_copies(genes, signal):
+    codes = np.arange(24 if signal else 200) % 4
+    x = np.random.default_rng(0).normal(size=(genes, len(codes)))
+    x += signal * (np.arange(genes)[:, None] % 4 == codes)
+    assert gi.classify(x, codes, folds=2, repeats=1).patients is None
+
+
+def test_rare_patients_are_spread_over_the_folds():
+    patients = np.arange(40).repeat(3)
+    for seed in range(5):
+        fold_of = draw_folds(1 * (patients < 5), patients, 5, np.random.default_rng(seed))
+        assert sorted(fold_of[:15:3]) == [0, 1, 2, 3, 4]
+        assert np.bincount(fold_of).tolist() == [24] * 5
+
+
+def test_the_default_does_not_give_up_on_a_small_class():
+    rare = np.arange(66) < 6
+    draws = [np.random.default_rng(seed).normal(size=(500, 66)) for seed in range(4)]
+    plain, default = (
+        sum(
+            gi.classify(
+                x + np.outer(np.arange(500) < 30, rare), rare, class_weight=weight, repeats=1
+            ).confusion
+            for x in draws
+        )
+        for weight in ("none", None)
+    )
+    assert default[1, 1] >= max(16, plain[1, 1] + 4)
+    assert default[0, 0] > 0.9 * 240
+
+
+def test_labels_0_and_1_can_be_read_in_the_confusion_table():
+    X, labels = tumours()
+    lines = str(gi.classify(X, 1 * (labels == "a"), repeats=1)).splitlines()
+    assert [" ".join(line.split()) for line in lines[-3:]] == [
+        "predicted 0 predicted 1",
+        "true 0 24 0",
+        "true 1 0 12",
+    ]
 
 
 def test_as_many_folds_as_samples_leave_one_out():
@@ -196,7 +249,7 @@ def test_class_weights_find_more_of_a_rare_class(model):
     x = np.random.default_rng(0).normal(size=(10, 200)) + 0.5 * rare
     plain, balanced, ninefold = (
         gi.classify(x, rare, class_weight=weight, **model | {"repeats": 1})
-        for weight in (None, "balanced", {True: 9})
+        for weight in ("none", "balanced", {True: 9})
     )
     assert balanced.confusion[1, 1] >= plain.confusion[1, 1] + 5
     assert_allclose(ninefold.probabilities, balanced.probabilities, atol=0.03)

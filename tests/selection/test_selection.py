@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
 from geneimpute.core.runtime import running
-from geneimpute.selection.acsp import moments
+from geneimpute.selection.scores import moments
 from references import selection as reference
 
 WORKED = [[1, 2, 4, 5, 20, 0, 10, 12, 15, 19], [1] * 10]

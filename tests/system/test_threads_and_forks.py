@@ -20,7 +20,7 @@ import geneimpute as gi
 from benchmarks.datasets import synthetic
 from geneimpute._kernels import cpu
 from geneimpute._system.threads import _cgroup_quota, single_threaded_blas
-from geneimpute.factor.table import SOLVERS
+from geneimpute.factor.api import SOLVERS
 from geneimpute.imputation.table import METHODS
 
 pytestmark = [

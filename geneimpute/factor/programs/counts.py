@@ -1,4 +1,4 @@
-"""Choose the variable genes of a matrix of counts, and express programmes in all of its genes."""
+"""Take in counts, choose their variable genes, and express programmes in all genes and cells."""
 
 from dataclasses import dataclass
 from functools import reduce
@@ -8,16 +8,54 @@ from typing import Any
 import numpy as np
 
 from ..._kernels.nmf import Columns
-from ..._kernels.supports import by_support
 from ...arrays import Doubles, Indexes, highest
+from ...core.codes import Missing
 from ...core.runtime import Runtime
 from ...errors import InputError
-from ..projection import least_squares
-from ..sparse import bands, with_values
+from ..projection import least_squares, sparse_cross
+from ..sparse import SparseMatrix, bands, dense_codes, intake, sparse_matrix, units_of, with_values
 
 PER_MILLION = 1e6
 # The genes whose variation gives the floor that depth cannot lower, as in Kotliar et al.
 ABUNDANT_GENES = 20
+
+
+def checked_counts(X: Any, missing: Missing, layer: str | None, units: str | None) -> SparseMatrix:
+    from scipy.sparse import csc_array
+
+    matrix = intake(X, layer)
+    matrix = dense_codes(matrix, missing).as_gaps(matrix)
+    if not isinstance(matrix, SparseMatrix):
+        matrix = sparse_matrix(csc_array(matrix.values), matrix.genes, matrix.samples)
+    data = matrix.values.data
+    remedy = "give the raw counts, which an AnnData often keeps in a layer (`layer`)"
+    if not 0 <= data.min(initial=0) <= data.max(initial=0) < np.inf:
+        place = int((~np.isfinite(data) | (data < 0)).argmax())
+        if np.isnan(data[place]):
+            raise InputError(
+                f"{matrix.stored_cell(place)} is a gap, and programmes need complete counts: drop "
+                "such genes or cells, or use plain nmf, which leaves gaps out"
+            )
+        raise InputError(
+            f"{matrix.stored_cell(place)} is {data[place]:g}, which is no count: {remedy}"
+        )
+    if (known := units_of(matrix, units)).name in ("log2", "ln", "log10"):
+        raise InputError(
+            f"the search for programmes needs counts, but these are logs ({known.reason}): "
+            f"{remedy}. If they are counts all the same, set `units=counts`"
+        )
+    return matrix
+
+
+def usages_of(cells: Any, spectra: Doubles, weights: Doubles, run: Runtime) -> Doubles:
+    """Programmes x cells: the shares of the `spectra` that best fit the cells times `weights`.
+
+    A cell's depth scales all its usages alike, so its counts serve in place of its CPM.
+    """
+    inverse = reciprocal(np.linalg.norm(spectra, axis=0))
+    crossed = sparse_cross(cells, spectra * inverse * weights, run)
+    usages = least_squares(spectra * inverse, crossed, None, run) * inverse[:, None]
+    return usages * reciprocal(usages.sum(axis=0))
 
 
 @dataclass(frozen=True)
@@ -35,7 +73,6 @@ class Counts:
         genes, cells = values.shape
         scales, (means, variances) = np.zeros(cells), np.zeros((2, 2, genes))
         for part, band in bands(values):
-            band = with_values(band, band.data.astype(np.float64, copy=False))
             squared = with_values(band, band.data**2)
             scales[part] = PER_MILLION * reciprocal(band.sum(axis=0))
             # Of CPM, and then of counts.
@@ -59,26 +96,20 @@ class Counts:
         means = self.cpm_means[rows]
         fano = self.cpm_variances[rows] / means
         slope = (fano / means)[highest(means, ABUNDANT_GENES)].min()
-        usual = _central(means) & _central(fano)
-        ordered = np.sort(fano[usual] if usual.any() else fano)
-        expected = slope * means + (ordered[len(ordered) // 2] + ordered[~(len(ordered) // 2)]) / 2
+        low, high = np.quantile([means, fano], [0.1, 0.9], axis=1, keepdims=True)
+        usual = ((low < [means, fano]) & (high > [means, fano])).all(axis=0)
+        expected = slope * means + np.median(fano[usual] if usual.any() else fano)
         return rows[np.sort(highest(fano / expected, count))]
+
+    def weights(self, rows: Indexes) -> Doubles:
+        """What brings those genes' CPM to an sd of 1."""
+        return reciprocal(np.sqrt(self.cpm_variances[rows]))
 
     def scaled(self, rows: Indexes) -> Any:
         """Those genes' counts over their sds, in float32: restarts differ by far more than that."""
         part = self.values[rows]
         data = part.data / self.count_sds.astype(part.dtype)[rows][part.indices]
         return with_values(part, data.astype(np.float32, copy=False))
-
-    def _cpm_times(self, basis: Doubles, run: Runtime) -> Doubles:
-        """CPM @ basis, in float64."""
-
-        def product(part: slice, band: Any) -> Doubles:
-            band = with_values(band, band.data.astype(np.float64, copy=False))
-            scaled = basis[part] * self.depth_scales[part, None]
-            return np.asarray(Columns(band, run.threads, run.isa).times(scaled))
-
-        return reduce(iadd, (product(*each) for each in bands(self.values)))
 
     def in_all_genes(self, usages: Doubles, run: Runtime) -> tuple[Doubles, Doubles]:
         """Two genes x programmes regressions on cells x programmes `usages`.
@@ -89,20 +120,14 @@ class Counts:
         # (CPM - its means) @ U = CPM @ (U - its means), over the cells that have counts.
         centred = usages - usages.sum(axis=0) / max(np.count_nonzero(self.depth_scales), 1)
         weights = centred @ np.linalg.pinv(usages.T @ usages, hermitian=True)
-        on_shares, slopes = np.hsplit(self._cpm_times(np.hstack([shares, weights]), run), 2)
-        spectra, unsettled = by_support(shares.T @ shares, on_shares, run.threads)
-        if (rows := np.flatnonzero(unsettled)).size:
-            spectra[rows] = least_squares(shares, on_shares[rows], None, run).T
+        basis = np.hstack([shares, weights]) * self.depth_scales[:, None]
+        on = run.threads, run.isa
+        parts = (Columns(band, *on).times(basis[cells]) for cells, band in bands(self.values))
+        on_shares, slopes = np.hsplit(reduce(iadd, parts), 2)
+        spectra = least_squares(shares, on_shares, None, run).T
         return spectra, slopes * reciprocal(np.sqrt(self.cpm_variances))[:, None]
 
 
 def reciprocal(values: Doubles) -> Doubles:
     """1 / values, and 0 for 0."""
     return np.divide(1, values, out=np.zeros(values.shape), where=values > 0)
-
-
-def _central(values: Doubles) -> Any:
-    """Strictly between the 10% and 90% quantiles. NumPy sorts faster than it finds those."""
-    ordered, tenth = np.sort(values), (len(values) - 1) // 10
-    low, high = ordered[tenth], ordered[~tenth]
-    return (low < values) & (values < high)

@@ -1,18 +1,54 @@
 """The programmes that were found."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ...arrays import Doubles, Indexes, highest
-from ...options import Option
-from ..result import annotate, genes_by_factor, labelled, strongest, top_gene_table
+from ...arrays import Doubles, Indexes
+from ...core.codes import Missing
+from ...core.model_file import Saveable, storable
+from ...core.runtime import running
+from ...errors import OptionError
+from ..rank import at_end
+from ..result import (
+    annotate,
+    for_genes_of,
+    gene_lists,
+    gene_table,
+    labelled,
+    plain_names,
+    strongest,
+)
+from .counts import checked_counts, usages_of
 
 
+@storable("RankResult")
+@dataclass(frozen=True, eq=False)
+class RankResult:
+    """What `Programs` holds of each rank. The arrays are empty if no factor came back."""
+
+    usages: Doubles
+    spectra: Doubles
+    scores: Doubles
+    stability: float
+    error: float
+    kept: float
+
+
+def _of_chosen_rank(name: str) -> Any:
+    return property(lambda self: getattr(self.by_rank[self.chosen_rank], name))
+
+
+def _of_each_rank(name: str) -> Any:
+    return property(lambda self: np.array([getattr(each, name) for each in self.by_rank.values()]))
+
+
+@storable("Programs")
 @dataclass(frozen=True, repr=False, eq=False)
-class Programs:
+class Programs(Saveable):
     """Gene programmes, the most used first, and how much each cell uses them.
 
     Attributes
@@ -26,10 +62,10 @@ class Programs:
         Genes x programmes: the rise in a gene's z-score with the usage. It ranks marker genes.
     variable_genes : ndarray
         The rows that were factorised.
-    ranks, stability, error, kept : sequences
-        For each rank that was tried: the silhouette of the restarts' factors, up to 1; the share
-        of the scaled counts' sum of squares that the programmes leave; and the share of the
-        factors that were no outliers.
+    ranks, held_out_error, stability, error, kept : sequences
+        For each rank that was tried: the RMSE on hidden cells over their sd; the silhouette of the
+        restarts' factors, up to 1; the share of the scaled counts' sum of squares that the
+        programmes leave; and the share of the factors that were no outliers.
 
     Examples
     --------
@@ -42,17 +78,21 @@ class Programs:
 
     method: str
     parameters: dict[str, Any]
-    usages: Doubles
-    spectra: Doubles
-    scores: Doubles
+    by_rank: dict[int, RankResult]
+    chosen_rank: int
+    held_out_error: Doubles
     variable_genes: Indexes
-    ranks: tuple[int, ...]
-    stability: Doubles
-    error: Doubles
-    kept: Doubles
+    gene_weights: Doubles
     genes: Sequence[Any] | None
     samples: Sequence[Any] | None
     seed: int
+
+    usages, spectra, scores = map(_of_chosen_rank, ["usages", "spectra", "scores"])
+    stability, error, kept = map(_of_each_rank, ["stability", "error", "kept"])
+
+    @property
+    def ranks(self) -> tuple[int, ...]:
+        return tuple(self.by_rank)
 
     @property
     def rank(self) -> int:
@@ -75,30 +115,69 @@ class Programs:
         """Each cell's most used programme, from 0, or -1 if it uses none."""
         return strongest(self.usages)
 
+    @property
+    def cautions(self) -> list[str]:
+        """A sentence, if the rank lies at an end of those that were tried."""
+        return at_end(self.chosen_rank, self.ranks, "programmes")
+
+    def at_rank(self, rank: int) -> "Programs":
+        """The result at another of the `ranks`. Nothing is fitted again."""
+        usable = [tried for tried, found in self.by_rank.items() if len(found.usages)]
+        if rank not in usable:
+            raise OptionError("rank", f"must be one that gave programmes, {usable}, not {rank!r}")
+        return replace(self, chosen_rank=rank)
+
+    def project(
+        self,
+        X: Any,
+        *,
+        missing: Missing = None,
+        layer: str | None = None,
+        units: str | None = None,
+        threads: int | None = None,
+    ) -> Any:
+        """The usages of new cells, as `H`, from their raw counts. Each cell is fitted alone.
+
+        Genes are matched by name if both matrices have names. The arguments are as for `programs`.
+        """
+        matrix, rows = checked_counts(X, missing, layer, units), self.variable_genes
+        basis = np.zeros((len(self.spectra), self.rank + 1))
+        basis[rows] = np.c_[self.spectra[rows], np.ones(len(rows))] * self.gene_weights[:, None]
+        basis = for_genes_of(matrix, basis, self.genes, rows.tolist()).astype(np.float64)
+        with running(threads) as run:
+            usages = usages_of(matrix.values, basis[:, :-1], basis[:, -1:], run)
+        return labelled(usages, self.names, matrix.samples)
+
     def top_genes(self, count: int = 20) -> dict[str, list[Any]]:
         """The `count` genes (or row numbers) with the highest scores in each programme."""
-        table = self.top_gene_columns(count)
-        return genes_by_factor(self.names, table["program"], table["gene"])
+        return gene_lists(self.gene_table(count), self.names)
 
-    def top_gene_columns(self, count: int = 20) -> dict[str, list[Any]]:
+    def gene_table(self, count: int = 20) -> pd.DataFrame:
         """`top_genes` as one table, with the scores."""
-        count = Option("count", int, minimum=1).check(count)
-        rows = (highest(scores, count) for scores in self.scores.T)
-        return top_gene_table(("program", "score"), self.names, self.genes, self.scores, rows)
+        return gene_table("program", self.genes, self.scores, count, score=self.scores)
 
-    def rank_columns(self) -> dict[str, list[Any]]:
-        """A table with a row for each rank that was tried."""
-        scores = {name: getattr(self, name).tolist() for name in ("stability", "error", "kept")}
-        return {"rank": list(self.ranks), **scores}
+    def table(self) -> pd.DataFrame:
+        """A row for each rank that was tried."""
+        names = ["stability", "error", "kept", *["held_out_error"] * (len(self.ranks) > 1)]
+        return pd.DataFrame({n: getattr(self, n) for n in names}, pd.Index(self.ranks, name="rank"))
 
     def annotate(self, data: Any, key: str = "programs") -> None:
-        """Set an AnnData's obsm['X_' + key] (usages), varm[key] and varm[key + '_scores']."""
-        annotate(data, key, self.spectra, self.usages.T, self.genes, self.samples)
+        """Put the usages in an AnnData's obs, as program_1 and so on, where scanpy's `color` looks.
+
+        It also sets obsm['X_' + key], varm[key] and varm[key + '_scores']. With another `key`, the
+        columns of obs are named after that.
+        """
+        stem = "program" if key == "programs" else key
+        annotate(data, key, stem, self, self.spectra, self.usages)
         data.varm[f"{key}_scores"] = self.scores.copy()
+
+    def without_cohort(self) -> "Programs":
+        """Without the usages and the cells' names. `project` needs neither."""
+        bare = {rank: replace(r, usages=r.usages[:, :0]) for rank, r in self.by_rank.items()}
+        return replace(self, by_rank=bare, samples=None)
 
     def to_dict(self, top: int = 20) -> dict[str, Any]:
         """The facts as JSON would hold them, without anything that has a row for each cell."""
-        named: Any = int if self.genes is None else str
         return {
             "method": self.method,
             "rank": self.rank,
@@ -108,14 +187,11 @@ class Programs:
             "variable_genes": len(self.variable_genes),
             "cells": self.usages.shape[1],
             "cells_led": np.bincount(self.clusters + 1, minlength=self.rank + 1)[1:].tolist(),
-            "by_rank": self.rank_columns(),
-            "top_genes": {
-                name: [*map(named, genes)] for name, genes in self.top_genes(top).items()
-            },
+            "by_rank": self.table().reset_index().to_dict("list"),
+            "top_genes": plain_names(self.top_genes(top)),
         }
 
     def __repr__(self) -> str:
-        rows = zip(*self.rank_columns().values(), strict=True)
-        lines = ["{:4}  {:9.3f}  {:6.4f}  {:12.0%}".format(*row) for row in rows]
+        table = self.table().reset_index().to_string(index=False, float_format="{:.4f}".format)
         summary = f"{self.rank} programmes in {self.usages.shape[1]:,} cells."
-        return "\n".join(["rank  stability   error  factors kept", *lines, summary])
+        return "\n".join([table, summary, *self.cautions])

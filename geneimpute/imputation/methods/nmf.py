@@ -9,9 +9,8 @@ from ...arrays import Doubles, Mask
 from ...core.model_file import storable
 from ...core.runtime import Runtime
 from ...factor.completion import Completion, floor_between
-from ...factor.heldout import HeldOut
+from ...factor.heldout import WORTHWHILE_GAIN, HeldOut
 from ...factor.projection import project
-from ...factor.rank import WORTHWHILE_GAIN
 from ...options import option
 from ..method import Fill, Method, Problem
 from ..model import Model

@@ -1,3 +1,0 @@
-from ..arrays import Doubles, Mask
-
-def by_support(gram: Doubles, targets: Doubles, threads: int) -> tuple[Doubles, Mask]: ...
