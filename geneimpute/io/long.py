@@ -36,7 +36,7 @@ _RUNS = (
     r"(?:bio)?sample(?:id|name|identifier|accession|barcode)?",
     r"(?:original|ms)?run(?:id|name)?",
     r"(?:raw|spectrum|data|source|reference)?file(?:name|path|id)?|reference",
-    r"replicatename|injection(?:name)?|variable",
+    r"replicatename|injection(?:name)?",
 )
 # These may tell apart the samples of one run, or name them where nothing else does.
 _PARTS = (
@@ -44,10 +44,10 @@ _PARTS = (
     r"(?:experiment|library|mixture|plex|fraction|treatment|tissue|time|timepoint|day|week|visit|"
     r"patient|subject|donor|mouse|animal|cell|cellline|barcode)(?:id|name)?"
 )
-_SAMPLE_HEADING = re.compile("|".join([*_RUNS, _PARTS]))
+_SAMPLE_HEADING = re.compile("|".join([*_RUNS, _PARTS, "variable"]))
 _AMOUNTS = QUANTITIES | {
     *("value", "expression", "intensities", "abundances", "amount", "concentration", "conc"),
-    *("ratio", "npx", "ct", "cq"),
+    *("quant", "expr", "ratio", "npx", "ct", "cq"),
 }
 _AMOUNT_ENDS = ("area", "intensity", "quantity", "abundance")
 # Each id, and each sample, has at least so many of the other on average.
@@ -55,6 +55,7 @@ _CROSSED = 1.5
 # A table with more columns than this, and of no known tool, has its samples among them.
 _MOST_COLUMNS = 300
 _IF_WIDE = "if the samples are its columns, pass `sample_column='none'`"
+_CHARGES = ("charge", "precursorcharge")
 _DECOYS = ("1", "true", "yes", "+")
 
 
@@ -134,18 +135,21 @@ class _Roles:
         self, lines: _Lines, some: Doubles, letters: list[str], chosen: ChosenColumns
     ) -> None:
         self.lines, self.some, self.letters, names = lines, some, letters, lines.names
-        self.headings = Headings(names)
+        self.headings, self.chosen = Headings(names), chosen
         finite = np.isfinite(self.some)
         self.text = np.isinf(self.some).sum(0) > finite.sum(0)
         self.values = finite.any(0) & ~self.text & np.array(list(map(bool, names)))
         self.amounts = self.headings.having(_AMOUNTS) | [x.endswith(_AMOUNT_ENDS) for x in letters]
-        self.amounts &= ~self.headings.having(STATISTICS)
+        tallies = [name.endswith("count") and names_feature(name[:-5]) for name in letters]
+        self.amounts &= ~(self.headings.having(STATISTICS) | tallies)  # as 'Peptide Count' is
         whole = ~(np.where(finite, self.some, 0) % 1).any(0)
         ordered = np.sort(self.some, 0)
         few = 2 * (ordered[1:] > ordered[:-1]).sum(0) < len(ordered) - 1
         keys = self.text | (self.values & (whole | few) & ~self.amounts)
         self.keys = sorted({*np.flatnonzero(keys).tolist()} - {*chosen.data, *chosen.annotations})
-        self.runs = chosen.samples or [at for run in _RUNS for at in self._headed(run)]
+        runs = [at for run in _RUNS for at in self._headed(run)]
+        # Beside another column of samples, pandas' and R's 'variable' names measures.
+        self.runs = chosen.samples or runs or self._headed("variable")
         self.parts = self._headed(_PARTS)
         # With no column of runs, one of words such as 'site' may be the samples'.
         wanted = (at for at in self.keys if self.runs or not self.text[at])
@@ -169,11 +173,9 @@ class _Roles:
         several_runs = not self.runs or count(self.runs[0]) > 1
         ids = [max(self.ids, key=lambda at: count(at) * (count(at) < everyone or not several_runs))]
         for at in (at for at in self.qualifiers if at not in ids):
-            charge = names_peptide(self.letters[ids[0]]) and self.letters[at] in (
-                "charge",
-                "precursorcharge",
-            )
-            ids += [at] * (charge or count(*ids, at) > count(*ids))
+            charge = names_peptide(self.letters[ids[0]]) and self.letters[at] in _CHARGES
+            if charge or count(*ids, at) > count(*ids):
+                ids.append(at)
         return ids
 
     def has_sample_columns(self) -> bool:
@@ -221,32 +223,52 @@ def pivot(
         return None  # The usual case, settled quickly: one column of words, and many of numbers.
     lines = _Lines(cells, names, bool(report and report.tool.zero_is_gap))
     roles = _Roles(lines, some, letters, chosen)
-    pool = chosen.samples or (
-        report.first(report.tool.runs) + roles.runs if report else roles.crossed()
-    )
-    if not pool:
+    pool = report.first(report.tool.runs) + roles.runs if report else []
+    if not (pool := chosen.samples or pool or roles.crossed()):
         return None
     if options.transpose:
         raise OptionError("transpose", f"does not apply to a long table; {_IF_WIDE}")
+    ids, lines.value = _ids_and_value(roles, pool, report)
+    return _table(roles, ids, pool, report, options)
+
+
+def _ids_and_value(
+    roles: _Roles, pool: list[int], report: Recognised | None
+) -> tuple[list[int], int]:
+    """By the user's word, the tool's or the headings; or else an error that offers them."""
+    lines, chosen, samples = roles.lines, roles.chosen, roles.chosen.samples or pool[:1]
     ids = chosen.ids or (report.first(report.tool.ids) if report else roles.ids[:1])
+    headed = pool[0] in roles.parts or {*ids, pool[0]} & {*roles.features} == {*ids}
+    if not ids or {*ids} & {*samples} or not (report or chosen.ids or roles.runs or headed):
+        others = [at for at in (*ids, *range(len(lines.names))) if at not in samples]
+        raise InputError(
+            "this table is long, but its roles are unclear: pass "
+            f"{lines.flag('id_column', *others[:1])} {lines.flag('sample_column', *samples)}, "
+            f"or the other way round; {_IF_WIDE}"
+        )
     # The last is an amount whose numbers are misspelt, which reading then names.
     likely = roles.values & roles.amounts, roles.values, roles.amounts
     data = np.flatnonzero(next(filter(np.any, likely), roles.values)).tolist()
-    samples, data = chosen.samples or pool[:1], chosen.data or (report and report.data) or data
-    known = pool[0] in roles.parts or {*ids, pool[0]} & {*roles.features} == {*ids}
-    if not ids or {*ids} & {*samples} or not (report or chosen.ids or roles.runs or known):
-        other = ids or [at for at in range(len(names)) if at not in samples][:1]
-        raise InputError(
-            f"this table is long, but its roles are unclear: pass {lines.flag('id_column', *other)}"
-            f" {lines.flag('sample_column', *samples)}, or the other way round; {_IF_WIDE}"
-        )
-    if len(data := [at for at in data if at not in ids + samples]) != 1:
+    data = [at for at in chosen.data or (report and report.data) or data if at not in ids + samples]
+    if len(data) != 1:
         offered = some_of([lines.flag("columns", at) for at in data], 12) or "`columns`"
         raise InputError(
             f"this table is long, with lines for each {lines.quoted(ids)} in each "
             f"{lines.quoted(samples)}: name its one value with {offered}; {_IF_WIDE}"
         )
-    lines.value = data[0]
+    return ids, data[0]
+
+
+def _table(
+    roles: _Roles, ids: list[int], pool: list[int], report: Recognised | None, options: ReadOptions
+) -> Table:
+    lines, chosen = roles.lines, roles.chosen
+    cells, names, data, samples = (
+        lines.cells,
+        lines.names,
+        [lines.value],
+        chosen.samples or pool[:1],
+    )
     values, kept, remarks = _confident(lines, report, options)
     # Such as a total, or a peptide of no protein.
     unnamed = lines.holding(ids[:1], [""]) | lines.holding(samples, [""])
@@ -263,7 +285,7 @@ def pivot(
         # What a tool says of its protein, or of a run, needs no check.
         of_genes, of_samples = set(others) - set(roles.parts), set(others) & set(roles.parts)
     else:
-        ids, samples = _keys(roles, ids, chosen.samples or pool + roles.parts, chosen)
+        ids, samples = _keys(roles, ids, chosen.samples or pool + roles.parts)
         matrix = _matrix(lines, ids, samples, options)
         of_samples = {at for at in others if lines.count(*samples, at) == lines.count(*samples)}
         of_genes = {at for at in others if lines.count(*ids, at) == lines.count(*ids)} - of_samples
@@ -301,10 +323,8 @@ def _confident(
     """The values; the lines that are no decoys and are within the tool's limits; what to say."""
     kept, words = np.ones(len(lines.cells), bool), plain_words(lines.names)
     wanted, rules = options.drop_flagged is not False, []
-    limits = (
-        {at: report.tool.limits.get(each) for at, each in enumerate(report.words)} if report else {}
-    )
-    limited = [at for at, most in limits.items() if most and wanted and at != lines.value]
+    limits = [report.tool.limits.get(each, 0) for each in report.words] if report else []
+    limited = [at for at, most in enumerate(limits) if most and wanted and at != lines.value]
     *qualities, values = lines.numbers([*limited, lines.value]).T
     for at in (at for at, each in enumerate(words) if each in ("decoy", "is decoy") and wanted):
         kept &= ~lines.holding([at], _DECOYS)
@@ -320,11 +340,10 @@ def _confident(
     return values, kept, remarks + [f"{said} (`drop_flagged=False` keeps all)"] * bool(rules)
 
 
-def _keys(
-    roles: _Roles, ids: list[int], pool: list[int], chosen: ChosenColumns
-) -> tuple[list[int], list[int]]:
+def _keys(roles: _Roles, ids: list[int], pool: list[int]) -> tuple[list[int], list[int]]:
     """The coarsest id, and the fewest of the samples' columns, that leave one value in a cell."""
-    lines, pool = roles.lines, [at for at in dict.fromkeys(pool) if at not in ids]
+    lines, chosen = roles.lines, roles.chosen
+    pool = [at for at in dict.fromkeys(pool) if at not in ids]
     if roles.ids and not chosen.ids:
         finer = [at for at in roles.ids if lines.count(at) > lines.count(*ids) and at not in pool]
         # These stand alone only where some of their lines are seen to share a value.

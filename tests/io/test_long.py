@@ -59,6 +59,9 @@ LAYOUTS = [
     "| Protein.Group | Sample | Abundance",
     "Protein=protein,Protein ID=protein,Peptide=ion,File=run,MS1 Intensity=value "
     "| Peptide | File | MS1 Intensity",
+    "id=ion,variable=run,value=value | id | variable | value",
+    "gene=protein,sample=run,variable=part,value=value | gene,variable | sample | value | ?",
+    "Protein=ion,Run=run,Peptide Count=count,Level=value | Protein | Run | Level | ?",
     "Shot=run,Thing=ion,Alpha=value,Gamma=noise | Thing | Shot | Alpha | ?",
     "gene=protein,sample=run,kind=part,value=value | gene,kind | sample | value | ?",
 ]
@@ -228,3 +231,11 @@ def test_decoys_of_any_tool_are_left_out(tmp_path):
     lines = lines_of("peptide=ion,run=run,intensity=value")
     lines["is_decoy"] = lines.peptide == "I3"
     assert {*lines.peptide} - {*gi.read(saved(lines, tmp_path / "x.csv")).index} == {"I3"}
+
+
+def test_parquet_s_lists_and_single_precision(tmp_path):
+    lines = lines_of("gene=ion,organ=run,value=value")
+    lines["proteins"] = [[name, "other"] for name in lines.gene]
+    assert gi.read(saved(lines, tmp_path / "x.parquet")).shape == (48, 6)
+    wide = pivoted(lines, "gene", "organ", "value").astype("f4").assign(Length=range(48))
+    assert set(gi.read(saved(wide, tmp_path / "x.parquet")).dtypes) == {np.dtype("f4")}

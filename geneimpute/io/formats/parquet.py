@@ -55,8 +55,8 @@ def read(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> 
             layout.data = [
                 at for at, name in enumerate(schema.names) if name not in own["annotations"]
             ]
-        for name, values in own.get("samples", []):
-            layout.sample_rows.append((name, [values.get(each, "") for each in schema.names]))
+        for name, facts in own.get("samples", []):
+            layout.sample_rows.append((name, [facts.get(each, "") for each in schema.names]))
         table = read_body(cells, layout, options)
 
         # A table of text gets its labels first and its samples last.
@@ -68,7 +68,11 @@ def read(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> 
             stored = range(entry.get("start", 0), entry.get("stop", 0), entry.get("step", 1))
             ids, id_name = (stored, entry["name"] or "") if len(stored) == len(ids) else (ids, "")
         notes = replace(notes, genes=genes, id_name=id_name, id_place=0, margins=None)
-        return replace(table, genes=ids, annotations=notes)
+        single = {
+            name for name, kind in zip(names, schema.types, strict=True) if str(kind) == "float"
+        }
+        values = table.values.astype("f4" if single >= {*table.samples} else "f8", copy=False)
+        return replace(table, values=values, genes=ids, annotations=notes)
 
 
 class _Cells:
@@ -156,6 +160,8 @@ class _Cells:
 
     def keys(self, column: int) -> Indexes:
         (cells,) = self._read([column])
+        if self.arrow.types.is_nested(cells.type):
+            cells = self.arrow.array(self.texts([column])[0])
         coded = (cells.combine_chunks() if self.numeric[column] else cells).dictionary_encode()
         codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices
         return codes.to_numpy().astype(np.intp)
