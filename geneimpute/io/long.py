@@ -71,7 +71,7 @@ class _Lines:
         """Each line's place among those that these columns tell apart; each place's first line."""
         *first, last = key = tuple(sorted(set(columns)))
         if key not in self._axes and first:
-            pairs = self.axis(*first)[0] * np.intp(self.count(last)) + self.axis(last)[0]
+            pairs = self.axis(*first)[0].astype(np.intp) * self.count(last) + self.axis(last)[0]
             self._axes[key] = kernels.numbered(pairs, self.count(*first) * self.count(last))
         elif key not in self._axes:
             self._axes[key] = kernels.numbered(self.cells.keys(last))
