@@ -1,69 +1,87 @@
-/* The steps of the test of differential abundance that are done for each gene. */
+/* The model of `differential`, fitted to each gene. docs/differential.md describes it.
+ *
+ * A value is normal about x'b plus its subject's effect. It is missed with probability
+ * dropout + (1 - dropout) Phi((limit - value - u - v) / softness), where u is the gene's own ease of
+ * detection and v that of the gene in the sample's group.
+ */
 #ifndef GI_ABUNDANCE_H
 #define GI_ABUNDANCE_H
 
 #include "dispatch.h"
 
-/* Rows are padded to a multiple of this, which fills the widest vector. */
-enum { GI_PADDING = 8 };
+/* Genes are fitted side by side, one in each lane of a vector. The widest has so many. */
+enum { GI_LANES = 8 };
 
-/* y = X b + an intercept for each block. The samples are sorted by block. */
+/* The coefficients are the subjects' effects, then b, then v for each group, and u. */
 typedef struct {
-    ptrdiff_t samples, stride, terms, blocks, contrasts;
-    const double *columns;  /* terms x stride: X transposed, padded with zeros */
-    const ptrdiff_t *ends;  /* where each block ends */
-    const double *weights;  /* contrasts x terms: the combinations of b to estimate */
-} gi_linear_model;
+    ptrdiff_t samples, subjects, groups, coefficients;
+    /* Sample i has entries starts[i] to starts[i + 1] - 1, by rising coefficient. */
+    const ptrdiff_t *starts, *terms;
+    const double *loadings;
+    /* Column j of the Cholesky factor has entries columns[j] to columns[j + 1] - 1, the diagonal
+     * first. Entry e lies in row rows[e], and places[j * coefficients + rows[e]] is e. */
+    const ptrdiff_t *columns, *rows;
+    const int32_t *places;
+    const ptrdiff_t *sample_groups, *subject_groups;
+} gi_design;
 
-/* A fit is these, then each contrast's estimate and its variance over the residual variance. */
-enum { GI_SQUARES, GI_FREEDOM, GI_ESTIMATES };
+/* Variances lie within subjects, or between them. Without subjects there is only the first. */
+enum { GI_WITHIN, GI_BETWEEN, GI_LAYERS };
 
-/* A grid of log odds of detection, `first + i * step`. */
+/* The prior of a layer's variances. A scatter is 1 / the degrees of freedom: 0 allows none. */
 typedef struct {
-    ptrdiff_t size;           /* a multiple of GI_PADDING */
-    double first, step;
-    double slope;             /* log odds for each log2 unit */
-    double spread;            /* the scale of a gene's odds about those of its level */
-    const double *log_seen;   /* 2 x size: log P(seen), in the reference group and in the other */
-    const double *log_missed; /* 2 x size */
-} gi_detection_grid;
-
-typedef struct {
-    double seen[2], cells[2]; /* in the reference group and in the other; they may be fractions */
-    double odds;              /* the log odds of detection that the gene's level predicts */
-    double estimate, se, freedom; /* the change by the values alone; NaN if they give none */
-} gi_gene_evidence;
-
-enum { GI_CHANGE, GI_CHANGE_SE, GI_DEVIANCE, GI_JOINT_FIELDS };
-
-/* The effect u of a gene on its log odds takes GI_NODES values. */
-enum { GI_NODES = 24 };
-typedef struct {
-    double ceilings[2];
-    const double *effects, *factors, *weights; /* u, exp(-u) and its probability */
-} gi_detection_nodes;
-
-/* A log likelihood, and its derivatives by each group's log odds, by log u's scale, and by each
- * group's log ceiling. */
-enum { GI_LOG_LIKELIHOOD, GI_BY_ODDS, GI_BY_SPREAD = 3, GI_BY_CEILING, GI_SCORE_FIELDS = 6 };
+    const double *ratios; /* by group: its variance over the gene's */
+    double gene_scatter, group_scatter;
+    double slope;         /* the prior is multiplied by the variance within subjects to this power */
+} gi_variance_prior;
 
 typedef struct {
-    /* Of seeing `seen` of `cells` (12 at most) at log odds `odds` + u in each of the two groups,
-     * given that both groups hold the gene. */
-    void (*detection_score)(const gi_detection_nodes *nodes, const double *odds, const double *seen,
-                            const double *cells, double *score);
-    /* Weighted least squares. `y` and `w` have `stride` values, with w = 0 in the padding. A NaN in
-     * y has weight 0, and becomes 0. A contrast that the samples do not determine gives NaN.
-     * Scratch holds (terms + 2) * stride + (terms + 1) * (terms + 2) numbers. */
-    void (*least_squares)(const gi_linear_model *model, double *y, const double *w, double *scratch,
-                          double *fit);
-    /* `joint` gets the change at which values and counts together are likeliest, its se, and twice
-     * the log likelihood ratio. `curve` has room for 2 size numbers. If the gene has no estimate,
-     * it gets the log likelihood of the counts, less that of no change, at the 2 size - 1 changes
-     * (i - size + 1) * step / slope; otherwise only at those that the search needed, and else NaN.
-     * Scratch holds 2 (size + GI_PADDING) numbers. */
-    void (*join)(const gi_detection_grid *grid, const gi_gene_evidence *gene, double *scratch,
-                 double *curve, double *joint);
+    const double *limits; /* by sample; NULL if gaps are to be passed over */
+    double softness, dropout;
+    double gene_variance, group_variance; /* of u and of v */
+} gi_detection_model;
+
+/* Test t asks whether rows starts[t] to starts[t + 1] - 1 of `rows`, times the coefficients, are 0.
+ * For a test of one row, it asks whether that lies beyond `threshold`, on either side. */
+typedef struct {
+    ptrdiff_t count, widest;
+    const ptrdiff_t *starts;
+    const double *rows;
+    double threshold;
+} gi_tests;
+
+typedef struct {
+    gi_design design;
+    gi_variance_prior priors[GI_LAYERS];
+    gi_detection_model detection;
+    gi_tests tests;
+} gi_study;
+
+/* GI_NEAR and GI_FAR are t statistics against the nearer and the farther threshold; for several
+ * rows, both are the root of F. GI_BOUNDED is about the number of rows of which only gaps speak. */
+enum { GI_ESTIMATE, GI_ERROR, GI_NEAR, GI_FAR, GI_FREEDOM, GI_BOUNDED, GI_TEST_FIELDS };
+
+/* GI_LEAN is how far a group's departures from their subjects' means go with those means, in units
+ * of squares over the variance. It is over 0 for a group that is noisier than the model takes it.
+ * The sum of its terms' squares is its variance. */
+enum { GI_SQUARES, GI_SQUARES_FREEDOM, GI_LEAN, GI_LEAN_SQUARES, GI_SCATTER_FIELDS };
+
+/* Each has a row for every gene. `weights` and `predictions` may be NULL. */
+typedef struct {
+    const double *values;  /* by sample, NaN for a gap */
+    const float *weights;  /* by sample: its precision; 0 leaves a cell out */
+    const double *typical; /* by layer: the prior's variance */
+    double *scatter;       /* out, by layer and group: the scatter's fields */
+    double *results;       /* out, by test: its fields */
+    double *predictions;   /* out, by sample: the mean and variance that the other cells give it */
+} gi_gene_rows;
+
+typedef struct {
+    /* In doubles. */
+    ptrdiff_t (*scratch_size)(const gi_study *study);
+    /* Fits `count` <= GI_LANES genes. Scratch must be aligned for the widest vector. */
+    void (*fit)(const gi_study *study, const gi_gene_rows *data, const ptrdiff_t *genes,
+                ptrdiff_t count, double *scratch);
 } gi_abundance_kernels;
 
 GI_DECLARE_KERNELS(abundance)

@@ -18,6 +18,7 @@ from .errors import FallbackWarning as FallbackWarning
 from .errors import FileWarning as FileWarning
 from .errors import InputError as InputError
 from .errors import MissingCodeWarning as MissingCodeWarning
+from .errors import StudyWarning as StudyWarning
 from .evaluation.api import compare as compare
 from .factor.api import nmf as nmf
 from .factor.consensus import Consensus as Consensus
@@ -34,6 +35,7 @@ from .imputation.model import Model as Model
 from .imputation.multiple import multiple_imputations as multiple_imputations
 from .imputation.sources.disk import impute_blocks as impute_blocks
 from .io import FileNote as FileNote
+from .io.labels import read_design as read_design
 from .io.labels import read_labels as read_labels
 from .io.models import load as load
 from .io.reading import read as read

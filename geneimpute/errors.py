@@ -38,6 +38,10 @@ class MissingCodeWarning(UserWarning):
     """A number such as -999 was taken for the mark of a gap."""
 
 
+class StudyWarning(UserWarning):
+    """A test was run, but its samples or its design deserve a look."""
+
+
 class ConvergenceWarning(UserWarning):
     """An iteration limit was reached. The message names `max_iter`."""
 

@@ -1,50 +1,58 @@
-"""The kernels of `differential`, one gene at a time, in plain NumPy and SciPy."""
+"""The model of `differential`, one gene at a time, in plain NumPy and SciPy."""
 
 import numpy as np
 from scipy import stats
-from scipy.interpolate import CubicHermiteSpline
-from scipy.special import expit
+from scipy.optimize import minimize
 
 
-def least_squares(y, design, contrast, weights=None):
-    """Residual squares, their freedom, the contrast's estimate and its unscaled variance."""
-    seen = ~np.isnan(y) & (True if weights is None else weights > 0)
-    roots = np.sqrt(np.ones(y.size) if weights is None else weights)[seen]
-    X, y = design[seen] * roots[:, None], y[seen] * roots
-    inverse = np.linalg.pinv(X, 1e-10)
-    squares = np.sum((y - X @ inverse @ y) ** 2)
-    freedom = y.size - round(np.trace(inverse @ X))
-    if not np.allclose(contrast @ inverse @ X, contrast, atol=1e-8):
-        return squares, freedom, np.nan, np.nan
-    return squares, freedom, contrast @ inverse @ y, np.sum((contrast @ inverse) ** 2)
+def covariance(variances, subjects, subject_variance):
+    return np.diag(variances) + subject_variance * (subjects[:, None] == subjects)
 
 
-def detection_log_likelihood(odds, seen, cells, ceilings, effects, weights):
-    """Of one gene's counts in two groups, given that both hold it, but for a constant."""
-    p = ceilings[:, None] * expit(odds[:, None] + effects)
-    seen, cells = seen[:, None], cells[:, None]
-    counts = (p**seen * (1 - p) ** (cells - seen)).prod(axis=0)
-    held = (1 - (1 - p) ** cells).prod(axis=0)
-    return np.log(counts @ weights / (held @ weights))
+def least_squares(y, design, rows, V):
+    """Under the covariance V: the estimates of `rows`, and their covariance. None if the observed
+    cells do not determine them."""
+    seen = ~np.isnan(y)
+    root = np.linalg.inv(np.linalg.cholesky(V[np.ix_(seen, seen)]))
+    inverse = np.linalg.pinv(root @ design[seen], 1e-10)
+    if not np.allclose(rows @ inverse @ root @ design[seen], rows, atol=1e-8):
+        return None
+    return rows @ inverse @ root @ y[seen], rows @ inverse @ (rows @ inverse).T
 
 
-def count_curve(seen, cells, odds, grid, chances, spread):
-    """The log likelihood of each difference between log odds on `grid`, less that of 0."""
-    first, second = chances ** seen[:, None] * (1 - chances) ** (cells - seen)[:, None]
-    level = (seen[0] * grid[:, None] + seen[1] * grid) / seen.sum()
-    table = np.outer(first, second) * stats.t.pdf(level, 3, odds, spread)
-    sums = np.array([np.trace(table, offset) for offset in range(1 - grid.size, grid.size)])
-    return np.log(sums / sums[grid.size - 1])
+def moderated_welch(y, groups, typical, ratios, gene_scatter, group_scatter):
+    """The t of group 1 against group 0, and its degrees of freedom."""
+    parts = [y[groups == group] for group in range(groups.max() + 1)]
+    sizes = np.array([part.size for part in parts])
+    squares, freedom = np.array([part.var() * part.size for part in parts]), sizes - 1
+    borrowed = 1 / (1 + group_scatter * freedom)
+    count = 1 + gene_scatter * borrowed @ freedom
+    common = (typical + gene_scatter * borrowed @ (squares / ratios)) / count
+    variances = ((ratios * common + group_scatter * squares) * borrowed / sizes)[:2]
+    shares, borrowed = variances / variances.sum(), borrowed[:2]
+    doubt = group_scatter * borrowed @ shares**2 + gene_scatter * (borrowed @ shares) ** 2 / count
+    return (parts[1].mean() - parts[0].mean()) / np.sqrt(variances.sum()), 1 / doubt
 
 
-def joint_test(curve, changes, cells, estimate, se, freedom):
-    """The likeliest change by the values and the counts, and twice the log likelihood ratio."""
-    counts = CubicHermiteSpline(changes, curve, np.gradient(curve, changes))
+def log_likelihood(y, means, ease, variance, detection):
+    """Of a gene's values and gaps, but for a constant. `ease` is u + v, by sample."""
+    seen, curve = ~np.isnan(y), detection
+    values = stats.norm.logpdf(y, means, variance**0.5)
+    values += stats.norm.logcdf(y + ease, curve.limits, curve.softness)
+    under = stats.norm.cdf(curve.limits, means + ease, np.sqrt(curve.softness**2 + variance))
+    return values[seen].sum() + np.log(curve.dropout + (1 - curve.dropout) * under)[~seen].sum()
 
-    def height(change):
-        values = -(freedom - 0.5) / 2 * np.log1p(((change - estimate) / se) ** 2 / freedom)
-        return values + counts(change) * cells.sum() / (cells.sum() + 2)
 
-    tried = np.linspace(changes[0], changes[-1], 100_001)
-    best = tried[height(tried).argmax()]
-    return best, 2 * (height(best) - height(0.0))
+def deviance(y, groups, variance, detection, change=0.0):
+    """Of that change between two groups, under a known variance; and the likeliest change."""
+    scales = np.sqrt(0.83 * np.array([detection.gene_variance, *[detection.group_variance] * 2]))
+
+    def loss(point, fixed):
+        level, shift, effects = point[0], point[1] if fixed is None else fixed, point[2:]
+        ease = effects[0] + effects[1:][groups]
+        prior = stats.t.logpdf(effects, 4, scale=scales).sum()
+        return -log_likelihood(y, level + shift * groups, ease, variance, detection) - prior
+
+    start = np.r_[np.nanmean(y), np.zeros(4)]
+    free, bound = (minimize(loss, start, (fixed,), tol=1e-9) for fixed in (None, change))
+    return 2 * (bound.fun - free.fun), free.x[1]

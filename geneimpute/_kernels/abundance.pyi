@@ -1,36 +1,26 @@
+from collections.abc import Sequence
+from typing import Any
+
 from ..arrays import Doubles, Indexes, Singles
 
-NODES: int
-PADDING: int
+LANES: int
+SCATTER_FIELDS: int
+TEST_FIELDS: int
 
-def detection_scores(
-    odds: Doubles,
-    seen: Doubles,
-    cells: Doubles,
-    ceilings: Doubles,
-    effects: Doubles,
-    weights: Doubles,
-    isa: int,
-) -> Doubles: ...
-def least_squares(
+def fit(
+    layout: Any,
+    priors: Sequence[Any],
+    detection: Any,
+    rows: Doubles,
+    starts: Indexes,
+    threshold: float,
     values: Doubles,
     weights: Singles | None,
-    samples: Indexes,
-    ends: Indexes,
-    columns: Doubles,
-    contrasts: Doubles,
+    typical: Doubles,
+    genes: Indexes,
+    scatter: Doubles,
+    results: Doubles,
+    predictions: Doubles | None,
     threads: int,
     isa: int,
-) -> Doubles: ...
-def join(
-    evidence: Doubles,
-    log_seen: Doubles,
-    log_missed: Doubles,
-    first: float,
-    step: float,
-    slope: float,
-    spread: float,
-    curves: Singles | None,
-    threads: int,
-    isa: int,
-) -> Doubles: ...
+) -> None: ...

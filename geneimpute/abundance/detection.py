@@ -1,155 +1,130 @@
-"""The chance that a value is seen, as a function of the gene's level in a group.
+"""All that the test knows of why values are missing: the detection curve, and found batches.
 
-    P(seen) = ceiling * expit(slope * (level - limit) + u)
+    P(missed | y) = dropout + (1 - dropout) Phi((limit[sample] - y) / softness)
 
-Gaps at random (MCAR) lower the ceiling, and censoring (MNAR) gives the slope. Some genes are harder
-to detect than their level suggests: u is the gene's own, and follows Student's t on 3 degrees of
-freedom, which makes its counts overdispersed. Each group has its own limit and ceiling, so that
-shallower runs are no evidence of a change.
+The curve holds for genes at large. But some genes are harder to detect than their level suggests,
+and a gene is often missed in several replicates of a group at once. So a part of softness^2 belongs
+to the gene, a part to the gene in a group, and only the rest is new in each cell.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, log_expit
+from scipy.special import expit, ndtr
 
-from .._kernels import abundance as kernels
 from ..arrays import Doubles, Indexes, Mask
+from ..missingness.offsets import sample_offsets
+from ..missingness.pattern import fit_structure
+from ..missingness.summaries import Summaries
+from .layout import indicators
 
-# The curve is fitted on so many genes with gaps and without, spread evenly over the levels.
-FITTED_GENES = (800, 200)
-# Larger groups are scaled down to this for the fit, as a few nodes cannot follow a sharper peak.
-MOST_CELLS = 12
-# Nodes and weights of u, over its spread. They lie densest in the middle.
-_PLACES = np.linspace(-2.8, 2.8, kernels.NODES)
-NODES = np.sinh(_PLACES)
-WEIGHTS = np.cosh(_PLACES) / (1 + NODES**2 / 3) ** 2
-# The parameters are log slope, log spread, two limits, and two logit ceilings, with levels counted
-# in their sd from the faintest 1%. These wide priors matter only if few genes have gaps.
-PRIOR_MEANS = np.array([1.0, 0, 0, 0, 5, 5])
-PRIOR_PRECISION = np.diag([1.0, 1, 1, 1, 1 / 9, 1 / 9])
-# The two limits are expected to lie within a fifth of an sd of each other.
-PRIOR_PRECISION[2:4, 2:4] += np.array([[1, -1], [-1, 1]]) / 0.2**2
-# Nothing is known of the curve far under the faintest genes, so the limit may not lie there.
-BOUNDS = [(0, 2.3), (-1, 1.5), (-1.5, 8), (-1.5, 8), (-4, 12), (-4, 12)]
-# The grid of log odds reaches down to where the chance that a whole group shows any value is
-# exp(-FOOT), or 1 in 1,000: the gaps cannot tell lower levels apart. It has HEADROOM on top.
-FOOT, HEADROOM = 7.0, 4.0
-# From log odds of 37 on, the chance of being seen is its ceiling, to rounding. This cap leaves room
-# for u, and keeps the grid short where the curve is steep.
-HIGHEST_ODDS = 50.0
+# Of softness^2, at least these shares are the cell's, and each of the other two parts'.
+LEAST_CELL_SHARE, LEAST_SHARE = 0.1, 1e-4
+# In sd of the values: how far a sample's limit is expected to lie from the mean limit.
+OFFSET_SD = 0.2
+# The fit of the curve ends when a step gains less than this in deviance.
+LEAST_GAIN, MOST_STEPS = 0.5, 30
 
 
 @dataclass(frozen=True)
-class Counts:
-    """Genes x 2, the reference group first: the values seen, the cells, and the mean log2 value."""
+class Detection:
+    """The fields of gi_detection_model, in csrc/abundance.h. `softness` is the cell's part."""
 
-    seen: Doubles
-    cells: Doubles
-    levels: Doubles
-
-    def take(self, genes: Indexes) -> "Counts":
-        return Counts(self.seen[genes], self.cells[genes], self.levels[genes])
-
-
-@dataclass(frozen=True)
-class Grid:
-    """Log odds, and for each group the log of the chance of being seen and missed there."""
-
-    odds: Doubles
-    log_seen: Doubles
-    log_missed: Doubles
-
-    @property
-    def step(self) -> float:
-        return float(self.odds[1] - self.odds[0])
-
-
-@dataclass(frozen=True)
-class DetectionCurve:
-    """`spread` is the scale of u. `limits` (log2) and `ceilings` have the reference group first."""
-
-    slope: float
-    spread: float
     limits: Doubles
-    ceilings: Doubles
+    softness: float
+    dropout: float
+    gene_variance: float
+    group_variance: float
 
     @classmethod
-    def fit(cls, counts: Counts, both: Mask, levels: Doubles, isa: int) -> "DetectionCurve":
-        """On the genes `both`, which both groups hold, so that on/off genes do not bend it.
+    def fit(
+        cls, values: Doubles, means: Doubles, variances: Doubles, groups: Indexes
+    ) -> "Detection":
+        """From what the rest of its gene predicts for each cell; a mean is NaN if that is nothing.
 
-        `levels` are those of all genes that were seen.
+        The parts come from how the surprises of two cells of a gene go together: within a group,
+        and across groups. A correlation r of two normals gives their signs one of 2 asin(r) / pi.
         """
-        origin, unit = np.quantile(levels, 0.01), max(levels.std(), 0.1)
-        order = np.flatnonzero(both)[counts.levels[both].sum(axis=1).argsort(kind="stable")]
-        gappy = (counts.cells - counts.seen)[order].sum(axis=1) > 0
-        chosen, weights = [], []
-        for genes, most in zip((order[gappy], order[~gappy]), FITTED_GENES, strict=True):
-            count = min(genes.size, most)
-            chosen.append(genes[(2 * np.arange(count) + 1) * genes.size // max(2 * count, 1)])
-            weights.append(np.full(count, genes.size / max(count, 1)))
-        genes = np.concatenate(chosen)
-        cells = counts.cells[genes].clip(1, MOST_CELLS)
-        seen = np.maximum(counts.seen[genes] * cells / counts.cells[genes], 1)
-        data = (counts.levels[genes] - origin) / unit, seen, cells, np.concatenate(weights), isa
-        best = minimize(
-            _loss, PRIOR_MEANS, data, "L-BFGS-B", jac=True, bounds=BOUNDS, options={"ftol": 1e-9}
-        ).x
-        slope, spread = np.exp(best[:2])
-        return cls(slope / unit, spread, origin + unit * best[2:4], expit(best[4:]))
+        missed, known = np.isnan(values), ~np.isnan(means)
+        means, variances = np.where(known, means, 0), np.where(known, variances, np.inf)
+        limits, softness, dropout = _curve(values, means, variances)
+        sharpness = 1 / np.sqrt(softness**2 + variances)
+        z = (limits - means) * sharpness
+        slopes = (1 - dropout) * _density(z) * sharpness * softness
+        surprises = missed - dropout - (1 - dropout) * ndtr(z)
+        found, expected = (_pair_sums(slopes * x, missed, groups) for x in (surprises, slopes))
+        within, across = np.sin((found / (expected + 1)).clip(0, np.pi / 2))
+        shared = min(max(within, across), 1 - LEAST_CELL_SHARE)
+        by_gene = min(across, shared) if groups.any() else shared
+        parts = np.maximum([by_gene, shared - by_gene], LEAST_SHARE) * softness**2
+        return cls(limits, softness * (1 - shared) ** 0.5, dropout, *parts)
 
-    @property
-    def depths(self) -> Doubles:
-        """What each group adds to the log odds."""
-        return self.slope * (self.limits.mean() - self.limits)
 
-    def excess(self, counts: Counts, variances: Doubles) -> Doubles:
-        """Genes x 2: how far the mean of the values seen lies over the true one, if unchanged.
+def _pair_sums(terms: Doubles, missed: Mask, groups: Indexes) -> Doubles:
+    """The sum of the products of a gene's cells in one group, and of those in different groups.
 
-        By Tweedie's formula, that is variance * d log P(seen) / d level. The shallower group has
-        more of it, which would pass for a rise.
-        """
-        # The gene's effect u is weighed by its count in both groups together.
-        cells = counts.cells.sum(axis=1, keepdims=True)
-        shares = counts.cells / cells
-        levels = (counts.levels * shares).sum(axis=1)
-        against = np.exp(-self.odds(levels).clip(-30)[:, None] - self.spread * NODES)
-        rises = [1 / (1 + against * np.exp(-depth)) for depth in self.depths.clip(-30, 30)]
-        p = sum(shares[:, [at]] * self.ceilings[at] * rises[at] for at in (0, 1))
-        seen = counts.seen.sum(axis=1, keepdims=True) / cells
-        logs = cells.clip(max=2 * MOST_CELLS) * (seen * np.log(p) + (1 - seen) * np.log1p(-p))
-        weights = np.exp(logs - logs.max(axis=1, keepdims=True)) * WEIGHTS
-        falls = np.column_stack(
-            [1 - (weights * rise).sum(axis=1) / weights.sum(axis=1) for rise in rises]
+    A pair counts only if a value besides those two gives the group's level, since that choice does
+    not depend on the pair's own gaps.
+    """
+    members = indicators(groups)
+    (gap, gap_squares), (value, value_squares) = (
+        (part @ members, part**2 @ members) for part in (terms * missed, terms * ~missed)
+    )
+    within = gap**2 - gap_squares + 2 * gap * value
+    within += (~missed @ members > 2) * (value**2 - value_squares)
+    totals = gap + value
+    return np.array([within.sum(), (totals.sum(axis=1) ** 2).sum() - (totals**2).sum()])
+
+
+def found_batches(values: Doubles, groups: Indexes) -> Mask:
+    """Sets x samples: those that lack genes together as a plex or a platform does."""
+    low, middle, high = np.nanquantile(values[:: values.size // 20_000 + 1], [0.005, 0.5, 0.995])
+    scaled = (values - middle) / (high - low or 1)
+    structure = fit_structure(Summaries(scaled, sample_offsets(scaled)), groups, None)
+    if structure is None:
+        return np.zeros((0, groups.size), bool)
+    return structure.sets[structure.batch > 0.5]
+
+
+def _curve(values: Doubles, means: Doubles, variances: Doubles) -> tuple[Doubles, float, float]:
+    """The limits, softness and dropout, by Fisher scoring.
+
+    Each sample's limit has an offset from the mean limit. The `shared` parameters are that mean,
+    the log softness and the logit dropout, whose wide priors matter only if few cells are missed.
+    """
+    missed, known = np.isnan(values), np.isfinite(variances)
+    seen, variances = values[~missed], np.where(known, variances, 1)
+    unit, rate = max(seen.std(), 0.1), (missed & known).sum() / max(known.sum(), 1)
+    faintest, start = np.quantile(seen, [0.01, rate / 2 + 0.005])
+    centres, precisions = np.array([faintest, np.log(unit / 3), -6]), [unit**-2, 1, 1 / 9]
+    shared, offsets = np.array([start, np.log(unit / 3), -5]), np.zeros(values.shape[1])
+    for _ in range(MOST_STEPS):
+        squared, dropout = np.exp(2 * shared[1]), expit(shared[2])
+        sharpness = 1 / np.sqrt(squared + variances)
+        z = (shared[0] + offsets - means) * sharpness
+        chances = (dropout + (1 - dropout) * ndtr(z)).clip(1e-9, 1 - 1e-6)
+        by_limit = (1 - dropout) * _density(z) * sharpness
+        slopes = np.stack([by_limit, -by_limit * z * sharpness * squared, (1 - chances) * dropout])
+        weighted = slopes * (known / (chances * (1 - chances)))
+        scores = np.einsum("kij,ij->kj", weighted, missed - chances)
+        border = np.einsum("kij,ij->kj", weighted, by_limit)
+        corner = weighted.reshape(3, -1) @ slopes.reshape(3, -1).T + np.diag(precisions)
+        of_shared = scores.sum(axis=1) - precisions * (shared - centres)
+        pull = (OFFSET_SD * unit) ** -2
+        own, of_offsets = border[0] + pull, scores[0] - pull * offsets
+        # The offsets' information is diagonal, so they are eliminated first.
+        step = np.linalg.solve(
+            corner - border / own @ border.T, of_shared - border / own @ of_offsets
         )
-        # Noise of sd s alone flattens the curve to a slope of 1.7 / s: Phi(x) ~ expit(1.7 x).
-        return np.minimum(self.slope * variances, 1.7 * np.sqrt(variances))[:, None] * falls
-
-    def odds(self, levels: Doubles) -> Doubles:
-        """The log odds of a usual gene at these levels, in a group of average depth."""
-        return (self.slope * (levels - self.limits.mean())).clip(max=HIGHEST_ODDS)
-
-    def grid(self, brightest: float, cells: float) -> Grid:
-        """Up to the level `brightest`, and fine enough for groups of so many cells."""
-        # The narrowest likelihood has an sd of 2 / sqrt(cells).
-        step = min(0.5, 2.5 / cells**0.5)
-        reach = FOOT + np.log(cells) + np.abs(self.depths).max()
-        size = (max(self.odds(np.array([brightest]))[0] + HEADROOM, reach) + reach) / step
-        odds = step * np.arange(-(-size // kernels.PADDING) * kernels.PADDING) - reach
-        log_seen = np.log(self.ceilings)[:, None] + log_expit(odds + self.depths[:, None])
-        return Grid(odds, log_seen, np.log(-np.expm1(log_seen)))
+        moves = (of_offsets - step @ border) / own
+        length = 1 / max(
+            1, 2 * np.abs(step[0] + moves).max() / unit, 2 * abs(step[1]), abs(step[2])
+        )
+        shared, offsets = shared + length * step, offsets + length * moves
+        if step @ of_shared + moves @ of_offsets < LEAST_GAIN:
+            break
+    return shared[0] + offsets, np.exp(shared[1]), expit(shared[2])
 
 
-def _loss(
-    parameters: Doubles, levels: Doubles, seen: Doubles, cells: Doubles, weights: Doubles, isa: int
-) -> tuple[float, Doubles]:
-    """Minus the log posterior, and its gradient."""
-    (slope, spread), ceilings = np.exp(parameters[:2]), expit(parameters[4:])
-    odds = (slope * (levels - parameters[2:4])).clip(-200, 200)
-    scores = kernels.detection_scores(odds, seen, cells, ceilings, spread * NODES, WEIGHTS, isa)
-    sums = weights @ scores
-    by_slope = (weights @ (scores[:, 1:3] * odds)).sum()
-    gradient = np.array([by_slope, sums[3], *(-slope * sums[1:3]), *(sums[4:] * (1 - ceilings))])
-    pull = PRIOR_PRECISION @ (parameters - PRIOR_MEANS)
-    return pull @ (parameters - PRIOR_MEANS) / 2 - sums[0], pull - gradient
+def _density(z: Doubles) -> Doubles:
+    return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)

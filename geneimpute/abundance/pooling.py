@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtr
 
 from ..arrays import Doubles
 from ..core.design import Design
-from ..core.logs import Logs
 from ..core.matrix import as_matrix
 from ..core.report import Report
 from ..errors import InputError, OptionError
 from ..selection.annotations import annotated
-from .significance import significance
-from .variances import moderate
+from .scales import Scale
+from .significance import q_values
+from .variances import Prior
 
 
 def pool(estimates: Any, standard_errors: Any, df: Any = None) -> pd.DataFrame:
@@ -71,7 +72,9 @@ def pool(estimates: Any, standard_errors: Any, df: Any = None) -> pd.DataFrame:
         freedom = 1 / (share**2 / (count - 1) + np.where(np.isinf(complete), 0, 1 / observed))
         # A gene without gaps keeps the test that it had.
         freedom = np.where(np.ptp(values, axis=0) == 0, complete, freedom)
-        tests = significance(mean / np.sqrt(total), freedom)
+        t = mean / np.sqrt(total)
+    p = 2 * stdtr(freedom, -np.abs(t))
+    tests = {"p": p, "q": q_values(p), "t": t, "df": np.where(np.isnan(t), np.nan, freedom)}
     columns = {"estimate": mean, "se": np.sqrt(total), **tests, "missing_share": share}
     return pd.DataFrame(columns, names[0] if names else None)
 
@@ -93,7 +96,12 @@ def _stacked(given: Any, option: str) -> Doubles:
 
 
 def precision_weights(
-    filled: Any, report: Report, groups: Any = None, *, layer: str | None = None
+    filled: Any,
+    report: Report,
+    groups: Any = None,
+    *,
+    units: str | None = None,
+    layer: str | None = None,
 ) -> Any:
     """Weights for limma's `lmFit`, by which a fill counts for less than a measurement.
 
@@ -108,6 +116,8 @@ def precision_weights(
         The results of ``impute(X, standard_errors=True, return_report=True)``.
     groups : sequence, Series, mapping or str, optional
         Each sample's group, within which s is measured.
+    units : str, optional
+        What the values are, as for `differential`.
     layer : str, optional
         The layer of an AnnData object.
 
@@ -139,14 +149,15 @@ def precision_weights(
     if errors is None:
         raise OptionError("report", "has no standard errors: impute with standard_errors=True")
     design = Design.of(matrix, annotated(filled, groups, "groups"))
-    logs = Logs.of(as_matrix(np.where(gaps, np.nan, matrix.values)), None)
-    if logs.offset is not None:
-        errors = errors / (np.log(2) * (matrix.values + logs.offset).clip(1e-30))
+    scale, observed = Scale.of(as_matrix(np.where(gaps, np.nan, matrix.values)), units, None)
+    errors = errors * scale.slopes(matrix.values)
     numbers = np.zeros(gaps.shape[1], np.intp) if design.groups is None else design.groups
     members = 1.0 * (numbers[:, None] == np.unique(numbers))
-    values, counts = np.nan_to_num(logs.values), ~gaps @ members
+    values, counts = np.nan_to_num(scale.logs(observed.values)), ~gaps @ members
     residuals = (values - (values @ members / counts.clip(1)) @ members.T) * ~gaps
-    noise = moderate((residuals**2).sum(axis=1), (counts - 1).clip(0).sum(axis=1)).variances
+    scatter = (residuals**2).sum(1, keepdims=True), (counts - 1).clip(0).sum(1, keepdims=True)
+    prior = Prior.fit(*scatter)
+    noise = prior.moderated(*scatter, np.exp(prior.slopes))
     ratios = np.where(np.isnan(errors), np.inf, errors**2 / noise[:, None])
     weights = np.where(gaps, (1 - ratios).clip(0), 1)
     for group in range(len(design.group_names)):

@@ -1,6 +1,7 @@
 """Steps before filling or testing: a filter on valid values, and normalisation."""
 
 import math
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,11 +10,11 @@ import numpy as np
 from ..arrays import Doubles, Mask
 from ..core.codes import Missing, without_codes
 from ..core.design import Design
-from ..core.logs import Logs
-from ..core.matrix import as_matrix
+from ..core.matrix import Matrix, as_matrix
 from ..errors import InputError, OptionError
 from ..options import Option
 from ..selection.annotations import annotated
+from .scales import Scale
 
 WITHIN = Option("within", str, optional=True, choices=("total", "any", "each"))
 NORMALISATION = Option("method", str, choices=("median", "ratio"))
@@ -83,11 +84,12 @@ def normalise(
     X: Any,
     method: str = "median",
     *,
+    units: str | None = None,
     log: bool | None = None,
     missing: Missing = None,
     layer: str | None = None,
 ) -> Any:
-    """Bring the samples to one level. Log values are shifted, and raw intensities are scaled.
+    """Bring the samples to one level. Logs are shifted; intensities, counts and odds are scaled.
 
     Parameters
     ----------
@@ -97,14 +99,15 @@ def normalise(
         "median" gives all samples the same median. "ratio" does so for the ratios to each gene's
         mean, among the genes with fewest gaps. Prefer it if some samples have far more gaps than
         others, since the loss of faint genes raises a sample's median.
-    log : bool, optional
-        Whether the values are raw, as for `differential`.
+    units, log : optional
+        What the values are, as for `differential`.
     missing, layer : optional
         As for `impute`.
 
     Returns
     -------
-    Like `X`, on its scale, with its gaps. The samples' average level is kept.
+    Like `X`, on its scale, with its gaps. The samples' average level is kept. A DataFrame has
+    the units that were used, and why, in ``attrs["units"]``.
 
     Examples
     --------
@@ -115,27 +118,35 @@ def normalise(
            [26., 26.]])
     """
     method = NORMALISATION.check(method)
-    matrix = without_codes(as_matrix(X, layer), missing)
-    logs = Logs.of(matrix, log)
-    # Counts of zero have no ratio, and stay zero.
-    values = np.log2(np.where(logs.values, matrix.values, np.nan)) if logs.offset else logs.values
+    scale, matrix = Scale.of(as_matrix(X, layer), units, log, missing)
+    shifts = -sample_levels(matrix, scale, method)
+    result = scale.shifted(matrix.values, shifts).astype(matrix.values.dtype, copy=False)
+    normalised = matrix.wrap(result)
+    if hasattr(normalised, "attrs"):
+        normalised.attrs["units"] = vars(scale.units).copy()
+    return normalised
+
+
+def sample_levels(matrix: Matrix, scale: Scale, method: str) -> Doubles:
+    """How far each sample lies over the average one, in log2 units."""
+    # Zeros have no ratio.
+    positive = np.where(matrix.values > 0, matrix.values, np.nan) if scale.offset else matrix.values
+    values = replace(scale, offset=0.0).logs(positive)
     held = ~np.isnan(values).all(axis=0)
     if method == "ratio" and held.any():
         counts = np.count_nonzero(values == values, axis=1)
         values = values[counts >= np.quantile(counts[counts > 0], 1 - LEAST_SHARE, method="lower")]
         values = values - np.nanmean(values, axis=1, keepdims=True)
-    levels = _column_medians(values)
+    levels = column_medians(values)
     if (lacking := held & np.isnan(levels)).any():
         raise InputError(
             f"sample {matrix.sample(int(lacking.argmax()))} has none of the genes that most "
             "samples share, so it has no ratios: drop it, or normalise by the median"
         )
-    shifts = np.where(held, levels[held].sum() / max(held.sum(), 1) - levels, 0)
-    result = matrix.values + shifts if logs.offset is None else matrix.values * np.exp2(shifts)
-    return matrix.wrap(result.astype(matrix.values.dtype, copy=False))
+    return np.where(held, levels - levels[held].sum() / max(held.sum(), 1), 0)
 
 
-def _column_medians(values: Doubles) -> Doubles:
+def column_medians(values: Doubles) -> Doubles:
     """As `nanmedian`, without its warning for an empty sample."""
     # NaN sorts last, so each sample's observed values lead its row.
     ordered = np.sort(np.ascontiguousarray(values.T), axis=1)

@@ -1,20 +1,36 @@
-"""From t statistics to p-values and false discovery rates."""
+"""From test statistics to p-values and false discovery rates."""
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.special import fdtrc
 
 from ..arrays import Doubles
 
+# Beyond this the F distribution is at its limit, to eight digits.
+MOST_FREEDOM = 1e10
 
-def significance(t: Doubles, freedom: Doubles) -> dict[str, Doubles]:
-    """The columns p (two-sided), q, t and df."""
-    p = 2 * stdtr(freedom, -np.abs(t))
-    return {"p": p, "q": q_values(p), "t": t, "df": np.where(np.isnan(t), np.nan, freedom)}
+
+def p_values(near: Doubles, far: Doubles, freedom: Doubles, rows: int, bounded: Doubles) -> Doubles:
+    """From the kernel's fields of those names, for a test of so many `rows`.
+
+    Against a threshold, p is the sum of two tails (McCarthy and Smyth 2009).
+
+    Where gaps alone speak of a row, exp(-deviance / 2) is the very chance of missing all those
+    cells. That is the tail of chi-squared on two degrees of freedom, so such a row counts twice.
+    """
+    counted, freedom = rows + np.rint(bounded), np.minimum(freedom, MOST_FREEDOM)
+    nearer = fdtrc(counted, freedom, near**2 * rows / counted)
+    if np.array_equal(near, far, equal_nan=True):
+        return nearer
+    farther = fdtrc(counted, freedom, far**2 / counted)
+    return np.minimum((np.where(near < 0, 2 - nearer, nearer) + farther) / 2, 1)
 
 
 def q_values(p: Doubles) -> Doubles:
     """Benjamini and Hochberg's adjustment, over the p that are not NaN."""
-    order = p.argsort()[: np.count_nonzero(p == p)][::-1]
-    q = np.full(p.size, np.nan)
-    q[order] = np.minimum.accumulate(p[order] * order.size / np.arange(order.size, 0, -1))
+    from scipy.stats import false_discovery_control
+
+    q, tested = np.full(p.size, np.nan), np.flatnonzero(p == p)
+    # SciPy's own sort, a stable one, takes several times as long on values that are out of order.
+    tested = tested[p[tested].argsort()]
+    q[tested] = false_discovery_control(p[tested])
     return q

@@ -1,97 +1,176 @@
-"""What all contrasts of a study share, and the table of each."""
+"""Run the steps of a test, and gather its table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from .._kernels.cells import fill_rows
-from ..arrays import Doubles, Mask, Singles
+from ..arrays import Doubles, Indexes, Mask
+from ..core.matrix import Matrix
 from ..core.runtime import Runtime
 from ..errors import InputError
-from .contrasts import Contrast
-from .counts import adjusted, structural_gaps
-from .detection import Counts, DetectionCurve
-from .joint import Changes, with_gaps
-from .linear import LeastSquares, LinearModel
-from .significance import significance
-from .variances import Moderated, moderate, trend_terms
+from .detection import found_batches
+from .engine import Engine
+from .genes import Genes
+from .layout import indicators
+from .options import Settings
+from .plan import Plan
+from .scales import Scale, in_pieces
+from .significance import p_values, q_values
+from .variances import Trend
 
-TOO_FEW = "fewer than two values in the two groups"
-EMPTY = "one group has no value"
-STRUCTURAL = "the batches of one group lack the gene"
-CONFOUNDED = "its values are confounded with batches, pairs or covariates"
+# Why a gene was not tested, in the order in which they are tried.
+REASONS = (
+    "",
+    "too few reads",
+    "fewer than two values in the groups compared",
+    "all of its values are equal",
+    "one group has no value, which a batch or another term may explain",
+    "one group has no value",
+    "its values are confounded with another term",
+)
 
 
 @dataclass(frozen=True)
 class Study:
-    """`seen` and `sums` are genes x groups. `missing` is None if gaps are not to count."""
+    """`sample` are the rows from which the `engine` learnt, and `usable` those that it can fit.
 
-    model: LinearModel
-    contrasts: list[Contrast]
-    seen: Doubles
-    sums: Doubles
-    fit: LeastSquares
-    noise: Moderated
-    missing: Mask | None
-    structural: Singles | None
-    found_batches: list[list[int]]
+    found_batches: sets x samples, which lack genes together though the design does not name them.
+    depths, missing_shares: by sample. Only counts have depths.
+    """
+
+    plan: Plan
+    genes: Genes
+    usable: Mask
+    sample: Indexes
+    engine: Engine
+    found_batches: Mask
+    depths: Doubles | None
+    missing_shares: Doubles
 
     @classmethod
     def of(
-        cls,
-        values: Doubles,
-        model: LinearModel,
-        contrasts: list[Contrast],
-        gaps: bool,
-        trend: bool,
-        run: Runtime,
+        cls, matrix: Matrix, scale: Scale, plan: Plan, options: Settings, run: Runtime
     ) -> "Study":
-        """`values` is on the log2 scale, and all of its samples have a group."""
-        missing, sizes = np.isnan(values), np.bincount(model.groups)
-        members, complete = np.eye(sizes.size)[model.groups], not missing.any()
-        seen = np.tile(1.0 * sizes, (len(values), 1)) if complete else sizes - missing @ members
-        zeros = np.zeros(len(values))
-        sums = (values if complete else fill_rows(values, zeros, run.threads, run.isa)) @ members
-        for group in np.unique(contrasts):
-            if not seen[:, group].any():
-                raise InputError(f"every value of the group '{model.names[group]}' is missing")
-        fit, total = model.fit(values, contrasts, run), seen.sum(axis=1)
-        levels, gappy = sums.sum(axis=1) / total.clip(1), total < model.groups.size
-        terms = trend_terms(levels, gappy, fit.squares > 0) if trend else None
-        shared = model, contrasts, seen, sums, fit, moderate(fit.squares, fit.freedom, terms)
-        if complete or not gaps:
-            return cls(*shared, None, None, [])
-        return cls(*shared, missing, *structural_gaps(values, model))
+        genes, depths, missing_shares = Genes.of(matrix, scale, plan, run)
+        for group in np.flatnonzero(plan.compared.any(axis=0) & ~genes.seen.any(axis=0)):
+            raise InputError(f"every value of the group '{plan.group_names[group]}' is missing")
+        # A constant gene lies on a floor, or is an empty row of a count table. limma tests it.
+        usable = ~genes.too_low & (genes.gaps <= plan.groups.size - 2)
+        usable &= (genes.spreads > 0) | (genes.gaps > 0) | options.is_limma
+        sample = np.flatnonzero(usable) if options.is_limma else genes.sample(usable)
+        some, equal = genes.take(sample), options.pools_variances
+        trend = None
+        if options.trend:
+            trend = Trend.of(some.levels, some.spreads, some.gaps > 0, depths is None)
+        # Counts and proportions have no detection limit.
+        censored = options.gaps and scale.units.name not in ("counts", "proportion")
+        censored &= bool(some.gaps.any() or genes.gaps[usable].any())
+        batches = _undeclared_batches(some, plan) if censored else np.zeros((0, 0), bool)
+        if len(batches):
+            genes = _without_lost_batches(genes, batches, run)
+        elif trend and depths is not None:
+            plain = Engine.learn(plan.layout, some, trend, True, run)
+            genes = _with_count_weights(genes, usable, depths, plain, plan, run)
+        some = some if genes.weights is None else genes.take(sample)
+        engine = Engine.learn(plan.layout, some, trend, equal, run)
+        engine = engine.with_gaps(some, run) if censored else engine
+        return cls(plan, genes, usable, sample, engine, batches, depths, missing_shares)
 
-    def test(self, at: int, run: Runtime) -> tuple[dict[str, Any], DetectionCurve | None]:
-        """The columns of contrast number `at`, and its detection curve if gaps took part."""
-        contrast, noise, curve = self.contrasts[at], self.noise, None
-        estimate, se = self.fit.estimates[at], np.sqrt(self.fit.variances[at] * noise.variances)
-        changes, sides = Changes(estimate, se, estimate / se, noise.freedom), list(contrast[::-1])
-        seen = self.seen[:, sides]
-        total, empty = seen.sum(axis=1), (seen == 0).any(axis=1)
-        levels = self.sums[:, sides].sum(axis=1) / np.where(total > 0, total, np.nan)
-        if self.missing is not None:
-            # The groups' levels differ by the estimate, which is free of the other terms.
-            shifts = np.nan_to_num(estimate / total.clip(1))[:, None] * seen[:, ::-1] * [-1, 1]
-            cells = np.tile(1.0 * np.bincount(self.model.groups)[sides], (len(seen), 1))
-            counts = Counts(seen, cells, levels[:, None] + shifts)
-            counts = adjusted(counts, self.missing, self.structural, self.model, contrast, run)
-            on_off = empty & (total > 1)
-            changes, curve = with_gaps(changes, counts, levels, noise.variances, on_off, run)
-        tested = np.isfinite(changes.log2fc)
-        reasons = ["", TOO_FEW, EMPTY if self.structural is None else STRUCTURAL, CONFOUNDED]
-        sizes = zip(self.model.names, self.seen.T.astype(int), strict=True)
-        columns = {
-            "log2fc": changes.log2fc,
-            "se": changes.se,
-            **significance(changes.t, changes.freedom),
-            "mean": levels,
-            **{f"n_{group}": count for group, count in sizes},
-            "on_off": empty & tested,
-            "reason": np.array(reasons, object)[
-                np.select([tested, total < 2, empty], [0, 1, 2], 3)
-            ],
+    def tables(self, threshold: float, index: Any, run: Runtime) -> list[pd.DataFrame]:
+        """One for each contrast. `threshold` is the least log2 fold change."""
+        fits = self.engine.fit(
+            self.genes, run, np.flatnonzero(self.usable), self.plan.tests, threshold
+        )
+        # As in limma, a t has no more freedom than all genes together.
+        pooled = sum(
+            in_pieces(lambda rows: fits.scatter[rows, ..., 1].sum(), self.usable.size, 8, run)
+        )
+        return [
+            pd.DataFrame(self._columns(at, fits.results[:, at], pooled, run), index, copy=False)
+            for at in range(len(self.plan.tests))
+        ]
+
+    def _columns(self, at: int, results: Doubles, pooled: float, run: Runtime) -> dict[str, Any]:
+        genes, compared, rows = self.genes, self.plan.compared[at], len(self.plan.tests[at])
+        count = genes.levels.size
+        names = "log2fc", "se", "p", "t", "df", "mean", "F"
+        numbers = dict(zip(names, np.empty((len(names), count)), strict=True))
+        on_off, reasons = np.empty(count, bool), np.empty(count, np.int8)
+        sizes = np.empty(genes.seen.T.shape, int)
+
+        def finish(part: slice) -> None:
+            seen, sizes[:, part] = genes.seen[part][:, compared], genes.seen[part].T
+            total, empty = seen.sum(axis=1), (seen == 0).any(axis=1)
+            estimate, error, near, far, freedom, bounded = results[part].T
+            # Gaps that another term explains as well say nothing at all.
+            silent = (bounded > 0) & (far < 0.02) & (rows == 1)
+            tested = self.usable[part] & np.isfinite(near + error) & (total > 1) & ~silent
+            causes = [tested, genes.too_low[part], total < 2, ~self.usable[part]]
+            causes += [empty & (self.engine.detection is not None), empty]
+            reasons[part], on_off[part] = np.select(causes, range(6), 6), empty & tested
+            freedom = np.minimum(freedom, pooled) if rows == 1 else freedom
+            found = {"p": p_values(near, far, freedom, rows, bounded), "df": freedom}
+            if rows == 1:
+                found |= {"log2fc": estimate, "se": error, "t": np.sign(estimate) * near.clip(0)}
+            else:
+                found["F"] = near**2
+            for name, column in numbers.items():
+                column[part] = np.where(tested, found.get(name, np.nan), np.nan)
+            total[(total == 0) | genes.too_low[part]] = np.nan
+            numbers["mean"][part] = genes.sums[part] @ compared / total
+
+        in_pieces(finish, count, 16, run)
+        return {
+            **{name: numbers[name] for name in ("log2fc", "se", "p")},
+            "q": q_values(numbers["p"]),
+            **{name: numbers[name] for name in ("t", *["F"] * (rows > 1), "df", "mean")},
+            **{
+                f"n_{group}": size for group, size in zip(self.plan.group_names, sizes, strict=True)
+            },
+            "on_off": on_off,
+            "reason": np.array(REASONS, object)[reasons],
         }
-        return columns, curve
+
+
+def _undeclared_batches(genes: Genes, plan: Plan) -> Mask:
+    """The sets that the gaps show, but for those that the design already has a term for."""
+    sets = found_batches(genes.values, plan.groups)
+    if not len(sets):
+        return sets
+    columns = plan.basis.loadings
+    if plan.subjects is not None:
+        columns = np.column_stack([columns, indicators(plan.subjects)])
+    fitted = columns @ np.linalg.lstsq(columns, 1.0 * sets.T, rcond=None)[0]
+    return sets[np.abs(fitted - sets.T).max(axis=0) > 1e-6]
+
+
+def _without_lost_batches(genes: Genes, batches: Mask, run: Runtime) -> Genes:
+    """The gaps of a batch that wholly lacks a gene get no weight."""
+    weights, members = np.empty(genes.values.shape, np.float32), batches.astype(np.float32)
+
+    def weigh(rows: slice) -> None:
+        lost = (genes.values[rows] == genes.values[rows]) @ members.T == 0
+        weights[rows] = lost @ members == 0
+
+    in_pieces(weigh, len(weights), genes.values.shape[1], run)
+    return replace(genes, weights=weights)
+
+
+def _with_count_weights(
+    genes: Genes, usable: Mask, depths: Doubles, engine: Engine, plan: Plan, run: Runtime
+) -> Genes:
+    """As in voom (Law et al. 2014), a cell has the variance of genes with its fitted count."""
+    weights, basis = np.zeros(genes.values.shape, np.float32), np.linalg.qr(plan.basis.loadings)[0]
+    offsets, trend, prior = np.log2(depths) - np.log2(depths).mean(), engine.trend, engine.priors[0]
+    assert trend is not None
+
+    def weigh(part: slice) -> None:
+        rows = part.start + np.flatnonzero(usable[part])
+        values, levels = genes.values[rows], genes.levels[rows, None]
+        fitted = np.where(values == values, values, levels) @ basis @ basis.T
+        weights[rows] = trend.typical(prior, levels) / trend.typical(prior, fitted + offsets)
+
+    in_pieces(weigh, len(weights), genes.values.shape[1], run)
+    return replace(genes, weights=weights)

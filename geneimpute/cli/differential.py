@@ -1,60 +1,101 @@
 """`geneimpute differential`."""
 
+import os
 import warnings
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import click
 import numpy as np
+import pandas as pd
 
 from .._system.files import STREAM
 from ..abundance.api import differential
-from ..abundance.summary import by_contrast, cautions, summary
+from ..abundance.options import Settings
+from ..abundance.scales import Scale
+from ..abundance.summary import by_contrast, is_f_test, summary
 from ..arrays import Indexes
+from ..errors import OptionError, StudyWarning
 from ..io import FileNote
+from ..io.labels import cautions_on_labels, read_design
 from ..io.output import results_format, write_results
 from ..io.table import Table, distinct
 from ..options import Option
-from .console import progress_bar, say
-from .flags import threads_flag
-from .inputs import Source, label_column, label_column_flag, matrix_input
-from .labels import file_or_name, further_labels, sample_labels
+from .console import in_flags, progress_bar, say
+from .flags import option_flags, threads_flag
+from .inputs import Source, label_column, label_column_flag, matrix_input, sheet_labels
+from .labels import HEADINGS, file_or_name, is_file, sample_labels
 from .paths import OUTPUT
 from .preparation import Preparation, preparation_flags
 from .report import report_flag
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 FDR = Option("fdr", float, 0.05, above=0, below=1)
-WHERE = "a label file, or the name of a column in the groups' file or of an annotation in INPUT"
+WHERE = "a label file, or the name of a column of the sheet or of an annotation in INPUT"
+
+
+def _each(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> list[str | None]:
+    return [file_or_name(ctx, param, each) for each in given]
+
+
+def _once(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> str | None:
+    """click would keep the last value of a repeated flag, and drop the others in silence."""
+    if len(set(given)) > 1:
+        raise OptionError(str(param.name), f"can be given only once, not as {' and '.join(given)}")
+    return next(iter(given if param.name == "formula" else _each(ctx, param, given)), None)
 
 
 @click.command("differential")
 @click.option(
     "--groups",
+    "--design",
     metavar="FILE|NAME",
-    required=True,
-    callback=file_or_name,
-    help="Each sample's group: a table, which is matched by sample name, a CLS file, or the name "
-    "of a sample annotation in INPUT (AnnData, GEO, GCT).",
+    multiple=True,
+    callback=_once,
+    help="Each sample's group: a sample sheet, which is matched by sample name, a CLS file, or the "
+    "name of a sample annotation in INPUT (AnnData, GEO, GCT).",
 )
 @label_column_flag
+@click.option(
+    "--formula",
+    metavar="TEXT",
+    multiple=True,
+    callback=_once,
+    help="The model, in the sheet's columns or INPUT's annotations, such as "
+    "'~ bait * drug + plate'.",
+)
 @click.option(
     "--contrast",
     nargs=2,
     multiple=True,
     metavar="GROUP REFERENCE",
-    help="The groups to compare; repeat it for more.  [default: of two groups, the first in "
-    "alphabetical order is the reference]",
+    help="The groups to compare, or a group and 'rest'; repeat it for more.  [default: of two "
+    "groups, the first in alphabetical order is the reference]",
+)
+@click.option(
+    "--test",
+    "tests",
+    metavar="TERM",
+    multiple=True,
+    help="A term of the formula to test, such as bait:drug, or a difference such as "
+    "'a - (b + c) / 2'; repeat it for more. A term of several columns gets an F-test.",
+)
+@click.option(
+    "--subjects",
+    "--pairs",
+    metavar="FILE|NAME",
+    multiple=True,
+    callback=_once,
+    help=f"The individual from which each sample came, for repeats and pairs: {WHERE}.",
+)
+@click.option(
+    "--no-subjects", is_flag=True, help="The samples are independent, whatever the sheet suggests."
 )
 @click.option(
     "--batches",
     metavar="FILE|NAME",
-    callback=file_or_name,
-    help=f"Each sample's plex, platform or study: {WHERE}.",
-)
-@click.option(
-    "--pairs", metavar="FILE|NAME", callback=file_or_name, help="Each sample's subject, likewise."
+    multiple=True,
+    callback=_each,
+    help="Each sample's plex, platform or study, likewise; repeat it for more.",
 )
 @click.option(
     "--covariate",
@@ -80,67 +121,55 @@ WHERE = "a label file, or the name of a column in the groups' file or of an anno
 )
 @report_flag
 @preparation_flags
-@click.option(
-    "--log/--no-log", default=None, help="Take log2 of the values.  [default: if they look raw]"
-)
-@click.option("--gaps/--no-gaps", default=True, help="Count gaps as evidence.  [default: on]")
-@click.option(
-    "--trend/--no-trend",
-    default=True,
-    help="Let the prior variance follow the intensity. With --no-gaps, --no-trend gives limma's "
-    "moderated t.  [default: on]",
-)
+@option_flags(Settings, into="settings", section="The test")
 @threads_flag
 @matrix_input
 def command(
     source: Source,
-    groups: str,
     contrast: tuple[tuple[str, str], ...],
-    batches: str | None,
-    pairs: str | None,
-    covariates: tuple[str, ...],
+    tests: tuple[str, ...],
     output: str | None,
     hits: str | None,
     fdr: float,
     report: str | None,
     preparation: Preparation,
-    log: bool | None,
-    gaps: bool,
-    trend: bool,
+    settings: dict[str, Any],
     threads: int | None,
+    **flags: Any,
 ) -> None:
-    """Test each gene of INPUT for a change between groups. Give the matrix with its gaps.
+    """Test each gene of INPUT for a change. Give the matrix with its gaps, or raw counts.
 
     \b
     Examples:
       geneimpute differential proteinGroups.txt --groups design.tsv -o results.tsv
       geneimpute differential tmt.tsv --groups design.tsv --contrast tumour normal \\
-          --batches plex --normalise ratio -o results.xlsx --report results.html
+          --batches plex --subjects patient --normalise ratio --report results.html
+      geneimpute differential counts.tsv --design design.tsv \\
+          --formula '~ genotype * drug' --test genotype:drug -o results.xlsx
     """
     FDR.check(fdr)
     for path in filter(None, (output, hits)):
         results_format(path)
     table = source.read(threads)
-    labels = sample_labels(table, groups, "groups", label_column())
-    # How a sheet's names match the samples has been said once.
-    with warnings.catch_warnings(action="ignore", category=FileNote):
-        design: dict[str, Any] = {
-            "batches": further_labels(table, groups, batches, "batches") if batches else None,
-            "pairs": further_labels(table, groups, pairs, "pairs") if pairs else None,
-            "covariates": {
-                name: further_labels(table, groups, name, "covariates") for name in covariates
-            },
-        }
-    table, steps = preparation.apply(table, labels, source.missing, log)
-    with progress_bar() as progress:
+    design, scale = (
+        _design(table, source.options.get("encoding"), **flags),
+        (settings.get("units"), settings.get("log")),
+    )
+    if preparation.normalise and Scale.of(table, *scale, source.missing)[0].units.name == "counts":
+        say("Counts need no --normalise, as the test allows for their depth.")
+        preparation = replace(preparation, normalise=None)
+    table, steps = preparation.apply(table, design["groups"], source.missing, *scale)
+    asked = [*contrast, *tests]
+    # Its advice is said last, where it is seen.
+    with (
+        progress_bar() as progress,
+        warnings.catch_warnings(action="ignore", category=StudyWarning),
+    ):
         result = differential(
             table,
-            labels,
-            contrast if len(contrast) > 1 else next(iter(contrast), None),
+            contrast=asked if len(asked) > 1 else next(iter(asked), None),
             **design,
-            log=log,
-            gaps=gaps,
-            trend=trend,
+            **settings,
             missing=source.missing,
             threads=threads,
             progress=progress,
@@ -154,26 +183,76 @@ def command(
     if report:
         from ..reports import differential_report
 
-        differential_report(result, fdr=fdr, steps=steps, source=source.name).write(report)
+        notes = table.gene_annotations()
+        page = differential_report(result, fdr=fdr, genes=notes, steps=steps, source=source.name)
+        page.write(report)
 
-    for step in steps:
-        say(step)
-    if (offset := result.attrs["log_offset"]) is not None:
-        say(f"The values were tested as log2({'x + 1' if offset else 'x'}).")
-    for group, reference, rows in by_contrast(result):
-        counts = summary(rows, fdr)
-        say(
-            f"Of {counts['tested']:,} genes tested, {counts['up']:,} are higher and "
-            f"{counts['down']:,} lower in {group} than in {reference} at q < {fdr:g}, "
-            f"{counts['on_off']:,} of them on/off."
-        )
-        for reason, count in counts["untested"].items():
-            say(f"Not tested: {count:,} ({reason}).")
-    for caution in cautions(result):
-        say(caution)
+    for sentence in (*steps, *result.attrs["notes"]):
+        say(in_flags(sentence, click.get_current_context().command))
+    for words, rows in by_contrast(result):
+        _say_counts(words, rows, fdr)
+    for sentence in result.attrs["warnings"]:
+        say(f"Warning: {sentence}")
 
 
-def _columns(result: "pd.DataFrame", table: Table, rows: Indexes) -> dict[str, list[Any]]:
+def _design(
+    table: Table,
+    encoding: str | None,
+    groups: str | None,
+    formula: str | None,
+    subjects: str | None,
+    no_subjects: bool,
+    batches: list[str],
+    covariates: tuple[str, ...],
+) -> dict[str, Any]:
+    """The arguments of `differential` that describe the samples."""
+    if subjects and no_subjects:
+        raise OptionError("subjects", "contradicts --no-subjects")
+    sheet = labels = None
+    if groups and formula and is_file(groups):
+        sheet = read_design(groups, table.samples, encoding)
+        for name in filter(formula.__contains__, sheet):
+            for caution in cautions_on_labels(sheet[name].dropna().tolist()):
+                say(f"Warning: {caution}")
+    if groups and (sheet is None or sheet.empty):
+        labels = sample_labels(table, groups, "groups", label_column(), required=False)
+    # How a sheet's names match the samples has been said once. A pipe can be read only once.
+    with warnings.catch_warnings(action="ignore", category=FileNote):
+        if groups and not formula and os.path.isfile(groups):
+            sheet = read_design(groups, table.samples, encoding)
+        individuals = subjects and _column(table, subjects, "subjects")
+        sets = [_column(table, each, "batches") for each in dict.fromkeys(batches)]
+    return {
+        "groups": labels,
+        "design": sheet,
+        "formula": formula,
+        "subjects": False if no_subjects else individuals,
+        "batches": sets,
+        "covariates": list(dict.fromkeys(covariates)),
+    }
+
+
+def _column(table: Table, given: str, option: str) -> Any:
+    """The labels in a file, or else the name for `differential` to look up."""
+    if not is_file(given):
+        return given
+    return pd.Series(sheet_labels(given, table.samples, HEADINGS[option]), table.samples)
+
+
+def _say_counts(words: list[str], rows: pd.DataFrame, fdr: float) -> None:
+    counts = summary(rows, fdr)
+    if is_f_test(rows):
+        found = f"{counts['changed']:,} change with {words[0]}"
+    else:
+        where = "in {} than in {}".format(*words) if len(words) == 2 else f"with {words[0]}"
+        found = f"{counts['up']:,} are higher and {counts['down']:,} lower {where}"
+    on_off = f", {counts['on_off']:,} of them on/off" if counts["on_off"] else ""
+    say(f"Of {counts['tested']:,} genes tested, {found} at q < {fdr:g}{on_off}.")
+    for reason, count in counts["untested"].items():
+        say(f"Not tested: {count:,} ({reason}).")
+
+
+def _columns(result: pd.DataFrame, table: Table, rows: Indexes) -> dict[str, list[Any]]:
     """Those rows of the result, with the genes' names before it and their annotations after."""
     genes = (rows % len(table.genes)).tolist()
     notes = table.annotations

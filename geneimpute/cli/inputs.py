@@ -45,9 +45,12 @@ class Source:
         return read_table(path or self.path, threads=threads, **self.options)
 
 
-def sheet_labels(path: str, samples: Sequence[Any], column: Column) -> list[str]:
+def sheet_labels(
+    path: str, samples: Sequence[Any], column: Column, required: bool = True
+) -> list[str]:
     """`read_labels`, in the encoding that the command was given."""
-    return read_labels(path, samples, column, click.get_current_context().params.get("encoding"))
+    encoding = click.get_current_context().params.get("encoding")
+    return read_labels(path, samples, column, encoding, required=required)
 
 
 def label_column() -> str | None:

@@ -16,24 +16,26 @@ from .paths import claim_input
 # Of a sample sheet that is given for one of these options, the column with such a heading is meant.
 HEADINGS = {
     "batches": BATCH_HEADINGS,
-    "pairs": ("pair", "subject", "patient", "donor"),
+    "subjects": ("pair", "subject", "patient", "donor"),
     "patients": ("patient", "subject", "donor"),
 }
 
 
-def _is_file(given: str) -> bool:
+def is_file(given: str) -> bool:
     return given == STREAM or (os.path.exists(given) and not os.path.isdir(given))
 
 
 def file_or_name(ctx: click.Context, param: click.Parameter, given: str | None) -> str | None:
     """A flag's callback, which keeps any output from replacing the file."""
-    return claim_input(given) if given is not None and _is_file(given) else given
+    return claim_input(given) if given is not None and is_file(given) else given
 
 
-def sample_labels(table: Table, given: str, option: str, column: Column) -> list[Any]:
+def sample_labels(
+    table: Table, given: str, option: str, column: Column, required: bool = True
+) -> list[Any]:
     """From the file of that name, or else from the table's own sample annotation of that name."""
-    if _is_file(given):
-        return sheet_labels(given, table.samples, column)
+    if is_file(given):
+        return sheet_labels(given, table.samples, column, required)
     if not table.annotations.samples:
         raise OptionError(option, f"names the file '{given}', which does not exist")
     try:
@@ -44,9 +46,9 @@ def sample_labels(table: Table, given: str, option: str, column: Column) -> list
 
 def further_labels(table: Table, label_file: str, given: str, option: str) -> list[Any]:
     """From the file `given`, or else from that column of `label_file`, or that annotation."""
-    if option in HEADINGS and _is_file(given):
+    if option in HEADINGS and is_file(given):
         return sheet_labels(given, table.samples, HEADINGS[option])
-    if os.path.isfile(label_file) and not _is_file(given):
+    if os.path.isfile(label_file) and not is_file(given):
         try:
             with renaming_option("label_column", option):
                 return sheet_labels(label_file, table.samples, given)

@@ -30,7 +30,12 @@ class Preparation:
     normalise: str | None
 
     def apply(
-        self, table: Table, groups: Labels, missing: Missing, log: bool | None = None
+        self,
+        table: Table,
+        groups: Labels,
+        missing: Missing,
+        units: str | None = None,
+        log: bool | None = None,
     ) -> tuple[Table, list[str]]:
         """The table, and a sentence for each step that was asked for."""
         if self.min_valid is None and not self.normalise:
@@ -50,7 +55,7 @@ class Preparation:
             )
             table = table.only_genes(np.flatnonzero(kept))
         if self.normalise:
-            table = normalise(table, self.normalise, log=log, missing=[])
+            table = normalise(table, self.normalise, units=units, log=log, missing=[])
             steps.append(NORMALISED[self.normalise])
         return table, steps
 

@@ -5,8 +5,9 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._system.files import PathLike
 from .._system.isa import isa_code
@@ -20,6 +21,9 @@ from .headings import QUANTITIES, plain_words
 from .options import SEPARATORS, ReadOptions, matching
 from .reading import name_of, naming
 from .text.grid import Grid
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # A column's name, or the headings to look for among several columns; by default those below.
 Column = str | tuple[str, ...] | None
@@ -35,8 +39,17 @@ _WRAPPINGS = QUANTITIES | {
 }
 
 
+class _Conflict(InputError):
+    """Two rows of a sheet give one sample different labels."""
+
+
 def read_labels(
-    path: PathLike, samples: Sequence[Any], column: Column = None, encoding: str | None = None
+    path: PathLike,
+    samples: Sequence[Any],
+    column: Column = None,
+    encoding: str | None = None,
+    *,
+    required: bool = True,
 ) -> list[str]:
     """The labels of `samples`, in their order.
 
@@ -52,6 +65,8 @@ def read_labels(
         The column of labels, if the table has several.
     encoding : str, optional
         The text's encoding, if not UTF-8.
+    required : bool, default True
+        If False, a sample whose cell is empty or NA gets the label '', which tests leave out.
 
     Returns
     -------
@@ -65,12 +80,60 @@ def read_labels(
     >>> gi.read_labels(path, ["a", "b"])
     ['control', 'treated']
     """
-    labels, remarks = load_labels(path, samples, column, encoding)
+    labels, remarks = load_labels(path, samples, column, encoding, required)
     for remark in remarks:
         warnings.warn(FileNote(f"{name_of(path)}: {remark}"), stacklevel=2)
     for caution in cautions_on_labels(labels):
         warnings.warn(FileWarning(f"{name_of(path)}: {caution}"), stacklevel=2)
     return labels
+
+
+def read_design(
+    path: PathLike, samples: Sequence[Any], encoding: str | None = None
+) -> "pd.DataFrame":
+    """A sample sheet, with a row for each of `samples`, for the `design` of `differential`.
+
+    Parameters
+    ----------
+    path : str or path
+        A table, in text or a workbook, with a heading over each column. Its rows are matched to the
+        samples as by `read_labels`. A file of labels alone gives no columns.
+    samples : sequence
+        The matrix's sample names.
+    encoding : str, optional
+        The text's encoding, if not UTF-8.
+
+    Returns
+    -------
+    DataFrame
+        Of text, with None for cells that are empty or NA.
+
+    Examples
+    --------
+    >>> import geneimpute as gi, pathlib, tempfile
+    >>> path = pathlib.Path(tempfile.mkdtemp(), "design.csv")
+    >>> _ = path.write_text("sample,drug,dose\\nb,yes,5\\na,no,0\\n")
+    >>> gi.read_design(path, ["a", "b"])
+      drug dose
+    a   no    0
+    b  yes    5
+    """
+    import pandas as pd
+
+    names, columns = [str(sample) for sample in samples], {}
+    with naming(path):
+        rows, at, places = _matched(_grids(path, encoding), names)
+        if places:
+            header = _header(rows, places)
+            for source, heading in enumerate(header):
+                if heading and source != at and heading not in columns:
+                    # A sample with several rows, as for its fractions, may differ in some columns.
+                    with suppress(_Conflict):
+                        cells = _by_name(rows, at, places, names, source, False)
+                        columns[heading] = [cell or None for cell in cells]
+    for remark in _loose_matches(rows, at, places):
+        warnings.warn(FileNote(f"{name_of(path)}: {remark}"), stacklevel=2)
+    return pd.DataFrame(columns, pd.Index(samples), dtype=object)
 
 
 def cautions_on_labels(labels: Sequence[str]) -> list[str]:
@@ -88,42 +151,61 @@ def cautions_on_labels(labels: Sequence[str]) -> list[str]:
 
 
 def load_labels(
-    path: PathLike, samples: Sequence[Any], column: Column, encoding: str | None = None
+    path: PathLike,
+    samples: Sequence[Any],
+    column: Column,
+    encoding: str | None = None,
+    required: bool = True,
 ) -> tuple[list[str], list[str]]:
     """The labels, and what to say of how they were matched."""
-    options, run = ReadOptions(encoding=encoding), Runtime(1, isa_code())
     names = [str(sample) for sample in samples]
     with naming(path):
-        content = load(path, options)
-        if format_by_magic(content) is FORMATS["xlsx"]:
-            grids = [FORMATS["xlsx"].module.first_grid(content, options, run)]
-        else:
-            grids = [Grid(content, replace(options, separator=name), run) for name in SEPARATORS]
+        grids = _grids(path, encoding)
         if is_cls(grids[0]):
             return _by_position(parse_cls(grids[0]), samples, column), []
-        tables = [[grid.row(row) for row in range(len(grid))] for grid in grids]
-        # Spaces come last, as they also part the words of a name.
-        rows, at, places = _column_of_names(tables[:3], names)
-        if len(places) < len(set(names)):
-            found = (rows, at, places), _column_of_names(tables[3:], names)
-            rows, at, places = max(found, key=lambda each: len(each[2]))
+        rows, at, places = _matched(grids, names)
         if places:
-            labels = _by_name(rows, at, places, names, column)
-            cells = [rows[places[name][0]][at] for name in names]
-            loose = [
-                pair for pair in zip(cells, names, strict=True) if len({*map(str.lower, pair)}) > 1
-            ]
-            return labels, [
-                "'{}' is taken to name the sample '{}'".format(*pair) for pair in loose[:1]
-            ]
-        if any(grid.usual_width() > 1 for grid in grids[:3]):
-            raise InputError(f"no column has the matrix's sample names, such as '{samples[0]}'")
-        labels = [row[0] for row in tables[0]]
+            source = _column_of_labels(rows, places, at, column)
+            labels = _by_name(rows, at, places, names, source, required)
+            return labels, _loose_matches(rows, at, places)
+        labels = [grids[0].row(row)[0] for row in range(len(grids[0]))]
         if isinstance(column, str) and labels[0].lower() == column.lower():
             return _by_position(labels[1:], samples, None), []
         headings = (*_HEADINGS, *(column if isinstance(column, tuple) else ()))
         headed = labels[0].lower() in [name + end for name in headings for end in ("", "s", "es")]
         return _by_position(labels[headed:], samples, column), []
+
+
+def _grids(path: PathLike, encoding: str | None) -> list[Grid]:
+    """The file's cells, by each separator that it may have."""
+    options, run = ReadOptions(encoding=encoding), Runtime(1, isa_code())
+    content = load(path, options)
+    if format_by_magic(content) is FORMATS["xlsx"]:
+        return [FORMATS["xlsx"].module.first_grid(content, options, run)]
+    return [Grid(content, replace(options, separator=name), run) for name in SEPARATORS]
+
+
+def _matched(
+    grids: list[Grid], names: list[str]
+) -> tuple[list[list[str]], int, dict[str, list[int]]]:
+    """As `_column_of_names`. No sample has a row in a file that goes by position."""
+    if is_cls(grids[0]):
+        return [], 0, {}
+    tables = [[grid.row(row) for row in range(len(grid))] for grid in grids]
+    # Spaces come last, as they also part the words of a name.
+    found = _column_of_names(tables[:3], names)
+    if len(found[2]) < len(set(names)):
+        found = max(found, _column_of_names(tables[3:], names), key=lambda each: len(each[2]))
+    if not found[2] and any(grid.usual_width() > 1 for grid in grids[:3]):
+        raise InputError(f"no column has the matrix's sample names, such as '{names[0]}'")
+    return found
+
+
+def _loose_matches(rows: list[list[str]], at: int, places: dict[str, list[int]]) -> list[str]:
+    """A remark on the first sample whose name the sheet spells otherwise."""
+    pairs = [(rows[found[0]][at], name) for name, found in places.items()]
+    loose = [pair for pair in pairs if pair[0].lower() != pair[1].lower()]
+    return ["'{}' is taken to name the sample '{}'".format(*pair) for pair in loose[:1]]
 
 
 def _column_of_names(
@@ -206,34 +288,45 @@ def _by_name(
     at: int,
     places: dict[str, list[int]],
     names: list[str],
-    column: Column,
+    source: int,
+    required: bool,
 ) -> list[str]:
-    used = sorted({row for found in places.values() for row in found})
-    source = _column_of_labels(rows[: used[0]], [rows[row] for row in used], at, column)
     labels: dict[str, str] = {}
     for name, found in places.items():
         for row in (rows[number] for number in found):
             label = row[source] if source < len(row) else ""
+            label = "" if label == "NA" else label
             if labels.setdefault(name, label) != label:
-                raise InputError(
+                raise _Conflict(
                     f"sample '{row[at]}' is labelled both '{labels[name]}' and '{label}'"
                 )
-    if absent := [f"'{name}'" for name in names if labels.get(name, "") in ("", "NA")]:
+    if absent := [
+        f"'{name}'" for name in names if name not in labels or (required and not labels[name])
+    ]:
         raise InputError(f"there is no label for sample {some_of(absent)}")
     return [labels[name] for name in names]
 
 
-def _column_of_labels(
-    above: list[list[str]], rows: list[list[str]], names: int, column: Column
-) -> int:
-    width = max(map(len, rows))
-    used = sorted({at for row in rows for at, cell in enumerate(row) if cell} - {names})
+def _header(rows: list[list[str]], places: dict[str, list[int]]) -> list[str]:
+    """The fullest row above the samples' rows."""
+    used = [row for found in places.values() for row in found]
+    width, above = max(len(rows[row]) for row in used), rows[: min(used)]
     headers = [[""] * (width - len(row)) + row for row in above if len(row) >= width - 1]
-    header = max(headers, key=lambda row: sum(map(bool, row)), default=[""] * width)
+    return max(headers, key=lambda row: sum(map(bool, row)), default=[""] * width)
+
+
+def _column_of_labels(
+    table: list[list[str]], places: dict[str, list[int]], names: int, column: Column
+) -> int:
+    rows, header = (
+        [table[row] for found in places.values() for row in found],
+        _header(table, places),
+    )
+    used = sorted({at for row in rows for at, cell in enumerate(row) if cell} - {names})
     if isinstance(column, str):
         return min(matching("label_column", [column], header))
     if len(used) <= 1:
-        return used[0] if used else width
+        return used[0] if used else len(header)
     for heading in column or _HEADINGS:
         for at in used:
             if header[at].lower() == heading:

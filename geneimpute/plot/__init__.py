@@ -2,7 +2,7 @@
 
 from .biclusters import bicluster, bicluster_profiles
 from .classes import calibration, confusion, gene_stability, markers, roc
-from .differential import p_values, volcano
+from .differential import p_values, sample_components, sample_quality, volcano
 from .factors import consensus, loss, metagenes, rank_errors, rank_stability, usages
 from .groups import gaps_by_group, pca_before_and_after
 from .imputation import gaps, hidden_accuracy, missing_by_intensity, observed_and_filled
@@ -29,6 +29,8 @@ __all__ = [
     "rank_errors",
     "rank_stability",
     "roc",
+    "sample_components",
+    "sample_quality",
     "usages",
     "volcano",
 ]

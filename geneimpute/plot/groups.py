@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Doubles
+from ..abundance.components import principal_components
 from ..core.design import Design
 from ..core.logs import looks_raw
 from ..core.matrix import Matrix, as_matrix
@@ -105,29 +105,38 @@ def pca_before_and_after(X: Any, filled: Any, groups: Any) -> Figure:
     figure, first = new_figure((10.8, 3.9)), None
     panels = {title: observed, f"After: {len(after):,} genes": after}
     for ax, (title, values) in zip(figure.subplots(1, 2), panels.items(), strict=True):
-        scores, shares = _components(values)
+        scores, shares = principal_components(values)
         # A component's sign is arbitrary, so the second picture follows the first.
         first = scores if first is None else first
         scores = scores * np.where((scores * first).sum(axis=0) < 0, -1, 1)
-        styled(ax, f"PC1 ({shares[0]:.0%})", f"PC2 ({shares[1]:.0%})")
+        dots = draw_components(ax, scores, shares, members)
         ax.set_title(title, color=INK, fontsize=10)
-        dots = [
-            ax.scatter(
-                *scores[samples].T,
-                s=30,
-                color=COLOURS[at % len(COLOURS)],
-                linewidths=0,
-                marker=MARKERS[at % len(MARKERS)],
-                alpha=0.85,
-            )
-            for at, samples in enumerate(members.values())
-        ]
-    if len(members) <= MOST_IN_LEGEND:
-        names = [shortened(name) for name in members]
+    add_legend(figure, dots, list(members))
+    return figure
+
+
+def draw_components(ax: Axes, scores: Any, shares: Any, members: dict[str, Any]) -> list[Any]:
+    """Returns the dots of each group, for `add_legend`."""
+    styled(ax, f"PC1 ({shares[0]:.0%})", f"PC2 ({shares[1]:.0%})")
+    return [
+        ax.scatter(
+            *scores[samples].T,
+            s=30,
+            color=COLOURS[at % len(COLOURS)],
+            linewidths=0,
+            marker=MARKERS[at % len(MARKERS)],
+            alpha=0.85,
+        )
+        for at, samples in enumerate(members.values())
+    ]
+
+
+def add_legend(figure: Figure, dots: list[Any], names: list[str]) -> None:
+    if len(names) <= MOST_IN_LEGEND:
+        names = [shortened(name) for name in names]
         legend = figure.legend(dots, names, loc="outside right center", frameon=False, fontsize=9)
         for text in legend.get_texts():
             text.set_parse_math(False)
-    return figure
 
 
 def _members(matrix: Matrix, groups: Any) -> dict[str, Any]:
@@ -137,12 +146,3 @@ def _members(matrix: Matrix, groups: Any) -> dict[str, Any]:
     names = [*design.group_names, "no group"]
     numbers = design.groups.clip(max=len(names) - 1)
     return {names[at]: np.flatnonzero(numbers == at) for at in np.unique(numbers)}
-
-
-def _components(values: Doubles) -> tuple[Doubles, Doubles]:
-    """Samples x 2 scores, and their shares of the variance."""
-    centred = values - values.mean(axis=1, keepdims=True)
-    _, sizes, directions = np.linalg.svd(centred, full_matrices=False)
-    scores = np.zeros((values.shape[1], 2))
-    scores[:, : sizes[:2].size] = directions[:2].T * sizes[:2]
-    return scores, (scores**2).sum(axis=0) / (sizes @ sizes or 1)

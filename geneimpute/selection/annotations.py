@@ -9,7 +9,7 @@ def annotated(data: Any, labels: Any, option: str) -> Any:
     """The values of the annotation that `labels` names, in any letter case; or `labels` itself."""
     if not isinstance(labels, str):
         return labels
-    offered = _annotations(data)
+    offered = sample_annotations(data)
     if not offered:
         raise OptionError(
             option,
@@ -33,7 +33,8 @@ def annotated(data: Any, labels: Any, option: str) -> Any:
     )
 
 
-def _annotations(data: Any) -> list[tuple[str, list[Any]]]:
+def sample_annotations(data: Any) -> list[tuple[str, list[Any]]]:
+    """Each one's name and values."""
     if hasattr(data, "obs_names"):
         return [(str(name), column.tolist()) for name, column in data.obs.items()]
     notes = getattr(getattr(data, "annotations", None), "samples", ())

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import geneimpute as gi
-from benchmarks.differential import censored_study
+from tests.studies import censored_study
 
 NAN = np.nan
 

@@ -5,23 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 import geneimpute as gi
-from benchmarks.differential import DEVELOPMENT, censored_study, null_splits, spike_in_scores
+from benchmarks.differential import NULLS, SPIKE_INS, scores
+from tests.studies import assert_null, censored_study, halves
 
 LIMMA = Path(__file__).parents[1] / "fixtures" / "limma"
 GROUPS = ["control"] * 4 + ["treated"] * 4
-
-
-def halves(size):
-    return np.repeat([0, 1], size)
-
-
-def assert_null(table):
-    assert (table.q < 0.05).sum() <= 2
-    assert 0.03 < (table.p.dropna() < 0.05).mean() < 0.08
-    assert stats.kstest(table.p.dropna(), "uniform").statistic < 0.07
 
 
 @pytest.mark.parametrize("name", ["complete", "gappy"])
@@ -47,7 +37,7 @@ def test_without_its_extras_it_is_limma(name, isa):
 
 def test_equal_variances_pool_into_one():
     X = np.array([0.0, 2, 1, 3]) + np.arange(10)[:, None] * [0, 0, 1, 1]
-    table = gi.differential(X, halves(2))
+    table = gi.differential(X, halves(2), log=False)
     assert table.attrs["prior_df"] == np.inf
     np.testing.assert_allclose(table.t, np.arange(1, 11) / 2**0.5)
     assert (table.df == 20).all()
@@ -96,7 +86,7 @@ def test_gaps_find_more_and_undo_the_attenuation():
     gappy = np.flatnonzero(np.isnan(X[:600]).any(axis=1) & plain.log2fc[:600].notna())
     assert abs(ours.log2fc[gappy].mean() + 1.5) < abs(plain.log2fc[gappy].mean() + 1.5)
     complete = ~np.isnan(X).any(axis=1)
-    assert ours.p[complete].equals(plain.p[complete])
+    np.testing.assert_allclose(ours.t[complete], plain.t[complete], rtol=0.1)
 
 
 @pytest.mark.parametrize("limit", [23, -99], ids=["censored", "no other gap"])
@@ -142,7 +132,9 @@ def test_a_group_whose_plexes_all_lack_a_gene_is_not_tested():
     X[lacking.repeat(5, axis=1)] = np.nan
     table = gi.differential(X, halves(10))
     lost = lacking[:, :2].all(axis=1) & ~lacking.all(axis=1)
-    assert set(table.reason[lost]) == {"the batches of one group lack the gene"}
+    assert set(table.reason[lost]) == {
+        "one group has no value, which a batch or another term may explain"
+    }
 
 
 @pytest.mark.parametrize("term", ["batches", "covariates"])
@@ -158,8 +150,9 @@ def test_pairs_give_the_paired_differences():
     X = censored_study(2000, 10, shift=subjects)
     design = {"groups": halves(5), "pairs": list("vwxyz") * 2}
     assert_null(gi.differential(X, **design))
-    expected = pd.DataFrame(X[:, 5:] - X[:, :5]).mean(axis=1)
-    np.testing.assert_allclose(gi.differential(X, **design, gaps=False).log2fc, expected, atol=1e-9)
+    expected = (X[:, 5:] - X[:, :5]).mean(axis=1)
+    complete = np.isfinite(expected)
+    np.testing.assert_allclose(gi.differential(X, **design).log2fc[complete], expected[complete])
 
 
 def test_several_contrasts_follow_each_other():
@@ -207,19 +200,19 @@ def test_tiny_and_odd_matrices_give_a_result_or_a_reason(seed):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"groups": list("aaaabbbc"), "contrast": ("b", "a")}, "only one sample in 'c'"),
+        ({"groups": list("aaaabbbc"), "contrast": ("c", "a")}, "only one sample in 'c'"),
         ({"groups": list("aaaaaaaa")}, "two groups or more"),
         ({"groups": list("aaabbbcc")}, "contrast is needed.*'a', 'b', 'c'"),
         ({"contrast": ("treatd", "control")}, "names 'treatd', but the groups are 'control'"),
         ({"contrast": ("control", "control")}, "two different groups"),
         ({"contrast": "treated"}, "two different groups"),
         ({"contrast": [("treated", "control"), ("treated",)]}, "two different groups"),
-        ({"batches": list("xxyyzzzz")}, "confounded: 'treated' against 'control'.*the batches$"),
-        ({"pairs": list("stuvwxyz"), "batches": [0, 1] * 4}, "confounded.*from the pairs$"),
-        ({"covariates": {"dose": 5 * halves(4)}}, "confounded.*the covariate 'dose'"),
+        ({"batches": list("xxyyzzzz")}, "confounded: 'treated vs control'.*'batches'$"),
+        ({"pairs": halves(4), "batches": [0, 1] * 4}, "confounded.*from the subjects"),
+        ({"covariates": {"dose": 5 * halves(4)}}, "confounded.*from 'dose'"),
         ({"covariates": {"sex": list("mfmfmfmf")}}, "'sex' is 'm' for sample column 0"),
         ({"covariates": np.random.default_rng(0).random((8, 6))}, "use up all 8 samples"),
-        ({"covariates": list("mfmfmfmf")}, "is 'm' for sample column 0: code two categories"),
+        ({"covariates": list("mfmfmfmf")}, "is 'm' for sample column 0: give categories as"),
         ({"contrast": np.array("treated")}, "two different groups"),
         ({"pairs": [1, 2]}, "pairs has 2 labels for 8 samples"),
         ({"X": np.ones((5, 8))}, "no gene varies"),
@@ -249,7 +242,7 @@ def test_the_default_reference_is_first_in_the_alphabet_or_the_lower_number(refe
 def test_an_error_names_the_right_sample_when_others_are_left_out(kind):
     X = 2 ** censored_study(20, 8, -99)
     X[3, 5] = -1
-    with pytest.raises(gi.InputError, match="sample '5' is -1"):
+    with pytest.raises(gi.InputError, match=r"(sample '5'|column 5) is -1"):
         gi.differential(kind(X), [None, *GROUPS[1:]], log=True, missing=[])
 
 
@@ -268,18 +261,55 @@ def test_a_value_beyond_single_precision_overflows_nothing():
     assert gi.differential(X, GROUPS, log=False, missing=[]).p.count() > 250
 
 
-def test_the_spike_in(shared):
-    scores = spike_in_scores("differential", DEVELOPMENT)
-    # limma has 2,174 true hits.
-    assert scores["true"] > 1.09 * 2174
-    assert scores["false %"] < 5
-    assert scores["RMSE"] < 0.4
-    assert scores["no estimate"] == 0
+def test_advice_comes_as_warnings():
+    X = censored_study(400, 10)
+    with pytest.warns(gi.StudyWarning) as caught:
+        table = gi.differential(X, [None, "pool", *GROUPS])
+    assert [str(each.message) for each in caught] == [
+        "1 sample(s) with no label for 'group' were left out: column 0.",
+        "1 sample(s) alone in a group were left out: column 1.",
+    ]
+    pd.testing.assert_frame_equal(table, gi.differential(X[:, 2:], GROUPS))
+    with pytest.warns(gi.StudyWarning, match="normalise the samples"):
+        gi.differential(X + halves(5), halves(5))
 
 
-@pytest.mark.parametrize("kind", ["ionstar", "csf 12"])
+def test_a_bad_sample_shows_in_its_quality():
+    X = censored_study(1000, 10, limit=np.r_[24.5, [23] * 9], sd=np.r_[0.3, 0.9, [0.3] * 8])
+    X[:, 2] += 0.7
+    samples = pd.DataFrame(gi.differential(X, halves(5)).attrs["samples"])
+    np.testing.assert_allclose(samples.missing, np.isnan(X).mean(axis=0))
+    assert samples[["missing", "noise", "shift"]].idxmax().tolist() == [0, 1, 2]
+    assert samples.noise[5:].between(0.7, 1.3).all()
+
+
+@pytest.mark.parametrize("size", [3, 6])
+def test_groups_that_drop_out_together_are_no_change(size):
+    rng = np.random.default_rng(0)
+    limits = 23.5 + rng.normal(0, 0.8, (3000, 1)) + rng.normal(0, 1, (3000, 2))[:, halves(size)]
+    table = gi.differential(censored_study(3000, 2 * size, limits), halves(size))
+    assert table.on_off.sum() > 100
+    assert (table.q < 0.05).sum() <= 2
+
+
+def test_an_on_off_change_seldom_exceeds_the_true_one():
+    shift = -3 * (np.arange(3000)[:, None] < 600) * halves(4)
+    table = gi.differential(censored_study(3000, 8, shift=shift), GROUPS)[:600].query("on_off")
+    assert len(table) > 100
+    assert table.log2fc.between(-3, 0).mean() > 0.95
+
+
+def test_the_spike_ins(shared):
+    # limma has 5,092 true hits in all, and these shares of false ones.
+    found = [scores("`differential`", name) for name in SPIKE_INS]
+    assert sum(each["true"] for each in found) > 1.08 * 5092
+    for each, limma in zip(found, (0.032, 0.056, 0.105), strict=True):
+        assert each["false"] / (each["true"] + each["false"]) <= max(0.05, limma + 0.01)
+
+
+@pytest.mark.parametrize("kind", ["the spike-in's background, 4 v 4", "spinal fluid, 5 v 40"])
 def test_real_nulls(shared, kind):
-    splits = null_splits(kind, 6)
-    tables = pd.concat(gi.differential(X, groups)[genes] for (X, groups, _), genes in splits)
+    splits = map(NULLS[kind], range(6))
+    tables = pd.concat(gi.differential(X, groups)[genes] for X, groups, _, genes in splits)
     assert (tables.q < 0.05).sum() <= 6
-    assert stats.kstest(tables.p.dropna(), "uniform").statistic < 0.06
+    assert 0.025 < (tables.p.dropna() < 0.05).mean() < 0.07

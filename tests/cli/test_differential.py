@@ -1,6 +1,8 @@
 """`geneimpute differential`, and the steps around `geneimpute impute`."""
 
 import json
+import re
+import shlex
 import shutil
 
 import numpy as np
@@ -75,6 +77,11 @@ def test_one_sheet_serves_every_term(study):
         (["--min-valid", "70"], "--min-valid is 70, but a group has only 4"),
         (["--min-valid", "most"], "a share such as 70%"),
         (["--valid-in", "each"], "needs --min-valid"),
+        (["--subjects", "donor", "--subjects", "group"], "--subjects can be given only once"),
+        (["--formula", "~ group + sex"], "--formula names 'sex'"),
+        (["--test", "dose"], "names 'dose'"),
+        (["--min-fold-change", "0.5"], "--min-fold-change must be"),
+        (["--units", "proportion"], "--units cannot take these values for proportion"),
         (["--fdr", "5"], "--fdr must be"),
     ],
 )
@@ -85,6 +92,69 @@ def test_mistakes_are_named_and_nothing_is_written(flags, message, tmp_path):
     assert not (tmp_path / "all.tsv").exists()
 
 
+def test_a_repeated_flag_keeps_every_value(study):
+    sheet = table("design.tsv").assign(plate=[*"xxxyxyyy"], sex=[*"fmmfmfmf"])
+    sheet.to_csv("sheet.csv")
+    sheet[["plate"]].to_csv("plates.csv")
+    expected = gi.differential(
+        study,
+        list(sheet.group),
+        batches=[
+            *map(
+                pd.Series,
+                [dict(zip(study.columns, sheet[x], strict=True)) for x in ("plate", "sex")],
+            )
+        ],
+    )
+    assert len(expected.attrs["adjusted_for"]) == 2
+    for flags in (
+        ["--batches", "plate", "--batches", "sex"],
+        ["--batches", "plates.csv", "--batches", "sex"],
+        ["--formula", "~ group + plate + sex", "--contrast", "treated", "control"],
+        ["--formula", "~ group + plate", "--batches", "sex", "--test", "group"],
+    ):
+        run("differential", "proteinGroups.txt", "--design", "sheet.csv", *flags, "-o", "all.tsv")
+        np.testing.assert_allclose(table("all.tsv").p, expected.p, atol=1e-4)
+
+
+def test_repeats_in_the_sheet_stop_the_job_until_a_flag_settles_them():
+    table("design.tsv").assign(donor=[*"aabbccdd"]).to_csv("design.tsv", sep="\t")
+    line = "differential", *STUDY, "-o", "all.tsv"
+    assert "Pass --subjects donor, or --no-subjects" in run(*line).stderr
+    assert run(*line, "--subjects", "donor").exit_code == run(*line, "--no-subjects").exit_code == 0
+
+
+def test_what_the_sheet_lacks_is_named():
+    sheet = table("design.tsv").assign(Age=[3, 1, None, 1, 5, 9, 2, 6])
+    sheet.iloc[-1, 0] = ""
+    sheet.to_csv("design.tsv", sep="\t", na_rep="NA")
+    assert "no label for 'group' were left out: 'LFQ" in run("differential", *STUDY).stderr
+    assert "'Age' has no number for" in run("differential", *STUDY, "--covariate", "Age").stderr
+
+
+def test_counts_are_tested_as_they_are_and_an_f_test_has_a_page(tmp_path):
+    pytest.importorskip("matplotlib")
+    counts, sheet = (ROOT / "examples" / name for name in ("counts.tsv", "mice.tsv"))
+    flags = "--formula", "~ genotype * diet", "--test", "genotype:diet", "--normalise", "median"
+    flags += "--test", "genotype[T.wild], diet[T.fat]", "--report", "page.html", "-o", "all.tsv"
+    said = run("differential", counts, "--design", sheet, *flags).stderr
+    assert "Counts need no --normalise" in said
+    assert "taken for counts" in said
+    assert "change with genotype[T.wild], diet[T.fat]" in said
+    assert (tmp_path / "page.html").read_text().count("<h3>Volcano plot") == 1
+
+
+@pytest.mark.parametrize("page", ["proteomics.md", "differential.md"])
+def test_the_manual_shows_what_the_command_says(page):
+    pytest.importorskip("matplotlib")
+    shutil.copytree(ROOT / "examples", "examples")
+    text = (ROOT / "docs" / page).read_text().replace("\\\n", "")
+    sessions = re.findall(r"```console\n\$ geneimpute (.*?)\n(.*?)```", text, re.DOTALL)
+    assert sessions
+    for line, shown in sessions:
+        assert run(*shlex.split(line)).stderr.endswith(shown.removeprefix("...\n"))
+
+
 def test_the_pages(tmp_path):
     pytest.importorskip("matplotlib")
     sheet = tmp_path / "design.tsv"
@@ -92,7 +162,8 @@ def test_the_pages(tmp_path):
     assert run("differential", *STUDY, "-o", "all.tsv", "--report", "test.html").exit_code == 0
     assert run("impute", *STUDY, "-o", "filled.tsv", "--report", "fill.html").exit_code == 0
     test, fill = ((tmp_path / name).read_text() for name in ("test.html", "fill.html"))
-    assert all(part in test for part in ("Volcano plot", "On/off genes", "P001", "Smyth 2004, "))
+    parts = "Volcano plot", "On/off genes", "Principal components", "Each sample", "Smyth 2004, "
+    assert all(part in test for part in (*parts, "<td>GENE1</td><td>P001</td>"))
     assert "<b>$x" not in test
     assert all(part in fill for part in ("Gaps by group", "before and after filling"))
 

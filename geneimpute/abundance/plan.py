@@ -1,0 +1,167 @@
+"""What is to be tested, checked against what the design can answer."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Doubles, Indexes, Mask
+from ..errors import InputError, OptionError
+from .contrasts import Contrast
+from .formula import LinearModel
+from .layout import Basis, Layout, indicators
+from .sheet import Sheet
+
+# Headings that name the individual from which a sample came.
+SUBJECT_HEADING = re.compile(
+    r"(.*[\W_])?(subject|patient|donor|individual|participant|animal|mouse|rat|pair|"
+    r"bio(logical)?[\W_]?rep(licate)?)s?([\W_]?(id|no|number))?\W*",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`tests` has, for each contrast, independent combinations of the basis' coefficients.
+
+    compared: contrasts x groups, those that the contrast weighs.
+    notes: what the user should know of how the design was read.
+    """
+
+    model: LinearModel
+    contrasts: list[Contrast]
+    basis: Basis
+    tests: list[Doubles]
+    groups: Indexes
+    group_names: list[str]
+    compared: Mask
+    subjects: Indexes | None
+    layout: Layout
+    notes: list[str]
+
+    @classmethod
+    def of(
+        cls, model: LinearModel, contrasts: list[Contrast], sheet: Sheet, subjects: Any
+    ) -> "Plan":
+        """`subjects` is False if the user says that there are none."""
+        basis = Basis.of(model.columns)
+        tests = [_estimable(contrast, model, basis) for contrast in contrasts]
+        if basis.rank == model.samples.size:
+            raise InputError(
+                f"the terms {_quoted(model.terms)} use up all {basis.rank} samples, so none is "
+                "left to measure the noise: drop a term, or add samples"
+            )
+        # Each sample's weight in the least-squares estimates.
+        spread = np.linalg.pinv(basis.loadings)
+        influences = [rows @ spread for rows in tests]
+        influences = [each / np.abs(each).max(axis=1, keepdims=True) for each in influences]
+        groups, names = model.groups(np.vstack([each.rows for each in contrasts]))
+        compared = np.array([np.abs(each @ indicators(groups)).max(axis=0) for each in influences])
+        compared = (compared > 1e-6) | (compared <= 1e-6).all(axis=1, keepdims=True)
+        numbers, notes = None, []
+        if subjects is None:
+            notes = _unused_subjects(sheet, model, basis, np.vstack(influences))
+        elif subjects is not False:
+            numbers = _subject_numbers(sheet, subjects, model)
+            numbers = _random_subjects(
+                numbers, basis, dict(zip(contrasts, influences, strict=True))
+            )
+        layout = Layout.of(basis.loadings, groups, numbers)
+        return cls(model, contrasts, basis, tests, groups, names, compared, numbers, layout, notes)
+
+
+def _quoted(terms: Any, word: str = "and") -> str:
+    return f" {word} ".join(f"'{term}'" for term in terms)
+
+
+def _estimable(contrast: Contrast, model: LinearModel, basis: Basis) -> Doubles:
+    """The contrast's independent rows, in the basis; or an error that names the terms at fault."""
+    if not (rows := contrast.rows[contrast.rows.any(axis=1)]).size:
+        raise OptionError("contrast", f"'{contrast.name}' compares nothing")
+    if (weights := basis.rewritten(rows)) is not None:
+        sizes = np.abs(weights).max(axis=1, keepdims=True)
+        return weights if len(weights) == 1 else Basis.of(weights / sizes).independent
+    tested = [set(term.split(":")) for term, at in model.terms.items() if rows[:, at].any()]
+    # An interaction's main effects belong to it.
+    others = {
+        term: at
+        for term, at in model.terms.items()
+        if not any(set(term.split(":")) <= each for each in tested)
+    }
+
+    def estimable_with(terms: list[str]) -> bool:
+        dropped = [at for term in others if term not in terms for at in others[term]]
+        columns, kept = (np.delete(each, dropped, axis=1) for each in (model.columns, rows))
+        return Basis.of(columns).rewritten(kept) is not None
+
+    if not estimable_with([]):
+        own = _quoted([term for term in model.terms if term not in others])
+        raise InputError(
+            f"the design cannot estimate '{contrast.name}': the samples lack a combination of "
+            f"levels, or a second value, that {own} needs. Simplify the formula, or compare groups "
+            "that have samples"
+        )
+    causes = _quoted([term for term in others if not estimable_with([term])], "or")
+    raise InputError(
+        f"the design is confounded: '{contrast.name}' cannot be told apart from "
+        f"{causes or _quoted(others, 'together with')}"
+    )
+
+
+def _subject_numbers(sheet: Sheet, given: Any, model: LinearModel) -> Indexes:
+    """From 0. A sample without a label is a subject of its own."""
+    codes = sheet.labels(given, "subjects").cat.codes.to_numpy(np.intp)[model.samples]
+    return np.unique(np.where(codes < 0, -1 - model.samples, codes), return_inverse=True)[1]
+
+
+def _freedom(subjects: Indexes, basis: Basis) -> tuple[int, int]:
+    """The degrees of freedom that are left within subjects, and between them."""
+    if subjects.max() + 1 == subjects.size:
+        return 0, subjects.size - basis.rank
+    members = indicators(subjects)
+    means = (members / members.sum(axis=0)).T @ basis.loadings
+    rank = members.shape[1] + np.linalg.matrix_rank(basis.loadings - means[subjects], 1e-8)
+    return subjects.size - rank, rank - basis.rank
+
+
+def _random_subjects(
+    subjects: Indexes, basis: Basis, influences: dict[Contrast, Doubles]
+) -> Indexes | None:
+    """None if the model has no need of their effects, or could not tell them from the noise."""
+    within, between = _freedom(subjects, basis)
+    for contrast, weights in influences.items():
+        if not between and np.abs(weights @ indicators(subjects)).max() > 1e-6:
+            raise InputError(
+                f"the design is confounded: '{contrast.name}' cannot be told apart from the "
+                "subjects, as it has no two subjects that are alike in the other terms"
+            )
+    return subjects if within and between else None
+
+
+def _unused_subjects(
+    sheet: Sheet, model: LinearModel, basis: Basis, influences: Doubles
+) -> list[str]:
+    """Stop if a column of the sheet shows repeats that would pass for independent samples."""
+    notes = []
+    for heading in filter(SUBJECT_HEADING.fullmatch, sheet.headings()):
+        subjects = _subject_numbers(sheet, heading, model)
+        if not all(_freedom(subjects, basis)):
+            continue
+        shown = f"column '{heading}' has {subjects.max() + 1} labels for {subjects.size} samples"
+        # The estimates' variance if a subject's samples were copies, over that if independent.
+        ratios = ((influences @ indicators(subjects)) ** 2).sum(axis=1) / (influences**2).sum(
+            axis=1
+        )
+        if ratios.max() > 1 + 1e-6:
+            raise OptionError(
+                "subjects",
+                f"is needed: the {shown}, and repeats that count as independent give false hits. "
+                f"Pass `subjects={heading}`, or `subjects=False` if the samples are independent",
+            )
+        if ratios.min() < 1 - 1e-6:
+            notes.append(
+                f"The {shown}. If samples that share one are from the same individual, "
+                f"`subjects={heading}` will find more."
+            )
+    return notes
