@@ -13,6 +13,9 @@ from ..arrays import Doubles, Indexes
 from ..errors import InputError, OptionError, some_of
 from .sheet import Sheet, as_number, several
 
+# A name between backticks, or a bare one that is no function, keyword or part of a text.
+WORD = re.compile(r"""`([^`]*)`|'[^']*'|"[^"]*"|(?<![\w.])(\w+)\b(?!\s*[(.=])""")
+
 
 @dataclass(frozen=True)
 class LinearModel:
@@ -126,11 +129,10 @@ def _variables_of(formula: Any, sheet: Sheet, given: dict[str, pd.Series]) -> di
         )
     with _formula_errors():
         from formulaic import Formula
-        from formulaic.transforms import TRANSFORMS
 
         required = Formula(formula).required_variables
-    # The library passes over a column that is named like one of its functions, such as 'center'.
-    words = set(re.findall(r"\b\w+\b(?!\s*[(.])", formula)) & TRANSFORMS.keys()
+    # The library passes over a column in a spline, or one named like a function, such as 'center'.
+    words = {quoted or bare for quoted, bare in WORD.findall(formula)}
     names = sorted(required | (words & {*sheet.headings(), *given}), key=formula.find)
     if unused := [name for name in given if name not in names]:
         raise OptionError("formula", f"must use the `groups`, under the name '{unused[0]}'")

@@ -24,6 +24,9 @@ class Sheet:
     @classmethod
     def of(cls, data: Any, matrix: Matrix, design: Any) -> "Sheet":
         """A frame's rows go by its index; if it has none, by a column of names, or in order."""
+        if design is None and hasattr(data, "obs_names"):
+            # As arrays, AnnData's columns keep their categories.
+            return cls(data, matrix, {str(name): each.array for name, each in data.obs.items()})
         if design is None:
             return cls(data, matrix, None)
         if (columns := _columns_of(design)) is None:
@@ -42,7 +45,8 @@ class Sheet:
         return cls(data, matrix, columns)
 
     def headings(self) -> list[str]:
-        return [*(self.columns or ()), *(name for name, _ in sample_annotations(self.data))]
+        annotations = (name for name, _ in sample_annotations(self.data))
+        return list(dict.fromkeys([*(self.columns or ()), *annotations]))
 
     def labels(self, given: Any, option: str, keep_order: bool = False) -> pd.Series:
         """Categories, from a label for each sample or the name of a column.

@@ -204,6 +204,23 @@ def test_a_column_may_have_any_name(name):
         np.testing.assert_allclose(table.p, expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize("term", ["poly(age, 3)", "bs(age, df=3)", "bs(center(age), df=3)"])
+def test_curves_get_an_f_test(term):
+    X, powers = censored_study(50, 12), SHEET.assign(b=SHEET.age**2, c=SHEET.age**3, df=np.nan)
+    expected = gi.differential(X, design=powers, formula="~ age + b + c", contrast="age, b, c")
+    table = gi.differential(X, design=powers, formula=f"~ {term}")
+    np.testing.assert_allclose(table.p, expected.p, atol=2e-3)
+
+
+def test_a_categorical_column_keeps_its_order_and_is_no_quantity():
+    anndata = pytest.importorskip("anndata")
+    X = censored_study(50, 8, -99, shift=2 * halves(4))
+    sheet = pd.DataFrame({"plate": pd.Categorical(5 + 5 * halves(4), [10, 5])}, list("stuvwxyz"))
+    for data, design in (X, sheet), (anndata.AnnData(X.T, sheet), None):
+        table = gi.differential(data, design=design, formula="~ plate")
+        assert table.log2fc.mean() == pytest.approx(-2, abs=0.1)
+
+
 def test_how_a_formula_was_read_is_said():
     table = gi.differential(
         censored_study(50, 12), design=SHEET, formula="~ group * batch + litter", contrast="batch"
