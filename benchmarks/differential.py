@@ -19,9 +19,9 @@ from geneimpute.abundance.significance import q_values
 from geneimpute.arrays import Doubles, Indexes, Mask
 
 from .datasets import SHARED, load_frame, load_labels
-from .measure import Rows, run_parts, show, timed
+from .measure import Rows, run_parts, show
 from .peer_results import stored
-from .r_peers import CPU_CLOCK, WALL_CLOCK, run_r
+from .r_peers import CPU_CLOCK, run_r
 
 FDR = 0.05
 ECOLI_PERCENT = {"a": 3.0, "b": 4.5, "c": 6.0, "d": 7.5, "e": 9.0}
@@ -64,7 +64,7 @@ def changes(name: str, X: Doubles, groups: Indexes) -> tuple[Doubles, Doubles]:
 
 
 def _in_r(
-    package: str, call: str, X: Doubles, groups: Indexes, setup: str = "", clock: str = CPU_CLOCK
+    package: str, call: str, X: Doubles, groups: Indexes, setup: str = ""
 ) -> tuple[Doubles, Doubles, float]:
     setup += f"\ngroup <- c{tuple(groups.tolist())}; design <- cbind(mean = 1, group)"
     unpack = """{
@@ -72,7 +72,7 @@ def _in_r(
       out[rownames(filled), 1:2] <- cbind(filled$coefficients[, 2], filled$p.value[, 2])
       out
     }"""
-    result, seconds = run_r(package, call, X, setup=setup, unpack=unpack, clock=clock)
+    result, seconds = run_r(package, call, X, setup=setup, unpack=unpack, clock=CPU_CLOCK)
     # R's NA is a signalling NaN.
     result = np.where(np.isnan(result), np.nan, result)
     return result[:, 0], result[:, 1], seconds
@@ -281,7 +281,7 @@ def counts(sets: list[str]) -> Rows:
 
 
 def speed(sets: list[str]) -> Rows:
-    """Seconds by the clock. limma has one thread."""
+    """CPU seconds on one thread."""
     for genes, samples, limit, repeats in (
         (4000, 8, 23, 1),
         (10_000, 200, 23, 1),
@@ -292,19 +292,22 @@ def speed(sets: list[str]) -> Rows:
         subjects = np.arange(samples) // repeats
         groups, given = subjects % 2, subjects if repeats > 1 else None
         X = censored_study(groups, genes, limit, subjects=given)
-        test = partial(gi.differential, X, groups, subjects=given)
-        one, two = (timed(partial(test, threads=n), n, 2)[1] for n in (1, 2))
-        call, setup = (
-            BLOCKED if repeats > 1 else PEERS["limma"][1],
-            f"subject <- c{tuple(subjects.tolist())}",
-        )
+        ours = min(_cpu_seconds(X, groups, subjects=given) for _ in range(5))
+        call = BLOCKED if repeats > 1 else PEERS["limma"][1]
+        limma = _in_r("limma", call, X, groups, f"subject <- c{tuple(subjects.tolist())}")[2]
         yield {
             "matrix": f"{genes:,} x {samples}" + f", {samples // repeats} subjects" * (repeats > 1),
             "gaps": f"{np.isnan(X).mean():.0%}",
-            "limma": _in_r("limma", call, X, groups, setup, WALL_CLOCK)[2],
-            "one thread": one,
-            "two threads": two,
+            "limma": limma,
+            "`differential`": ours,
+            "x limma's speed": limma / ours,
         }
+
+
+def _cpu_seconds(X: Doubles, groups: Indexes, **design: Any) -> float:
+    began = process_time()
+    gi.differential(X, groups, **design, threads=1)
+    return process_time() - began
 
 
 if __name__ == "__main__":
