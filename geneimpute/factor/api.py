@@ -164,7 +164,7 @@ class Prepared:
             loss_history=losses,
             loss_iterations=np.array([*solution.losses], np.intp),
             converged=solution.converged,
-            outlier_values=None if outliers is None else np.ldexp(outliers, exponent).astype(dtype),
+            outlier_values=None if outliers is None else np.ldexp(outliers.astype(dtype), exponent),
             noise=None if noise is None else float(np.ldexp(noise, exponent)),
             details=solution.details,
             genes=self.matrix.genes,

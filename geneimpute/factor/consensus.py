@@ -5,7 +5,6 @@ splits the genes in two at random, and clusters the samples by each half. Only s
 genes share makes the halves agree.
 """
 
-from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -106,7 +105,7 @@ class Consensus:
         )
 
     @property
-    def samples(self) -> Sequence[Any] | None:
+    def samples(self) -> Any:
         return self.best.samples
 
     @property

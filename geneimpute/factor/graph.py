@@ -7,22 +7,22 @@ import numpy as np
 
 from .._kernels import linalg
 from ..arrays import Doubles, Floats, Indexes
+from ..core.jobs import each_result
 from ..core.runtime import Runtime
 from ..errors import OptionError
 
 USUAL_NEIGHBOURS = 5
-BAND_CELLS = 1 << 22  # distances that are held at once
+WHOLE_CELLS, BAND = 1 << 19, 128  # more distances are found for a band of samples at a time
 MOST_SWEEPS = 100
 
 
 def nearest_samples(centred: Floats, count: int, run: Runtime) -> tuple[Indexes, Doubles]:
     """Samples x count: each column's nearest others, ties to the first, and squared distances."""
     samples, squares = centred.shape[1], np.einsum("ij,ij->j", centred, centred)
-    nearest, lowest = np.empty((samples, count), np.intp), np.empty((samples, count))
-    step = max(BAND_CELLS // samples, 1)
-    for top in range(0, samples if count else 0, step):
-        own = slice(top, top + step)
-        band = np.ascontiguousarray(centred[:, own])
+    step = samples if samples**2 <= WHOLE_CELLS else BAND
+
+    def of_band(run: Runtime, top: int) -> tuple[Indexes, Doubles]:
+        band = np.ascontiguousarray(centred[:, top : top + step])
         distances = squares - 2 * linalg.cross(band, centred, run.threads, run.isa, samples <= step)
         np.fill_diagonal(distances[:, top:], np.inf)
         # Only those that can be among the nearest are sorted.
@@ -30,9 +30,12 @@ def nearest_samples(centred: Floats, count: int, run: Runtime) -> tuple[Indexes,
         rows, columns = np.nonzero(distances <= cuts)
         order = np.lexsort((distances[rows, columns], rows))
         firsts = np.searchsorted(rows, np.arange(len(distances)))
-        nearest[own] = columns[order[firsts[:, None] + np.arange(count)]]
-        lowest[own] = np.take_along_axis(distances, nearest[own], 1) + squares[own, None]
-    return nearest, lowest
+        nearest = columns[order[firsts[:, None] + np.arange(count)]]
+        return nearest, np.take_along_axis(distances, nearest, 1) + squares[top : top + step, None]
+
+    bands = each_result(of_band, (), [(top,) for top in range(0, samples, step)], run)
+    nearest, lowest = zip(*bands, strict=True)
+    return np.vstack(nearest), np.vstack(lowest)
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,7 @@ def solve(target: Target, start: Factors, options: MrcnmfOptions, run: Runtime) 
         h_gram = h @ ht
         robust.descend(w, pulls, scores, shrunk @ ht, h_gram, True, *on)
         w_gram = linalg.cross(w, w, *on, True)
-        step = smooth - h_multiplier / penalty + linalg.cross(w, multiplier, *on).T
+        step = smooth - h_multiplier / penalty + robust.cross(w, multiplier, *on).T
         overlap, gram = linalg.cross(scores, w, *on), w_gram + np.eye(len(h))
         robust.descend(ht, step, shrunk.T.copy(), overlap, gram, False, *on)
         h = ht.T.copy()
@@ -107,8 +107,8 @@ def solve(target: Target, start: Factors, options: MrcnmfOptions, run: Runtime) 
         if converged:
             break
 
-    outliers = x - linalg.product(w, h, *on)
-    outliers -= outliers.clip(-gamma, gamma)
+    outliers = np.subtract(x, model := linalg.product(w, h, *on), out=multiplier)  # which is spent
+    outliers -= outliers.clip(-gamma, gamma, out=model)
     details = {name: float(value) for name, value in residuals.items()}
     return Solution(w, h, losses, converged, outliers, noise, details)
 

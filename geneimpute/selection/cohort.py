@@ -70,8 +70,6 @@ class Classes:
 
 def one_for_each_sample(labels: Any, matrix: Matrix, noun: str) -> list[Any]:
     """Plain Python values, none of them blank. The option at fault is the plural of `noun`."""
-    if isinstance(labels, np.ndarray) and labels.ndim == 1:
-        labels = labels.tolist()
     given = [
         label.item() if isinstance(label, np.generic) else label
         for label in labels_by_sample(labels, matrix, f"{noun}s")

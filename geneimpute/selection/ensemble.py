@@ -9,7 +9,6 @@ and class.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 
 from .._kernels import linalg, winsorise
 from ..arrays import Doubles, Floats, Indexes, Singles, highest
@@ -47,7 +46,7 @@ class Ridge:
     intercepts: Doubles
 
     def scores(self, z: Singles) -> Doubles:
-        return z[self.rows].T @ self.coefficients + self.intercepts
+        return np.dot(z[self.rows].T, self.coefficients) + self.intercepts
 
 
 @dataclass(frozen=True)
@@ -98,12 +97,12 @@ def sample_products(z: Singles, sds: Singles, run: Runtime) -> Doubles:
     return linalg.cross(x, x, run.threads, run.isa, symmetric=True)
 
 
-def _solve(symmetric: Doubles, right: Doubles) -> Doubles:
+def _solve(symmetric: Doubles, right: Doubles) -> Floats:
     """The penalty makes it positive definite, unless extreme weights round that away."""
-    _, solution, failed = dposv(symmetric.T, right, lower=True)
-    if failed:
-        solution = np.linalg.lstsq(symmetric, right, rcond=None)[0]
-    return solution
+    try:
+        return np.linalg.solve(symmetric, right)  # SciPy's Cholesky would block the other folds
+    except np.linalg.LinAlgError:
+        return np.linalg.lstsq(symmetric, right, rcond=None)[0]
 
 
 @storable("Ensemble")
@@ -127,7 +126,7 @@ class Ensemble:
         """Samples x classes."""
         centred = np.clip(values, self.lows[:, None], self.highs[:, None]) - self.means[:, None]
         centred[np.isnan(centred)] = 0
-        return centred.T @ self.coefficients + self.intercepts
+        return np.dot(centred.T, self.coefficients) + self.intercepts
 
     def coverage(self, values: Floats) -> Doubles:
         """The share of the genes' influence that each sample has observed."""

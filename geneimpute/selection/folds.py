@@ -50,7 +50,7 @@ def near_copies(values: Floats, codes: Indexes, run: Runtime) -> Indexes:
     Those are a few samples that all lie far nearer to each other than to any other. More than half
     of a class is never taken for copies, since that is how a distinct class looks.
     """
-    from scipy.sparse import csr_array
+    from scipy.sparse import csr_matrix
     from scipy.sparse.csgraph import connected_components
 
     genes, samples = values.shape
@@ -66,5 +66,5 @@ def near_copies(values: Floats, codes: Indexes, run: Runtime) -> Indexes:
         2 * sizes <= np.bincount(codes)[codes, None]
     )
     rows, places = np.nonzero(sizes <= (gaps * sizes).max(axis=1, keepdims=True))
-    chosen = csr_array((np.ones(len(rows)), (rows, nearest[rows, places])), (samples, samples))
+    chosen = csr_matrix((np.ones(len(rows)), (rows, nearest[rows, places])), (samples, samples))
     return connected_components(chosen.multiply(chosen.T), directed=False)[1].astype(np.intp)

@@ -335,7 +335,8 @@ def test_kl_projection_minimises_the_divergence(isa, dtype):
 
 @pytest.mark.parametrize("cells", [50, 1 << 22])
 def test_the_graph_breaks_ties_as_its_reference_does(monkeypatch, cells):
-    monkeypatch.setattr(graph, "BAND_CELLS", cells)
+    monkeypatch.setattr(graph, "WHOLE_CELLS", cells)
+    monkeypatch.setattr(graph, "BAND", 5)
     x = np.random.default_rng(0).integers(0, 2, (3, 23)).astype(float)
     with running(1) as run:
         joined = graph.Graph.of(x, 4, run).joined
