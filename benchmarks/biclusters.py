@@ -9,7 +9,7 @@ from sklearn.impute import KNNImputer
 import geneimpute as gi
 from geneimpute._kernels.bicluster import NUCLEUS_ROWS, Nucleator
 from geneimpute.bicluster.annealing import nuclei as nuclei_of
-from geneimpute.bicluster.search import Search, SearchOptions
+from geneimpute.bicluster.search import BlockSearch, SearchOptions
 from geneimpute.core.runtime import running
 from geneimpute.core.survey import survey
 from geneimpute.imputation.method import Problem
@@ -134,7 +134,7 @@ def search_speed(sets: list[str]) -> Rows:
         X = load(name)
         X = X[~np.isnan(X).any(axis=1)]
         with running(1) as run:
-            search = Search(X, survey(X, run), None, SearchOptions(), run)
+            search = BlockSearch(X, survey(X, run), None, SearchOptions(), run)
             yield {"set": name} | step_ratios(search)
 
 
@@ -147,7 +147,7 @@ def deletion_speed(sets: list[str]) -> Rows:
         yield {"matrix": "{} x {}".format(*shape), "ms": 1e3 * seconds, "x NumPy": slow / seconds}
 
 
-def step_ratios(search: Search) -> dict[str, Any]:
+def step_ratios(search: BlockSearch) -> dict[str, Any]:
     values, delta, run = np.ascontiguousarray(search.fresh.values), search.scaled_delta, search.run
     pruned, pruning = timed(search.by_deletion, budget=0.2)
     start, slow_pruning = timed(partial(reference.deletion, values, delta), budget=0.2)

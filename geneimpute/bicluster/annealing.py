@@ -9,7 +9,7 @@ import numpy as np
 from .._kernels.bicluster import ANCHOR_GROUP, NUCLEUS_ROWS, Nucleator
 from ..arrays import Indexes, Mask
 from ..options import option
-from .search import Block, Search, SearchOptions
+from .search import Block, BlockSearch, SearchOptions
 
 Start = tuple[Indexes, Indexes]
 # A finished block is grown with this bonus for each cell, in units of its noise. The first is the
@@ -46,7 +46,7 @@ class AnnealingOptions(SearchOptions):
     cooling: float = option(0.8, "Factor from one stage to the next.", above=0, below=1)
 
 
-def by_annealing(search: Search, options: AnnealingOptions) -> Iterator[Block]:
+def by_annealing(search: BlockSearch, options: AnnealingOptions) -> Iterator[Block]:
     """The next block of what is not yet covered, until there is none."""
     covered = np.zeros(search.values.shape, bool)
     queue = dict(enumerate(nuclei(search, options.anchors)))
@@ -71,7 +71,7 @@ def by_annealing(search: Search, options: AnnealingOptions) -> Iterator[Block]:
 class _Chains:
     """Runs chains in parallel, each on a random stream of its own."""
 
-    def __init__(self, search: Search, options: AnnealingOptions) -> None:
+    def __init__(self, search: BlockSearch, options: AnnealingOptions) -> None:
         self.search, self.options, self.streams = search, options, 0
 
     def scout(self, starts: list[Start]) -> list[Block]:
@@ -194,7 +194,7 @@ def _grown(chains: _Chains, block: Block) -> Block:
     return block
 
 
-def nuclei(search: Search, anchors: int) -> list[Start]:
+def nuclei(search: BlockSearch, anchors: int) -> list[Start]:
     """Small blocks around random cells (csrc/nucleus.h), the best first."""
     run, samples = search.run, search.values.shape[1]
     observed = np.flatnonzero(~np.isnan(search.values))

@@ -20,12 +20,12 @@ from ..imputation.rules import check_fillable
 from ..options import Option
 from .annealing import AnnealingOptions, by_annealing
 from .result import Bicluster, Biclusters
-from .search import Block, Search, SearchOptions, agreement, by_deletion
+from .search import Block, BlockSearch, SearchOptions, agreement, by_deletion
 
 
 @dataclass(frozen=True)
 class Searcher(Declaration[Any]):
-    search: Callable[[Search, Any], Iterator[Block]]
+    search: Callable[[BlockSearch, Any], Iterator[Block]]
 
 
 METHODS = MethodTable(
@@ -122,7 +122,7 @@ def biclusters(
                 f"bicluster needs {least} (min_genes, min_samples)"
             )
         check_fillable(facts)
-        search = Search(values, facts, delta, settings, run)
+        search = BlockSearch(values, facts, delta, settings, run)
         for block in METHODS[method].search(search, settings):
             if block.exists:
                 found.append(_described(block, matrix, search, normalisation))
@@ -154,7 +154,7 @@ def biclusters(
 
 
 def _described(
-    block: Block, matrix: Matrix, search: Search, normalisation: Normalisation
+    block: Block, matrix: Matrix, search: BlockSearch, normalisation: Normalisation
 ) -> Bicluster:
     genes = agreement(search.cells(block))
     return Bicluster(

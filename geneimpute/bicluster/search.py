@@ -53,7 +53,7 @@ class Block(NamedTuple):
         return len(self.rows) * len(self.columns)
 
 
-class Search:
+class BlockSearch:
     """`fresh` is where to look next: there the cells of accepted blocks are gaps.
 
     Its residues are those of `values` divided by `unit`. A typical gene's variance is 1 or less.
@@ -127,7 +127,7 @@ class Search:
         )
 
 
-def by_deletion(search: Search, options: SearchOptions) -> Iterator[Block]:
+def by_deletion(search: BlockSearch, options: SearchOptions) -> Iterator[Block]:
     """The next block of what is not yet covered, until there is none."""
     rows, columns = (np.zeros(lines, bool) for lines in search.values.shape)
     while (block := search.by_deletion()).exists:

@@ -11,7 +11,7 @@ import click
 from .._system.files import STREAM
 from ..core.units import UNITS
 from ..errors import OptionError, require
-from ..selection.classifier import PIPELINE_HOLDS_VALUES, UNLIKE, Recipe
+from ..selection.classifier import PIPELINE_HOLDS_VALUES, UNLIKE, Trainer
 from ..selection.cohort import LEAST_SHARES, NORMALISE
 from ..selection.pipeline import GENES_TRIED, RANKS_TRIED, ClassifierOptions
 from ..selection.validation import FOLDS, REPEATS, classify
@@ -108,7 +108,7 @@ def command(
     Example:
       geneimpute classify expression.tsv --labels groups.tsv --predict new.tsv -o tumours
     """
-    pipeline = Recipe.wants_pipeline(settings["genes"], settings["rank"], options, "classify")
+    pipeline = Trainer.wants_pipeline(settings["genes"], settings["rank"], options, "classify")
     if pipeline and save_model and not include_cohort:
         raise OptionError("include_cohort", PIPELINE_HOLDS_VALUES)
     if patients == labels and os.path.isfile(labels):

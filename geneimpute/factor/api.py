@@ -18,7 +18,7 @@ from ..options import checked_options
 from .descent import GNMF, HALS, KL, MU
 from .method import Fitter, Solution, Solver
 from .mrcnmf import MRCNMF
-from .preparation import Preparation, PreparationOptions
+from .preparation import Conversion, PreparationOptions
 from .result import Factorisation
 from .sparse import dense_codes, intake, staying_sparse, units_of
 from .start import Factors, with_unit_columns
@@ -113,7 +113,7 @@ class Prepared:
     """The user's matrix, and what is factorised in its place."""
 
     matrix: Matrix
-    preparation: Preparation
+    preparation: Conversion
     target: Target
     codes: Codes
 
@@ -140,7 +140,7 @@ class Prepared:
                 "`programs`; to factorise them as they are, set `log=False`"
             )
             warn_caller(FallbackWarning(message))
-        preparation = Preparation.learn(matrix, units, options, run)
+        preparation = Conversion.learn(matrix, units, options, run)
         target = Target(preparation.apply(matrix, run))
         if target.has_gaps:
             gaps: Any = np.isnan(matrix.values)

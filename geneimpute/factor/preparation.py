@@ -57,7 +57,7 @@ class PreparationOptions:
 
 @storable("NonNegative")
 @dataclass(frozen=True)
-class Preparation:
+class Conversion:
     """The `normalisation`, then any `chosen` genes, and then the `rule` for negative values.
 
     `floors` holds each gene's lowest training value for `shift`, or its mean for `centre`.
@@ -71,7 +71,7 @@ class Preparation:
     @classmethod
     def learn(
         cls, matrix: Matrix, units: str | None, options: PreparationOptions, run: Runtime
-    ) -> "Preparation":
+    ) -> "Conversion":
         if isinstance(matrix, SparseMatrix):
             return cls("refuse")
         normalisation = Normalisation.learn(matrix, units, "log" if options.log else "none")

@@ -17,7 +17,7 @@ from ..core.model_file import Saveable, storable
 from ..core.runtime import running
 from ..errors import InputError
 from ..options import Option
-from .preparation import Preparation
+from .preparation import Conversion
 from .projection import project
 from .sparse import SparseMatrix, intake, new_without_codes, staying_sparse
 
@@ -122,7 +122,7 @@ class Factorisation(Saveable):
     details: dict[str, float]
     genes: Sequence[Any] | None
     samples: Sequence[Any] | None
-    non_negative: Preparation
+    non_negative: Conversion
     seed: int
     codes: Codes = NO_CODES
 

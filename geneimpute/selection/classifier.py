@@ -194,7 +194,7 @@ def by_class(classes: Sequence[Any], chances: Doubles) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Trainer:
     """How to fit. `grid` is that of the paper's pipeline, and None for the ensemble."""
 
     options: ClassifierOptions
@@ -203,7 +203,7 @@ class Recipe:
     @classmethod
     def of(
         cls, genes: Any, rank: Any, given: Mapping[str, Any], shape: tuple[int, ...], owner: str
-    ) -> "Recipe":
+    ) -> "Trainer":
         options = checked_options(ClassifierOptions, given, owner)
         paper = cls.wants_pipeline(genes, rank, given, owner)
         return cls(options, TuningGrid.of(genes, rank, options.scaling, shape) if paper else None)

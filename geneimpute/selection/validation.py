@@ -17,7 +17,7 @@ from ..errors import InputError
 from ..options import Option
 from .annotations import annotated
 from .classification import Classification
-from .classifier import Classifier, Fitted, Recipe
+from .classifier import Classifier, Fitted, Trainer
 from .cohort import NORMALISE, Cohort
 from .folds import draw_folds
 from .pipeline import Pipeline
@@ -106,7 +106,7 @@ def classify(
     codes = Codes.of(matrix, missing)
     matrix = codes.as_gaps(matrix)
     labels, patients = annotated(X, labels, "labels"), annotated(X, patients, "patients")
-    recipe = Recipe.of(genes, rank, options, matrix.values.shape, "classify")
+    trainer = Trainer.of(genes, rank, options, matrix.values.shape, "classify")
     folds, repeats = FOLDS.check(folds), REPEATS.check(repeats)
     with running(threads, seed, progress) as run:
         cohort = Cohort.of(matrix, labels, patients, class_weight, units, normalise, run)
@@ -123,7 +123,7 @@ def classify(
         calls = [(cohort.columns[:0],), *((columns,) for _, columns in held)]
         probabilities = np.empty((*fold_of.shape, len(cohort.classes)))
         fold_genes, fold_designs = [], []
-        with closing(each_result(fit_without, (cohort, recipe), calls, run, executor)) as results:
+        with closing(each_result(fit_without, (cohort, trainer), calls, run, executor)) as results:
             classifier = Classifier.of(next(results)[0], cohort, matrix.genes, codes)
             for place, ((model, _), chances) in zip(held, results, strict=True):
                 probabilities[place] = chances
@@ -139,15 +139,15 @@ def classify(
         fold_designs=fold_designs,
         patients=cohort.patients,
         samples=matrix.samples,
-        parameters=recipe.parameters | cohort.parameters,
+        parameters=trainer.parameters | cohort.parameters,
         seed=run.seed,
     )
 
 
 def fit_without(
-    cohort: Cohort, recipe: Recipe, run: Runtime, held: Indexes
+    cohort: Cohort, trainer: Trainer, run: Runtime, held: Indexes
 ) -> tuple[Fitted, Doubles]:
     """A fit to the other samples, and its probabilities for those `held` out."""
-    model, calibration = fitted = recipe.fit(cohort.only(np.delete(cohort.columns, held)), run)
+    model, calibration = fitted = trainer.fit(cohort.only(np.delete(cohort.columns, held)), run)
     scores = model.scores(cohort.values.take(held, axis=1), run) if held.size else np.empty((0, 1))
     return fitted, calibration.probabilities(scores)

@@ -15,7 +15,7 @@ from ..core.codes import Missing
 from ..core.matrix import Matrix
 from ..core.runtime import running
 from ..errors import FallbackWarning, InputError, renaming_option
-from ..selection.classifier import UNLIKE, Classifier, Recipe
+from ..selection.classifier import UNLIKE, Classifier, Trainer
 from ..selection.cohort import NORMALISE, Cohort
 from ..selection.pipeline import ClassifierOptions, Pipeline
 from ..selection.ranking import rank_genes
@@ -174,11 +174,11 @@ class TumorClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
         patients = None if patients is None else np.asarray(patients)
         with renaming_option("score", "criterion"):
             options, shape = self._options(), matrix.values.shape
-            recipe = Recipe.of(self.genes, self.rank, options, shape, type(self).__name__)
+            trainer = Trainer.of(self.genes, self.rank, options, shape, type(self).__name__)
         with running(self.threads, self.seed) as run:
             settings = self.class_weight, self.units, self.normalise
             cohort = Cohort.of(matrix, labels, patients, *settings, run)
-            fitted = recipe.fit(cohort, run)
+            fitted = trainer.fit(cohort, run)
             self.classifier_ = Classifier.of(fitted, cohort, matrix.genes, self._codes)
         model = self.classifier_.model
         self.genes_ = model.rows
