@@ -16,10 +16,10 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+from geneimpute.imputation.methods.gaussian import cohort as cohort_model
 
 import geneimpute as gi
 from geneimpute.arrays import Mask, Singles
-from geneimpute.imputation.methods.gaussian import cohort as cohort_model
 from references.cohort import low_rank_and_partners
 
 from .datasets import hide, load, nrmse

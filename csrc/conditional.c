@@ -1,214 +1,246 @@
 #include "conditional.h"
 
 #include <math.h>
-#include <stdlib.h>
 
-#include "gap_block.h"
+#include "gap_solver.h"
+#include "probit.h"
 
-enum { TILE = 48, PANEL = 16 };
-/* A gene's gaps share its own ease of detection, so many are less news than the normal takes them
- * for. They push a fill at most so many sd under its prediction, or under the limit if that is lower. */
-static const double DEEPEST = 3;
-static const double NEGLIGIBLE = 1e-9;
-
-static ptrdiff_t scratch_size(ptrdiff_t columns, ptrdiff_t most_gaps)
-{
-    return (2 * TILE + 2 * PANEL + 2) * (columns + 8) + 3 * most_gaps * (most_gaps + 8);
-}
-
-/* The limit above the mean, in sd of the value and the blur together. */
-GI_INLINE double limit_score(const gi_detection *d, double limit, double mean, double variance)
-{
-    return (limit - mean) / sqrt(variance + d->softness * d->softness);
-}
-
-/* The chance that a gap is censored. It is `known`, or else that is minus the chance of a dropout,
- * which is weighed against the limit. */
-static float censored_chance(double known, double z)
-{
-    if (known >= 0) return known;
-    /* This far above the limit only a dropout explains a gap, and the tails would be denormal. */
-    if (z < -9) return 0;
-    const double under = (1 + known) * 0.5 * erfc(-z * M_SQRT1_2);
-    return under / (under - known);
-}
-
-/* For a gap that is censored with chance w, and h = phi(z) / Phi(z): the mean moves by
- * -variance w h / width, and the variance by -variance^2 w h (h + z) / width^2. Returns the variance
- * that the doubt between the two causes adds. */
-static double censoring_slopes(const gi_detection *d, double limit, double w, double mean,
-                               double variance, double *slope, double *curvature)
-{
-    *slope = *curvature = 0;
-    if (w == 0) return 0;
-    const double width = sqrt(variance + d->softness * d->softness), z = (limit - mean) / width;
-    const double hazard = z < -25 ? -z - 1 / z : z > 9 ? 0 : sqrt(2 / M_PI) * exp(-0.5 * z * z) / erfc(-z * M_SQRT1_2);
-    const double move = variance * hazard / width;
-    *slope = -w * hazard / width;
-    *curvature = w * GI_MIN(hazard * (hazard + z), 1) / (width * width);
-    return w * (1 - w) * move * move;
-}
-
-static void tilt(const gi_detection *d, double limit, float *censored, double *mean, double *variance)
-{
-    double slope, curvature;
-    *censored = d->strength * censored_chance(*censored, limit_score(d, limit, *mean, *variance));
-    const double doubt = censoring_slopes(d, limit, *censored, *mean, *variance, &slope, &curvature);
-    *mean += *variance * slope;
-    *variance += doubt - *variance * *variance * curvature;
-}
+enum { TILE = GI_GENE_TILE };
+/* EM's passes start where the last one ended, so each need not go all the way. */
+static const gi_tolerance ROUGH = {0.1f, 0.01f, 0}, FINAL = {0, 0.05f, 1};
+/* Rounds of the sites end when they move the fills by so small a share of their variance. */
+static const float ROUGH_MOVE = 0.03f, FINAL_MOVE = 0.001f;
+enum { ROUGH_ROUNDS = 4, FINAL_ROUNDS = 60 };
+/* All of a gene's sites change at once, and whole steps would swing where its gaps go together. */
+static const float DAMPING = 0.7f;
+/* Nearer to 1, leaving a gene out would magnify rounding. */
+static const float MOST_LEVERAGE = 0.8f;
+/* All genes move at once, which cannot diverge with under twice EM's own step. */
+static const float LONGEST_STEP = 1.8f;
+/* Of a row's sum of squares: float32 cannot resolve less. */
+static const float RESOLUTION = 1e-7f;
 
 typedef struct {
-    double score, limit, doubt, deepest;
-    ptrdiff_t gap;
-} turn;
+    gi_solver solver;
+    float *rows, *scores;                      /* a row for each gene of the tile */
+    float *fills, *start, *gradient, *b, *x;   /* by gap; the first two are less the mean */
+    float *pulls, *limits, *shares, *doubts;   /* by gap */
+    float distance, information, spread;
+} workspace;
 
-static int by_score(const void *a, const void *b)
+static ptrdiff_t carve(const gi_precision *p, float *scratch, workspace *w)
 {
-    const turn *first = a, *second = b;
-    return first->score != second->score ? first->score < second->score ? -1 : 1 : first->gap < second->gap ? -1 : 1;
+    const ptrdiff_t m = gi_padded(p->columns) + 16;
+    ptrdiff_t used = gi_carve_solver(p, scratch, &w->solver);
+    GI_TAKE(w->rows, TILE * p->stride), GI_TAKE(w->scores, TILE * p->factor.stride);
+    GI_TAKE(w->fills, m), GI_TAKE(w->start, m), GI_TAKE(w->gradient, m), GI_TAKE(w->b, m), GI_TAKE(w->x, m);
+    GI_TAKE(w->pulls, m), GI_TAKE(w->limits, m), GI_TAKE(w->shares, m), GI_TAKE(w->doubts, m);
+    return used;
 }
 
-/* Takes in, one gap after another, the news that it was missed, and keeps the two moments. Each
- * changes the block by rank one; PANEL of those are held back and applied as one product.
- *
- * The causes are weighed first, and the most surprising gaps lead, so that the order of the columns
- * does not matter. */
-static void tilt_together(const gi_normal *normal, const double *row, float *censored,
-                          const int32_t *gaps, ptrdiff_t count, double *means, double *block,
-                          double *columns, double *before)
+static ptrdiff_t scratch_size(const gi_precision *p)
 {
-    const gi_detection *d = &normal->detection;
-    const ptrdiff_t stride = gi_block_stride(count);
-    double *steps = columns + PANEL * stride, lowest = INFINITY;
-    for (ptrdiff_t j = 0; d->by_gene && j < normal->columns; j++) lowest = row[j] < lowest ? row[j] : lowest;
-    turn *turns = (turn *)(block + count * stride);
-    ptrdiff_t tilted = 0;
-    double dropouts = 0;
-    for (ptrdiff_t i = 0; i < count; i++) {
-        const double mean = normal->mean[gaps[i]] + means[i], variance = GI_MAX(block[i * stride + i], 0);
-        const double limit = lowest < INFINITY ? lowest : d->limit[gaps[i]];
-        const double score = limit_score(d, limit, mean, variance);
-        for (int k = 0; k < 4; k += 2) before[4 * i + k] = mean, before[4 * i + k + 1] = variance;
-        const double depth = DEEPEST * sqrt(variance);
-        turns[i] = (turn){score, limit, 0, GI_MIN(mean, limit - d->softness) - depth, i};
-        if (censored[i] < 0) dropouts += 1 - censored_chance(censored[i], score);
-    }
-    /* More dropouts than a gene should have are a sign that they are none. */
-    const double excess = d->dropout * GI_MAX(1 - (d->dropout * normal->columns + 1) / (dropouts + 1e-9), 0);
-    for (ptrdiff_t i = 0; i < count; i++) {
-        censored[i] = d->strength * censored_chance(censored[i] + excess * (censored[i] < 0), turns[i].score);
-        if (censored[i] > NEGLIGIBLE) turns[tilted++] = turns[i];
-    }
-    qsort(turns, tilted, sizeof *turns, by_score);
+    workspace w;
+    return carve(p, NULL, &w);
+}
 
-    for (ptrdiff_t t = 0, held = 0; t < tilted; t++) {
-        const ptrdiff_t i = turns[t].gap;
-        double *column = columns + held * stride, slope, curvature;
-        for (ptrdiff_t j = 0; j < stride; j += VD) {
-            vd covariance = vd_load(block + i * stride + j);
-            for (ptrdiff_t k = 0; k < held; k++)
-                covariance -= columns[k * stride + i] * vd_load(steps + k * stride + j);
-            vd_store(column + j, covariance);
+/* Moves the fills to their means under the present sites. Returns the move's squared size in units of
+ * the gene's variance, or infinity if the solve stopped short. */
+static float move_fills(workspace *w, float *scores, gi_tolerance tolerance)
+{
+    gi_solver *s = &w->solver;
+    const gi_precision *p = s->p;
+    for (ptrdiff_t i = 0; i < s->count; i += VF)
+        vf_store(w->b + i, vf_load(w->pulls + i) - vf_load(s->sites + i) * vf_load(w->fills + i) - vf_load(w->gradient + i));
+    const int failed = gi_solve(s, w->b, w->x, tolerance, w->distance);
+    vf change = {0}, moves = {0}, shares = {0};
+    for (ptrdiff_t i = 0; i < s->count; i += VF) {
+        const vf x = vf_load(w->x + i), fills = vf_load(w->fills + i) + x, sites = vf_load(s->sites + i);
+        const vf gradient = vf_load(w->pulls + i) - sites * fills - vf_load(w->b + i), marginals = vf_load(s->marginals + i);
+        change += x * (gradient + vf_load(w->gradient + i));
+        moves += x * x / (marginals + 1e-30f), shares += sites * marginals;
+        vf_store(w->fills + i, fills), vf_store(w->gradient + i, gradient);
+    }
+    for (ptrdiff_t c = 0; p->noise && c < p->factor.rank; c += VF)
+        vf_store(scores + c, vf_load(scores + c) + vf_load(s->moved_scores + c));
+    w->distance = GI_MAX(w->distance + vf_sum(change), RESOLUTION * w->distance);
+    w->information = p->columns - s->count + vf_sum(shares);
+    /* Fills far under a limit widen their gene, which lowers them further. Real lower tails are too
+     * short for that, so the sites count twice here. */
+    w->spread = (p->spread_prior + w->distance / p->usual_distance) / (p->spread_prior + w->information + vf_sum(shares));
+    return failed ? INFINITY : vf_sum(moves) / (w->spread * p->usual_distance);
+}
+
+/* New sites, from each gap's prediction without its own site. With that at mean m and variance v, and
+ * z = (limit - m) / width, h = phi(z) / Phi(z), a gap that is censored with chance c has its mean
+ * moved by -v c h / width, and its variance by -v^2 c h (h + z) / width^2. */
+static void update_sites(const gi_pass *pass, ptrdiff_t first, workspace *w, float damping)
+{
+    const gi_censoring *c = &pass->censoring;
+    gi_solver *s = &w->solver;
+    const float scale = w->spread * s->p->usual_distance, dropout = c->dropout, blur = c->softness * c->softness;
+    for (ptrdiff_t i = 0; i < s->count; i += VF) {
+        const vf marginal = vf_load(s->marginals + i), site = vf_load(s->sites + i);
+        const vf cavity = marginal / vf_max(1 - site * marginal, vf_splat(1e-3f)), variance = scale * cavity;
+        const vf mean = vf_load(w->fills + i) - cavity * vf_load(w->gradient + i);
+        const vf per_width = 1 / vf_sqrt(variance + blur), z = (vf_load(w->limits + i) - mean) * per_width;
+        const gi_probit at = vf_probit(z);
+        const vf wild = vf_probit((vf_load(w->limits + i) - mean) / vf_sqrt(GI_WILD_VARIANCE * variance + blur)).below;
+        const vf under = (1 - dropout) * (at.below + GI_WILD_SHARE * (wild - at.below));
+        const vf chance = vf_load(w->shares + i) * under / (under + dropout);
+        const vf slope = at.hazard * per_width, narrowing = vf_min(vf_max(at.hazard * (at.hazard + z), (vf){0}), vf_splat(0.99f));
+        const vf curvature = chance * narrowing * per_width * per_width, gain = scale / (1 - variance * curvature);
+        const vf pull = vf_load(w->pulls + i);
+        vf_store(s->sites + i, site + damping * (gain * curvature - site));
+        vf_store(w->pulls + i, pull + damping * (gain * (curvature * mean - chance * slope) - pull));
+        vf_store(w->doubts + i, chance * (1 - chance) * (variance * slope) * (variance * slope));
+        const int lanes = GI_MIN(VF, s->count - i);
+        vf_store_first(c->means + first + i, mean, lanes), vf_store_first(c->variances + first + i, variance, lanes);
+        vf_store_first(c->chances + first + i, chance, lanes);
+    }
+}
+
+/* Returns whether the fills failed to settle. */
+static int censor(const gi_pass *pass, ptrdiff_t first, float *scores, workspace *w)
+{
+    const gi_censoring *c = &pass->censoring;
+    gi_solver *s = &w->solver;
+    const float *mean = s->p->mean;
+    gi_clear_tail(s, w->limits), gi_clear_tail(s, w->shares);
+    for (ptrdiff_t i = 0; i < s->count; i++) {
+        w->limits[i] = c->limits[first + i] - mean[s->gaps[i]], w->shares[i] = c->shares[first + i];
+        s->sites[i] = c->precisions[first + i], w->pulls[i] = c->pulls[first + i] - s->sites[i] * mean[s->gaps[i]];
+    }
+    const float least = s->count * (pass->rough ? ROUGH_MOVE : FINAL_MOVE);
+    int rounds = pass->rough ? ROUGH_ROUNDS : FINAL_ROUNDS, settled = 0;
+    gi_prepare(s);
+    move_fills(w, scores, ROUGH);
+    /* Late rounds take ever shorter steps, which ends any swing. */
+    for (int round = 0; round < rounds && !settled; round++) {
+        update_sites(pass, first, w, round < 8 ? DAMPING : DAMPING * 8 / round);
+        gi_prepare(s);
+        settled = move_fills(w, scores, ROUGH) < least;
+    }
+    for (ptrdiff_t i = 0; i < s->count; i++) {
+        c->precisions[first + i] = s->sites[i], c->pulls[first + i] = w->pulls[i] + s->sites[i] * mean[s->gaps[i]];
+        c->means[first + i] += mean[s->gaps[i]];
+    }
+    return !settled;
+}
+
+/* Returns the gene's weight. */
+static float add_to_sums(const gi_pass *pass, ptrdiff_t at, const float *r, const float *scores, const workspace *w,
+                        const gi_sums *sums)
+{
+    const gi_solver *s = &w->solver;
+    const gi_precision *p = s->p;
+    const ptrdiff_t m = p->columns;
+    /* A gene counts as far as it is known, since its fills only repeat the model. */
+    const float weight = (pass->tail + w->information) / (pass->tail + w->distance / p->usual_distance) * w->information / m;
+    const float root = sqrtf(weight), scale = weight * w->spread * p->usual_distance;
+    float *row = pass->weighted + at * p->stride;
+    for (ptrdiff_t j = 0; j < m; j += VF) {
+        const vf x = root * vf_load(r + j);
+        vf_store(row + j, x), vf_store(sums->squares + j, vf_load(sums->squares + j) + x * x);
+    }
+    row[m] = root;
+    if (p->noise) {
+        float *to = pass->scores + at * p->factor.stride;
+        for (ptrdiff_t c = 0; c < p->factor.rank; c += VF) vf_store(to + c, root * vf_load(scores + c));
+        to[p->factor.rank] = root;
+    }
+    if (s->direct)
+        for (ptrdiff_t i = 0; i < s->count; i++) {
+            float *to = sums->uncertainty + (1 + s->gaps[i]) * p->stride;
+            for (ptrdiff_t j = i; j < s->count; j++) to[s->gaps[j]] += scale * s->inverse[i * s->padded + j];
         }
-        const double mean = normal->mean[gaps[i]] + means[i], variance = GI_MAX(column[i], 0);
-        before[4 * i + 2] = mean, before[4 * i + 3] = variance;
-        turns[t].doubt = censoring_slopes(d, turns[t].limit, censored[i], mean, variance, &slope, &curvature);
-        for (ptrdiff_t j = 0; j < stride; j += VD) {
-            vd_store(means + j, vd_load(means + j) + slope * vd_load(column + j));
-            vd_store(steps + held * stride + j, curvature * vd_load(column + j));
-        }
-        if (++held < PANEL && t + 1 < tilted) continue;
-        GI_SIBLING(dense).product_f64(count, stride, held, -1, columns, stride, steps, stride, block,
-                                      stride, GI_ACCUMULATE | GI_TRANSPOSE_A);
-        held = 0;
-    }
-    for (ptrdiff_t t = 0; t < tilted; t++) {
-        const ptrdiff_t i = turns[t].gap;
-        block[i * (stride + 1)] += turns[t].doubt;
-        means[i] = GI_MAX(means[i], turns[t].deepest - normal->mean[gaps[i]]);
-    }
+    else /* The rest of a gap's variance is shared with other gaps, and would be mistaken for noise. */
+        for (ptrdiff_t i = 0; i < s->count; i++) sums->uncertainty[s->gaps[i]] += scale / (s->diagonal[i] + s->sites[i]);
+    return weight;
 }
 
-/* noise = U' noise, where block = U'U. The block is used up. */
-static void correlate(double *block, ptrdiff_t count, double *noise, double *diagonal)
+static void condition_gene(const gi_rows *rows, const gi_pass *pass, ptrdiff_t gene, int cold, float *r, float *scores,
+                           workspace *w, const gi_sums *sums)
 {
-    const ptrdiff_t stride = gi_block_stride(count);
-    for (ptrdiff_t i = 0; i < count; i++) diagonal[i] = block[i * stride + i] *= 1 + 1e-9;
-    const int failed = GI_SIBLING(dense).cholesky_f64(count, 0, block, stride);
-    for (ptrdiff_t j = count - 1; j >= 0; j--) {
-        double sum = 0;
-        for (ptrdiff_t i = 0; i <= j; i++) sum += block[i * stride + j] * noise[i];
-        noise[j] = failed ? sqrt(fabs(diagonal[j])) * noise[j] : sum;
+    gi_solver *s = &w->solver;
+    const gi_precision *p = s->p;
+    const ptrdiff_t m = p->columns, first = rows->first_gap[gene];
+    w->distance = gi_dot(p->factor.rank, scores, scores);
+    if (p->noise) {
+        vf squares = {0};
+        for (ptrdiff_t j = 0; j < m; j += VF) squares += vf_load(p->noise + j) * vf_load(r + j) * vf_load(r + j);
+        w->distance = GI_MAX(vf_sum(squares) - w->distance, RESOLUTION * w->distance);
     }
+    /* A gene that helped to fit the normal draws it toward itself. Undoing that (Sherman and Morrison)
+     * gives honest variances, and spares EM many passes where genes are few. */
+    vf own = {0};
+    for (ptrdiff_t c = 0; c < p->factor.rank; c += VF) own += vf_load(p->leverages + c) * vf_load(scores + c) * vf_load(scores + c);
+    const float left_out = 1 / (1 - GI_MIN(pass->weights[gene] * vf_sum(own), MOST_LEVERAGE));
+    w->distance *= left_out;
+    gi_choose_gene(s, rows, gene);
+    if (!s->count) {
+        w->information = m, w->spread = (p->spread_prior + w->distance / p->usual_distance) / (p->spread_prior + m);
+        return;
+    }
+    gi_clear_tail(s, w->fills), gi_clear_tail(s, w->gradient);
+    for (ptrdiff_t i = 0; i < s->count; i++) w->start[i] = w->fills[i] = r[s->gaps[i]];
+    gi_gradient(p, s->gaps, s->count, w->fills, scores, w->gradient);
+    for (ptrdiff_t i = 0; i < s->count; i += VF) vf_store(w->gradient + i, left_out * vf_load(w->gradient + i));
+    memset(w->pulls, 0, s->padded * sizeof(float));
+    int failed = 0;
+    if (pass->censoring.limits) failed = censor(pass, first, scores, w);
+    else gi_prepare(s);
+    if (!pass->censoring.limits || !(pass->rough || s->direct))
+        failed |= move_fills(w, scores, pass->rough ? ROUGH : FINAL) == INFINITY;
+
+    const float scale = w->spread * p->usual_distance, beyond = cold || !pass->weighted ? 0 : GI_MIN(pass->stride, LONGEST_STEP / left_out) - 1;
+    float moves = 0;
+    for (ptrdiff_t i = 0; i < s->count; i++) {
+        const float move = w->fills[i] - w->start[i], variance = scale * s->marginals[i];
+        const int32_t j = s->gaps[i];
+        moves += move * move / variance, w->x[i] = beyond * move;
+        rows->values[gene * m + j] = p->mean[j] + (r[j] = w->fills[i] + w->x[i]);
+        pass->variances[first + i] = variance + (pass->censoring.limits ? w->doubts[i] : 0);
+    }
+    if (p->noise && beyond) {
+        gi_sum_rows(&p->factor, s->gaps, s->count, w->x, s->scores);
+        for (ptrdiff_t c = 0; c < p->factor.rank; c += VF) vf_store(scores + c, vf_load(scores + c) + vf_load(s->scores + c));
+    }
+    if (!cold) sums->totals[GI_MOVES] += moves, sums->totals[GI_MOVED_GAPS] += s->count;
+    sums->totals[GI_UNSETTLED] += failed;
 }
 
-/* Completes the deviation r, given b = P r, and returns the gene's weight. */
-static double condition_gene(const gi_normal *normal, const gi_genes *genes, ptrdiff_t gene, double *r,
-                             const double *b, const gi_moments *sums, double *scratch)
+static void condition(const gi_precision *p, const gi_rows *rows, const gi_pass *pass, const ptrdiff_t *genes,
+                      ptrdiff_t from, ptrdiff_t to, const gi_sums *sums, float *scratch)
 {
-    const ptrdiff_t m = normal->columns, ld = gi_block_stride(m), first = genes->first_gap[gene];
-    int32_t *gaps = (int32_t *)scratch;
-    double *means = scratch + ld, *column = means + ld, *block = column + 2 * PANEL * ld;
-    const ptrdiff_t count = gi_list_gaps(m, genes->rows + gene * m, gaps), stride = gi_block_stride(count);
-    double distance = GI_SIBLING(dense).dot_f64(m, r, b);
-    if (count) {
-        gi_gap_covariance(normal->precision, m, gaps, count, block, block + count * stride);
-        gi_gap_means(block, gaps, count, b, means);
-        for (ptrdiff_t i = 0; i < count; i++) distance += means[i] * b[gaps[i]];
+    workspace w;
+    int cold[TILE];
+    carve(p, scratch, &w);
+    for (ptrdiff_t t = 0; t < to - from; t++) cold[t] = gi_centre(p, rows->values + genes[from + t] * p->columns, w.rows + t * p->stride);
+    gi_scores(p, to - from, w.rows, w.scores);
+    for (ptrdiff_t t = 0; t < to - from; t++) {
+        float *r = w.rows + t * p->stride, *scores = w.scores + t * p->factor.stride;
+        condition_gene(rows, pass, genes[from + t], cold[t], r, scores, &w, sums);
+        pass->spreads[genes[from + t]] = w.spread;
+        if (pass->weighted) pass->weights[genes[from + t]] = add_to_sums(pass, from + t, r, scores, &w, sums);
     }
-    distance = GI_MAX(distance, 0) / normal->deflation;
-    const double spread = (normal->spread_prior + distance) / (normal->spread_prior + m - count);
-    for (ptrdiff_t i = 0; i < count * stride; i += VD)
-        vd_store(block + i, vd_load(block + i) * (spread * normal->deflation));
-    if (normal->detection.limit)
-        tilt_together(normal, genes->rows + gene * m, genes->censored + first, gaps, count, means,
-                      block, column, genes->before_tilt + 4 * first);
-
-    for (ptrdiff_t i = 0; i < count; i++) {
-        r[gaps[i]] = means[i];
-        if (genes->fills) genes->fills[first + i] = normal->mean[gaps[i]] + means[i];
-        if (genes->variances) genes->variances[first + i] = block[i * stride + i];
-    }
-    const double share = 1 / spread;
-    for (ptrdiff_t i = 0; sums && i < count; i++) {
-        double *row = sums->uncertainty + gaps[i] * m;
-        for (ptrdiff_t j = i; j < count; j++) row[gaps[j]] += block[i * stride + j] * share;
-    }
-    if (genes->noise) correlate(block, count, genes->noise + first, column);
-    if (genes->spreads) genes->spreads[gene] = spread;
-    if (genes->deviations)
-        for (ptrdiff_t j = 0; j < m; j++) genes->deviations[gene * m + j] = r[j];
-    return (normal->tail + m - count) / (normal->tail + distance);
 }
 
-static void condition(const gi_normal *normal, const gi_genes *genes, ptrdiff_t from, ptrdiff_t to,
-                      const gi_moments *sums, double *scratch)
+static void respond(const gi_precision *p, const gi_rows *rows, const float *sites, ptrdiff_t gene, float *pulls,
+                    ptrdiff_t width, float reduction, float *scratch)
 {
-    const gi_dense_kernels *dense = &GI_SIBLING(dense);
-    const ptrdiff_t m = normal->columns, ld = gi_block_stride(m);
-    double *r = scratch, *b = r + TILE * ld;
-    for (; from < to; from += TILE) {
-        const ptrdiff_t count = GI_MIN(TILE, to - from);
-        for (ptrdiff_t g = 0; g < count; g++)
-            for (ptrdiff_t j = 0; j < m; j += VD) {
-                const int lanes = GI_MIN(VD, m - j);
-                const vd x = vd_load_first(genes->rows + (from + g) * m + j, lanes);
-                vd_store(r + g * ld + j, vd_nan_to_zero(x - vd_load_first(normal->mean + j, lanes)));
-            }
-        dense->product_f64(count, m, m, 1, r, ld, normal->precision, m, b, ld, 0);
-        for (ptrdiff_t g = 0; g < count; g++) {
-            const double weight =
-                condition_gene(normal, genes, from + g, r + g * ld, b + g * ld, sums, b + TILE * ld);
-            if (!sums) continue;
-            for (ptrdiff_t j = 0; j < ld; j += VD) vd_store(b + g * ld + j, weight * vd_load(r + g * ld + j));
-            dense->axpy_f64(m, weight, r + g * ld, sums->total);
-            *sums->weight += weight;
-        }
-        if (sums)
-            dense->product_f64(m, m, count, 1, b, ld, r, ld, sums->scatter, m,
-                               GI_ACCUMULATE | GI_TRANSPOSE_A | GI_UPPER);
+    workspace w;
+    gi_solver *s = &w.solver;
+    carve(p, scratch, &w);
+    gi_choose_gene(s, rows, gene);
+    if (sites) memcpy(s->sites, sites + rows->first_gap[gene], s->count * sizeof(float));
+    gi_prepare(s);
+    for (ptrdiff_t e = 0; e < width; e++) {
+        gi_clear_tail(s, w.b);
+        for (ptrdiff_t i = 0; i < s->count; i++) w.b[i] = pulls[i * width + e];
+        gi_solve(s, w.b, w.x, (gi_tolerance){reduction, INFINITY, 0}, 0);
+        for (ptrdiff_t i = 0; i < s->count; i++) pulls[i * width + e] = w.x[i];
     }
 }
 
-GI_DEFINE_KERNELS(conditional) = {scratch_size, condition, tilt};
+GI_DEFINE_KERNELS(conditional) = {scratch_size, condition, respond};

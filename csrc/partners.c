@@ -3,226 +3,267 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "simd.h"
+#include "simd_math.h"
 
-enum { TILE = GI_PARTNER_TILE, PANEL = GI_SKETCH_PANEL, REACH = GI_PARTNER_REACH };
-/* A gene has at most PARTNERS, and TARGETS genes share each pass over a panel. */
-enum { PARTNERS = 16, TARGETS = 4, VECTORS = 2 * PANEL / GI_VECTOR_BYTES, ZERO = 64 };
-/* Sketches of this length have products that fit in 16 bits, however the partial sums wrap. */
-static const float SKETCH_LENGTH = 172;
-/* Candidates whose sketches correlate by fewer standard errors are not listed. */
-static const float LEAST_SCORE = 2.5f;
-/* The squared z score that a row beside the gene must pass. Few are tried, so few pass by chance. */
-static const float BESIDE_CHANCE = 6;
+enum { TILE = GI_PARTNER_TILE, PANEL = GI_SKETCH_PANEL, BLOCK = GI_POOL_BLOCK, ZERO = GI_ZERO_BYTE };
+/* A gene has at most PARTNERS. TARGETS genes share each pass over VECTORS of sketches. */
+enum { PARTNERS = 16, TARGETS = 4, PER_PANEL = 2 * PANEL / GI_VECTOR_BYTES, VECTORS = GI_MAX(PER_PANEL, 2) };
+enum { MEANS = GI_BY_ADJACENT - GI_BY_LIKENESS };
+/* So many rows on each side are candidates, and the nearest of them may be twins. */
+enum { REACH = 4, TWIN_REACH = 3, WINDOWS = 3 };
+static const int WINDOW_REACHES[WINDOWS] = {5, 20, 100};
+/* The squared z score that an adjacent row must pass. Few are tried, so few pass by chance. */
+static const float ADJACENT_CHANCE = 6;
 /* Correlations over different cells need not agree, so no partner or gap is ever wholly explained. */
 static const float LEAST_PIVOT = 0.01f;
 /* A partner's ridge is the inverse of its evidence, so one with less would have next to no weight. */
 static const float LEAST_EVIDENCE = 0.05f;
+/* In sd: an adjacent row's outlier is most likely its own. */
+static const float LARGEST_SCORE = 5;
 
 typedef struct {
-    int32_t score[PARTNERS], row[PARTNERS]; /* descending */
+    int64_t entries[2 * PARTNERS]; /* the size of a score, above its row */
+    int count;
+    int16_t least; /* what a score must exceed */
 } shortlist;
 
 typedef struct {
-    const uint8_t *cells;
-    const uint64_t *seen;
-    int32_t total;
-    float scale;
+    const gi_packed *pool;
+    ptrdiff_t row, observed;
+    float scale; /* brings the mean square of its whitened bytes, over the observed cells, to 1 */
     float correlation, shared, evidence;
 } partner;
 
-static float pack(const gi_residuals *to, ptrdiff_t at, ptrdiff_t m, const float *row, const float *residuals)
+typedef struct {
+    uint32_t *pairs; /* each target's sketch, two bytes twice over in a word */
+    int16_t *scores; /* targets x BLOCK */
+    int32_t *gaps;   /* of all targets, one after another */
+    float *weights, *estimates;
+    ptrdiff_t ends[TILE + 1];
+    uint16_t starts[TILE]; /* undo the pool's ZERO */
+    shortlist lists[TILE];
+    float totals[TILE][MEANS];
+} workspace;
+
+static ptrdiff_t carve(const gi_search *search, ptrdiff_t most_gaps, float *scratch, workspace *w)
 {
-    uint8_t *restrict cells = to->cells + at * to->width;
-    uint64_t *seen = to->seen + at * (to->width / 64);
-    vf sums = {0}, peaks = {0};
-    ptrdiff_t observed = 0;
-    memset(seen, 0, to->width / 8);
-    for (ptrdiff_t j = 0; j < m; j += VF) {
-        const int lanes = GI_MIN(VF, m - j);
-        const vf r = vf_load_first(residuals + j, lanes);
-        const uint64_t bits = vf_below(vf_load_first(row + j, lanes), vf_splat(INFINITY)) & ((1u << lanes) - 1);
-        sums += r * r, peaks = vf_max(peaks, r * r);
-        seen[j / 64] |= bits << j % 64, observed += __builtin_popcountll(bits);
-    }
-    const float squares = vf_sum(sums);
-    memset(cells, ZERO, to->width);
-    to->totals[at] = 0, to->scales[at] = 0;
-    if (!(squares > 1e-30f && squares < INFINITY)) return 0;
-    float peak = 0;
-    for (int i = 0; i < VF; i++) peak = GI_MAX(peak, peaks[i]);
-    /* Nothing is clipped. Rounding adds 0.03% to the variance of normal residuals. */
-    const float per_step = (ZERO - 1) / sqrtf(peak);
-    int32_t total = 0;
-    uint32_t size = 0;
-    for (ptrdiff_t j = 0; j < m; j++) {
-        const int32_t cell = (int32_t)(residuals[j] * per_step + (ZERO + 0.5f));
-        cells[j] = cell, total += cell - ZERO, size += (cell - ZERO) * (cell - ZERO);
-    }
-    to->totals[at] = total, to->scales[at] = sqrtf((float)observed / size);
-    return sqrtf(squares / observed);
+    ptrdiff_t used = 0;
+    GI_TAKE(w->pairs, TILE * search->depth / 2), GI_TAKE(w->scores, TILE * BLOCK / 2);
+    GI_TAKE(w->gaps, TILE * most_gaps + 4), GI_TAKE(w->weights, MEANS * BLOCK), GI_TAKE(w->estimates, most_gaps);
+    return used;
 }
 
-static ptrdiff_t scratch_size(const gi_partner_pool *pool)
+static ptrdiff_t scratch_size(const gi_search *search, ptrdiff_t most_gaps)
 {
-    return (TILE + 2) * pool->depth / 2 + pool->pool.width + 16;
+    workspace w;
+    return carve(search, most_gaps, NULL, &w);
 }
 
-/* Folds the row onto `depth` cells, which keeps correlations, and scales it to small integers. */
-static void fold(const uint8_t *restrict cells, ptrdiff_t width, ptrdiff_t depth, int32_t *restrict out)
+/* The squared z score that the last of a list would reach if no gene were related, and a margin. */
+static float chance_in_pool(const gi_search *search)
 {
-    memset(out, 0, depth * sizeof *out);
-    for (ptrdiff_t top = 0; top < width; top += depth)
-        for (ptrdiff_t j = 0; j < GI_MIN(depth, width - top); j++) out[j] += cells[top + j] - ZERO;
-    int64_t squares = 1;
-    for (ptrdiff_t j = 0; j < depth; j++) squares += (int64_t)out[j] * out[j];
-    const float scale = SKETCH_LENGTH / sqrtf(squares);
-    for (ptrdiff_t j = 0; j < depth; j++) {
-        const int32_t rounded = (int32_t)(out[j] * scale + 256.5f) - 256;
-        out[j] = GI_MAX(GI_MIN(rounded, ZERO - 1), 1 - ZERO);
-    }
+    return GI_MAX(2.6f * logf((float)search->genes.count / PARTNERS), ADJACENT_CHANCE);
 }
 
-static void sketch(const gi_partner_pool *pool, ptrdiff_t at, uint32_t *scratch)
+/* The products of TARGETS sketches with a block of the pool's. The true ones fit in 16 bits. */
+static void score_block(const gi_search *search, ptrdiff_t first, const uint32_t *pairs, const uint16_t *starts, int16_t *scores)
 {
-    int32_t *folded = (int32_t *)scratch;
-    uint8_t *out = pool->sketches + (at - at % PANEL) * pool->depth + 2 * (at % PANEL);
-    fold(pool->pool.cells + at * pool->pool.width, pool->pool.width, pool->depth, folded);
-    for (ptrdiff_t j = 0; j < pool->depth; j += 2)
-        out[j * PANEL] = ZERO + folded[j], out[j * PANEL + 1] = ZERO + folded[j + 1];
-}
-
-/* Bit i of `words` marks that score 2 i or 2 i + 1 may belong in the list. */
-static void offer(shortlist *list, const int16_t *scores, unsigned words, ptrdiff_t first, ptrdiff_t own)
-{
-    for (; words; words &= words - 1)
-        for (int i = 2 * __builtin_ctz(words), end = i + 2; i < end; i++) {
-            const int score = abs(scores[i]);
-            if (score <= list->score[PARTNERS - 1] || first + i == own) continue;
-            int at = PARTNERS - 1;
-            for (; at && list->score[at - 1] < score; at--)
-                list->score[at] = list->score[at - 1], list->row[at] = list->row[at - 1];
-            list->score[at] = score, list->row[at] = first + i;
-        }
-}
-
-/* `pairs` holds each target's sketch, two bytes twice over in a word; `starts` undoes the pool's ZERO. */
-static void screen(const gi_partner_pool *pool, const uint32_t *pairs, const uint16_t *starts,
-                   const ptrdiff_t *own, ptrdiff_t count, shortlist *lists)
-{
-    const ptrdiff_t steps = pool->depth / 2;
-    for (ptrdiff_t first = 0; first < pool->pool.count; first += PANEL)
-        for (ptrdiff_t top = 0; top < count; top += TARGETS) {
-            const uint8_t *panel = pool->sketches + first * pool->depth;
-            const uint32_t *pair = pairs + top * steps;
-            vs_wrapping sums[TARGETS][VECTORS];
+    const ptrdiff_t depth = search->depth;
+    for (ptrdiff_t at = 0; at < BLOCK; at += VECTORS * 2 * VF) {
+        const uint8_t *panel = search->panels + (first + at) * depth;
+        const uint32_t *pair = pairs;
+        vs_wrapping sums[TARGETS][VECTORS];
+        GI_UNROLL for (int t = 0; t < TARGETS; t++)
+            GI_UNROLL for (int v = 0; v < VECTORS; v++) sums[t][v] = starts[t] + (vs_wrapping){0};
+        _Pragma("GCC unroll 2") for (ptrdiff_t s = 0; s < depth / 2; s++, panel += 2 * PANEL, pair += TARGETS)
             GI_UNROLL for (int t = 0; t < TARGETS; t++)
-                GI_UNROLL for (int v = 0; v < VECTORS; v++) sums[t][v] = starts[top + t] + (vs_wrapping){0};
-            _Pragma("GCC unroll 2") for (ptrdiff_t s = 0; s < steps; s++, panel += 2 * PANEL, pair += TARGETS)
-                GI_UNROLL for (int t = 0; t < TARGETS; t++)
-                    GI_UNROLL for (int v = 0; v < VECTORS; v++)
-                        sums[t][v] += vs_byte_products(vu_load(panel + v * GI_VECTOR_BYTES), pair[t] + (vu){0});
-            GI_UNROLL for (int t = 0; t < TARGETS; t++) {
-                const int16_t least = lists[top + t].score[PARTNERS - 1];
-                int16_t scores[PANEL];
-                unsigned words = 0;
                 GI_UNROLL for (int v = 0; v < VECTORS; v++) {
-                    const vs beyond = ((vs)sums[t][v] > least) | ((vs)sums[t][v] < (int16_t)-least);
-                    words |= vf_below((vf){0}, vf_select((vf_mask)beyond == 0, (vf){0}, vf_splat(1))) << v * VF;
-                    vu_store(scores + v * 2 * VF, (vu)sums[t][v]);
+                    const uint8_t *cells = panel + v / PER_PANEL * PANEL * depth + v % PER_PANEL * GI_VECTOR_BYTES;
+                    sums[t][v] += vs_byte_products(vu_load(cells), pair[t] + (vu){0});
                 }
-                if (words) offer(lists + top + t, scores, words, first, own[top + t]);
-            }
+        GI_UNROLL for (int t = 0; t < TARGETS; t++)
+            GI_UNROLL for (int v = 0; v < VECTORS; v++) vu_store(scores + t * BLOCK + at + v * 2 * VF, (vu)sums[t][v]);
+    }
+}
+
+/* Keeps the PARTNERS largest entries. Ranking by counting has no branch to mispredict. */
+static void shorten(shortlist *list)
+{
+    if (list->count <= PARTNERS) return;
+    int64_t kept[2 * PARTNERS];
+    memset(list->entries + list->count, 0, (2 * PARTNERS - list->count) * sizeof *kept);
+    for (int a = 0; a < list->count; a++) {
+        int rank = 0;
+        for (int b = 0; b < 2 * PARTNERS; b++) rank += list->entries[b] > list->entries[a];
+        kept[rank] = list->entries[a];
+    }
+    memcpy(list->entries, kept, PARTNERS * sizeof *kept);
+    list->count = PARTNERS, list->least = kept[PARTNERS - 1] >> 32;
+}
+
+/* Keeps the largest scores, of either sign. */
+static void offer(shortlist *list, const int16_t *scores, ptrdiff_t first)
+{
+    int32_t found[BLOCK + 4], *end = found;
+    uint64_t bits[BLOCK / 64], any = 0;
+    GI_UNROLL for (int w = 0; w < BLOCK / 64; w++) any |= bits[w] = gi_shorts_beyond(scores + 64 * w, list->least);
+    if (!any) return;
+    GI_UNROLL for (int w = 0; w < BLOCK / 64; w++) end = gi_append_set_bits(end, 64 * w, bits[w]);
+    for (const int32_t *at = found; at < end; at++) {
+        list->entries[list->count++] = (int64_t)abs(scores[*at]) << 32 | (first + *at);
+        if (list->count == 2 * PARTNERS) shorten(list);
+    }
+}
+
+/* Adds a block of the pool to the weighted sums at a gene's gaps, and the weights to `totals`. */
+static void add_to_means(const gi_search *search, ptrdiff_t first, const int16_t *scores, const int32_t *gaps, ptrdiff_t count,
+                         float *restrict weights, float *totals, float *pulls)
+{
+    vf sums[MEANS] = {{0}};
+    const float per_sd = 1 / search->sd, offset = search->centre * per_sd;
+    for (int i = 0; i < BLOCK; i += VF) {
+        const vf scale = vf_load(search->weights + first + i);
+        const vf z = vf_select(scale > 0, vf_load_shorts(scores + i) * per_sd - offset, (vf){0});
+        const vf near = vf_max(z - 1, (vf){0}), nearer = vf_max(z - 2, (vf){0});
+        const vf each[MEANS] = {z, z * z, near * near, nearer * nearer};
+        GI_UNROLL for (int k = 0; k < MEANS; k++) {
+            sums[k] += k ? each[k] : vf_max(z, -z);
+            vf_store(weights + i * MEANS + k * VF, each[k] * scale);
         }
+    }
+    GI_UNROLL for (int k = 0; k < MEANS; k++) totals[k] += vf_sum(sums[k]);
+    /* Two gaps at a time share the loads of the weights. */
+    for (ptrdiff_t g = 0; g < count; g += 2) {
+        const int8_t *columns[2];
+        vf products[2][MEANS] = {{{0}}};
+        GI_UNROLL for (int r = 0; r < 2; r++)
+            columns[r] = search->genes.residuals + gaps[GI_MIN(g + r, count - 1)] * search->genes.stride + first;
+        for (int i = 0; i < BLOCK; i += VF)
+            GI_UNROLL for (int r = 0; r < 2; r++) {
+                const vf residuals = vf_load_bytes(columns[r] + i);
+                GI_UNROLL for (int k = 0; k < MEANS; k++) products[r][k] += residuals * vf_load(weights + i * MEANS + k * VF);
+            }
+        GI_UNROLL for (int r = 0; r < 2; r++)
+            if (g + r < count) vf_add_four_sums(pulls + (g + r) * GI_PULLS + GI_BY_LIKENESS, products[r]);
+    }
 }
 
-static ptrdiff_t shared_cells(const partner *a, const partner *b, ptrdiff_t width)
+static void screen(const gi_search *search, const gi_targets *targets, const ptrdiff_t *wanted, ptrdiff_t count, float *pulls,
+                   workspace *w)
 {
-    ptrdiff_t count = 0;
-    for (ptrdiff_t i = 0; i < width / 64; i++) count += __builtin_popcountll(a->seen[i] & b->seen[i]);
-    return count;
+    const int listing = chance_in_pool(search) < search->genes.columns;
+    for (ptrdiff_t first = 0; first < search->genes.count; first += BLOCK) {
+        const int averaging = first / BLOCK % search->block_step == 0;
+        for (ptrdiff_t t = 0; t < count && (listing || averaging); t++) {
+            int16_t *scores = w->scores + t * BLOCK;
+            if (t % TARGETS == 0) score_block(search, first, w->pairs + t * search->depth / 2, w->starts + t, scores);
+            if (targets->pooled && (size_t)(wanted[t] - first) < BLOCK) scores[wanted[t] - first] = search->centre;
+            if (listing) offer(w->lists + t, scores, first);
+            if (averaging)
+                add_to_means(search, first, scores, w->gaps + w->ends[t], w->ends[t + 1] - w->ends[t], w->weights, w->totals[t],
+                             pulls + w->ends[t] * GI_PULLS);
+        }
+    }
 }
 
-static partner partner_at(const gi_residuals *rows, ptrdiff_t at)
+GI_INLINE const uint64_t *gaps_of(const partner *a) { return a->pool->missing + a->row * (a->pool->width / 64); }
+
+GI_INLINE ptrdiff_t shared_cells(const partner *a, const partner *b)
 {
-    return (partner){rows->cells + at * rows->width, rows->seen + at * (rows->width / 64),
-                     rows->totals[at], rows->scales[at]};
+    ptrdiff_t count = a->pool->columns;
+    for (ptrdiff_t i = 0; i < a->pool->width / 64; i++) count -= __builtin_popcountll(gaps_of(a)[i] | gaps_of(b)[i]);
+    return GI_MAX(count, 1);
+}
+
+GI_INLINE partner partner_at(const gi_packed *pool, ptrdiff_t row)
+{
+    partner a = {pool, row};
+    a.observed = shared_cells(&a, &a), a.scale = sqrtf(a.observed) / pool->norms[row];
+    return a;
 }
 
 /* The mean product over the cells that both observe, whose number goes to `shared`. */
-static float correlation(const partner *a, const partner *b, ptrdiff_t width, float *shared)
+GI_INLINE float correlation(const partner *a, const partner *b, float *shared)
 {
+    const ptrdiff_t width = a->pool->width;
+    const uint8_t *x = a->pool->whitened + a->row * width, *y = b->pool->whitened + b->row * width;
     const vu ones = 0x10001 + (vu){0};
     vu sums = {0};
     for (ptrdiff_t j = 0; j < width; j += GI_VECTOR_BYTES)
-        sums += vu_couple_products((vu)vs_byte_products(vu_load(a->cells + j), vu_load(b->cells + j)), ones);
+        sums += vu_couple_products((vu)vs_byte_products(vu_load(x + j), vu_load(y + j)), ones);
     /* The sum may wrap, but what is left without the ZEROs fits. */
-    uint32_t total = -ZERO * ((uint32_t)a->total + (uint32_t)b->total + ZERO * (uint32_t)width);
-    for (int i = 0; i < VF; i++) total += sums[i];
-    *shared = GI_MAX(shared_cells(a, b, width), 1);
+    const uint32_t zeros = ZERO * ((uint32_t)a->pool->totals[a->row] + (uint32_t)b->pool->totals[b->row] + ZERO * (uint32_t)width);
+    const uint32_t total = vu_sum(sums) - zeros;
+    *shared = shared_cells(a, b);
     const float mean = (int32_t)total * a->scale * b->scale / *shared;
     return GI_MAX(GI_MIN(mean, 1), -1);
 }
 
 /* Keeps the candidate, in descending order of evidence, if its squared z score passes `chance`. */
-static int consider(const partner *gene, partner candidate, ptrdiff_t width, float chance, partner *kept, int count)
+static int consider(const partner *gene, partner *candidate, float chance, partner *kept, int count)
 {
-    const float r = candidate.correlation = correlation(gene, &candidate, width, &candidate.shared);
-    candidate.evidence = r * r * candidate.shared / chance - 1;
-    if (!(candidate.evidence > LEAST_EVIDENCE) || (count == PARTNERS && candidate.evidence <= kept[PARTNERS - 1].evidence))
-        return count;
+    const float r = candidate->correlation = correlation(gene, candidate, &candidate->shared);
+    const float evidence = candidate->evidence = r * r * candidate->shared / chance - 1;
+    if (!(evidence > LEAST_EVIDENCE) || (count == PARTNERS && evidence <= kept[PARTNERS - 1].evidence)) return count;
     int at = GI_MIN(count, PARTNERS - 1);
-    for (; at && kept[at - 1].evidence < candidate.evidence; at--) kept[at] = kept[at - 1];
-    kept[at] = candidate;
+    for (; at && kept[at - 1].evidence < evidence; at--) kept[at] = kept[at - 1];
+    kept[at] = *candidate;
     return GI_MIN(count + 1, PARTNERS);
 }
 
-static int choose(const gi_partner_pool *pool, const gi_partner_genes *genes, ptrdiff_t at, shortlist *list,
-                  partner *kept)
+/* `likeness` gets the correlations of the rows from TWIN_REACH before the gene to as many after. */
+static int choose(const gi_search *search, const gi_targets *targets, const partner *gene, shortlist *list, partner *kept,
+                  float *likeness)
 {
-    const ptrdiff_t width = genes->own.width;
-    const partner gene = partner_at(&genes->own, at);
+    const ptrdiff_t row = gene->row, from = GI_MAX(row - REACH, targets->segments[2 * row]);
+    const ptrdiff_t to = GI_MIN(row + REACH + 1, targets->segments[2 * row + 1]);
     int count = 0;
-    const int pooled = genes->in_pool[at] >= 0;
-    const gi_residuals *rows = pooled ? &pool->pool : &genes->own;
-    const ptrdiff_t centre = pooled ? genes->in_pool[at] : at;
-    for (ptrdiff_t i = GI_MAX(centre - REACH, 0); i < GI_MIN(centre + REACH + 1, rows->count); i++) {
-        if (i == centre || llabs(rows->positions[i] - rows->positions[centre]) > REACH) continue;
-        count = consider(&gene, partner_at(rows, i), width, BESIDE_CHANCE, kept, count);
-        for (int c = 0; pooled && c < PARTNERS; c++)
-            if (list->row[c] == i) list->row[c] = -1;
+    for (ptrdiff_t i = from; i < to; i++) {
+        if (i == row) continue;
+        partner candidate = partner_at(&targets->genes, i);
+        count = consider(gene, &candidate, ADJACENT_CHANCE, kept, count);
+        if (llabs(i - row) <= TWIN_REACH) likeness[i - row + TWIN_REACH] = candidate.correlation;
     }
-    /* About what the last of the list would reach if no gene were related. */
-    const float chance = GI_MAX(2 * logf((float)pool->pool.count / PARTNERS), BESIDE_CHANCE);
-    for (int c = 0; c < PARTNERS; c++)
-        if (list->row[c] >= 0)
-            count = consider(&gene, partner_at(&pool->pool, list->row[c]), width, chance, kept, count);
+    const float chance = chance_in_pool(search);
+    shorten(list);
+    for (int c = 0; c < list->count; c++) {
+        const int32_t other = list->entries[c];
+        if (targets->pooled && from <= other && other < to) continue;
+        partner candidate = partner_at(&search->genes, other);
+        count = consider(gene, &candidate, chance, kept, count);
+    }
     return count;
 }
 
 /* With the partners' correlations G = L D L', theirs with the gene c, and their residuals u, the
  * estimate is (L^-1 c)' D^-1 (L^-1 u). Gaps sit in lanes, and a missing partner has 0 for 1 / D. */
-static void regress(const partner *kept, int count, ptrdiff_t width, ptrdiff_t observed, const int32_t *columns,
-                    ptrdiff_t gaps, float *estimates, float *explained)
+static void regress(const partner *gene, const partner *kept, int count, const int32_t *columns, ptrdiff_t gaps, float *estimates,
+                    float *explained)
 {
-    float gram[PARTNERS][PARTNERS], shared;
+    float gram[PARTNERS][PARTNERS], units[PARTNERS], shared;
     for (int a = 0; a < count; a++) {
-        for (int b = 0; b < a; b++) gram[a][b] = correlation(kept + a, kept + b, width, &shared);
+        for (int b = 0; b < a; b++) gram[a][b] = correlation(kept + a, kept + b, &shared);
         /* Ridges for doubt that the partner is real, for sampling, and for unshared cells. */
         const float sampling = count / kept[a].shared;
-        gram[a][a] = 1 + 1 / kept[a].evidence + sampling + 0.5f * (1 - kept[a].shared / observed) * sqrtf(sampling);
+        gram[a][a] = 1 + 1 / kept[a].evidence + sampling + 0.5f * (1 - kept[a].shared / gene->observed) * sqrtf(sampling);
+        units[a] = kept[a].pool->steps[kept[a].row] * sqrtf(kept[a].observed) / kept[a].pool->lengths[kept[a].row];
     }
+    const float size = gene->pool->lengths[gene->row] / sqrtf(gene->observed);
     for (ptrdiff_t top = 0; top < gaps; top += VF) {
         const int lanes = GI_MIN(VF, gaps - top);
         vf lower[PARTNERS][PARTNERS], inverse[PARTNERS], c[PARTNERS], u[PARTNERS], estimate = {0}, share = {0};
+        float cells[PARTNERS][VF], seen[PARTNERS][VF];
         for (int a = 0; a < count; a++) {
-            float cells[VF], seen[VF];
-            for (int i = 0; i < VF; i++) {
-                const uint32_t j = columns[top + GI_MIN(i, lanes - 1)];
-                cells[i] = kept[a].cells[j] - ZERO, seen[i] = (int)(kept[a].seen[j / 64] >> j % 64 & 1);
+            vf_store(cells[a], (vf){0}), vf_store(seen[a], (vf){0});
+            for (int i = 0; i < lanes; i++) {
+                const uint32_t j = columns[top + i];
+                cells[a][i] = kept[a].pool->residuals[j * kept[a].pool->stride + kept[a].row];
+                seen[a][i] = (int)(~gaps_of(kept + a)[j / 64] >> j % 64 & 1);
             }
+        }
+        for (int a = 0; a < count; a++) {
             vf row[PARTNERS], pivot = vf_splat(gram[a][a]);
-            c[a] = vf_splat(kept[a].correlation), u[a] = kept[a].scale * vf_load(cells);
+            c[a] = vf_splat(kept[a].correlation), u[a] = units[a] * vf_load(cells[a]);
             for (int b = 0; b < a; b++) {
                 vf sum = vf_splat(gram[a][b]);
                 for (int i = 0; i < b; i++) sum -= row[i] * lower[b][i];
@@ -230,47 +271,87 @@ static void regress(const partner *kept, int count, ptrdiff_t width, ptrdiff_t o
                 pivot -= sum * lower[a][b], c[a] -= lower[a][b] * c[b], u[a] -= lower[a][b] * u[b];
             }
             const vf_mask sound = (pivot > LEAST_PIVOT) & (c[a] * c[a] < (1 - share) * pivot);
-            inverse[a] = vf_select(sound, vf_load(seen) / pivot, (vf){0});
+            inverse[a] = vf_select(sound, vf_load(seen[a]) / pivot, (vf){0});
             estimate += c[a] * inverse[a] * u[a], share += c[a] * inverse[a] * c[a];
         }
-        vf_store_first(estimates + top, estimate, lanes), vf_store_first(explained + top, share, lanes);
+        vf_store_first(estimates + top, size * estimate, lanes), vf_store_first(explained + top, share, lanes);
     }
 }
 
-static void estimate(const gi_partner_pool *pool, const gi_partner_genes *genes, const ptrdiff_t *wanted,
-                     ptrdiff_t count, uint32_t *scratch)
+/* The adjacent rows' residuals in column j, each in its own sd, averaged in several ways. */
+static void average_adjacent(const gi_targets *targets, ptrdiff_t row, ptrdiff_t j, const float *likeness, float *out)
 {
-    const ptrdiff_t depth = pool->depth, width = genes->own.width, m = genes->columns;
-    int32_t *folded = (int32_t *)scratch + TILE * depth / 2, *columns = folded + depth;
-    shortlist lists[TILE];
-    uint16_t starts[TILE];
-    ptrdiff_t own[TILE];
-    for (ptrdiff_t t = 0; t < (count + TARGETS - 1) / TARGETS * TARGETS; t++) {
-        const ptrdiff_t at = wanted[GI_MIN(t, count - 1)];
-        uint32_t *pairs = scratch + (t - t % TARGETS) * depth / 2 + t % TARGETS;
-        int32_t total = 0;
-        fold(genes->own.cells + at * width, width, depth, folded);
-        for (ptrdiff_t j = 0; j < depth; j += 2) {
-            pairs[j / 2 * TARGETS] = ((uint8_t)folded[j] | (uint8_t)folded[j + 1] << 8) * 0x10001u;
-            total += folded[j] + folded[j + 1];
-        }
-        starts[t] = -ZERO * total, own[t] = genes->in_pool[at];
-        for (int c = 0; c < PARTNERS; c++)
-            lists[t].score[c] = LEAST_SCORE * SKETCH_LENGTH * SKETCH_LENGTH / sqrtf(depth), lists[t].row[c] = -1;
+    const gi_packed *own = &targets->genes;
+    const int32_t *segment = targets->segments + 2 * row;
+    const ptrdiff_t reach = WINDOW_REACHES[WINDOWS - 1], from = GI_MAX(row - reach, segment[0]), to = GI_MIN(row + reach + 1, segment[1]);
+    float near[2 * reach + 1 + 2 * VF], *scores = near + reach - row;
+    vf lane, sums[4] = {{0}};
+    GI_UNROLL for (int i = 0; i < VF; i++) lane[i] = i;
+    memset(scores + row - TWIN_REACH, 0, (2 * TWIN_REACH + 1) * sizeof(float));
+    for (ptrdiff_t i = from; i < to; i += VF) {
+        const vf away = lane + (float)(i - row), distance = vf_max(away, -away);
+        vf score = vf_load_bytes(own->residuals + j * own->stride + i) * vf_load(targets->to_scores + i);
+        score = vf_min(vf_max(score, vf_splat(-LARGEST_SCORE)), vf_splat(LARGEST_SCORE));
+        score = vf_select((away < (float)(to - row)) & (distance > 0), score, (vf){0});
+        vf_store(scores + i, score);
+        GI_UNROLL for (int k = 0; k < WINDOWS; k++) sums[k] += vf_select(distance <= (float)WINDOW_REACHES[k], score, (vf){0});
     }
-    screen(pool, scratch, starts, own, count, lists);
-    for (ptrdiff_t t = 0; t < count; t++) {
-        const ptrdiff_t at = wanted[t], first = genes->first_gap[at], gaps = genes->first_gap[at + 1] - first;
-        partner kept[PARTNERS];
-        const int partners = choose(pool, genes, at, lists + t, kept);
-        int32_t *end = columns;
-        for (ptrdiff_t top = 0; top < m; top += 64) {
-            const uint64_t missing = ~genes->own.seen[(at * width + top) / 64];
-            end = gi_append_set_bits(end, top, missing & ~0ull >> GI_MAX(top + 64 - m, 0));
+    vf_add_four_sums(out + 2, sums);
+    for (int k = 0; k < WINDOWS; k++)
+        out[2 + k] /= GI_MIN(row + WINDOW_REACHES[k] + 1, to) - GI_MAX(row - WINDOW_REACHES[k], from);
+    for (int k = 1; k <= 2; k++) out[k - 1] = (scores[row - k] + scores[row + k]) / 4;
+    for (int k = -TWIN_REACH; k <= TWIN_REACH; k++) out[2 + WINDOWS] += likeness[k + TWIN_REACH] * scores[row + k];
+}
+
+static void estimate(const gi_search *search, const gi_targets *targets, const ptrdiff_t *wanted, ptrdiff_t count,
+                     ptrdiff_t most_gaps, float *pulls, float *explained, float *scratch)
+{
+    const ptrdiff_t depth = search->depth, m = search->genes.columns;
+    workspace w;
+    carve(search, most_gaps, scratch, &w);
+    /* Folding adds noise, which may hide a partner that would pass. */
+    const float least = (depth > m ? 0.95f : 0.7f) * sqrtf(chance_in_pool(search) / GI_MIN(depth, m)) * search->length * search->length;
+    w.ends[0] = 0;
+    for (ptrdiff_t t = 0; t < (count + TARGETS - 1) / TARGETS * TARGETS; t++) {
+        const int8_t *sketch = targets->sketches + wanted[GI_MIN(t, count - 1)] * depth;
+        uint32_t *pairs = w.pairs + (t - t % TARGETS) * depth / 2 + t % TARGETS;
+        int32_t total = 0;
+        for (ptrdiff_t j = 0; j < depth; j += 2) {
+            pairs[j / 2 * TARGETS] = ((uint8_t)sketch[j] | (uint8_t)sketch[j + 1] << 8) * 0x10001u;
+            total += sketch[j] + sketch[j + 1];
         }
-        regress(kept, partners, width, GI_MAX(m - gaps, 1), columns, gaps, genes->estimates + first,
-                genes->explained + first);
+        w.starts[t] = -ZERO * total;
+        w.lists[t].count = 0;
+        if (t >= count) continue;
+        const ptrdiff_t gaps = gi_list_gaps(targets->genes.missing, m, wanted[t], w.gaps + w.ends[t]);
+        w.ends[t + 1] = w.ends[t] + gaps, w.lists[t].least = GI_MIN(least * sqrtf(1 - (float)gaps / m), INT16_MAX);
+    }
+    memset(w.totals, 0, sizeof w.totals);
+    memset(pulls, 0, w.ends[count] * GI_PULLS * sizeof(float));
+    screen(search, targets, wanted, count, pulls, &w);
+
+    for (ptrdiff_t t = 0; t < count; t++) {
+        const ptrdiff_t row = wanted[t], gaps = w.ends[t + 1] - w.ends[t];
+        const int32_t *columns = w.gaps + w.ends[t];
+        const partner gene = partner_at(&targets->genes, row);
+        partner kept[PARTNERS];
+        float likeness[2 * TWIN_REACH + 1] = {0}, scales[GI_PULLS];
+        const int partners = choose(search, targets, &gene, w.lists + t, kept, likeness);
+        regress(&gene, kept, partners, columns, gaps, w.estimates, explained + w.ends[t]);
+        for (int e = 0; e < GI_PULLS; e++) scales[e] = e < GI_BY_ADJACENT ? 1 : targets->genes.sizes[row];
+        scales[GI_BY_COLUMNS] = targets->genes.steps[row];
+        /* The 1 shrinks a mean that rests on next to no gene. */
+        for (int k = 0; k < MEANS; k++) scales[GI_BY_LIKENESS + k] = targets->scales[row] / (w.totals[t][k] + 1);
+        for (ptrdiff_t i = 0; i < gaps; i++) {
+            float *out = pulls + (w.ends[t] + i) * GI_PULLS;
+            out[GI_BY_PARTNERS] = w.estimates[i];
+            for (ptrdiff_t at = search->first_twin[columns[i]]; at < search->first_twin[columns[i] + 1]; at++)
+                out[GI_BY_COLUMNS] += search->slopes[at] * targets->genes.residuals[search->twins[at] * targets->genes.stride + row];
+            average_adjacent(targets, row, columns[i], likeness, out + GI_BY_ADJACENT);
+            for (int e = GI_OWN_PULLS; e < GI_PULLS; e++) out[e] *= scales[e] * targets->roots[columns[i]];
+            memcpy(out, targets->own_pulls + (targets->first_gap[row] + i) * GI_OWN_PULLS, GI_OWN_PULLS * sizeof(float));
+        }
     }
 }
 
-GI_DEFINE_KERNELS(partners) = {pack, scratch_size, sketch, estimate};
+GI_DEFINE_KERNELS(partners) = {scratch_size, estimate};

@@ -1,55 +1,64 @@
-/* What the factors leave of a gene, predicted from its partners: the few genes whose residuals
- * correlate with its own.
+/* What the normal misses in a gene's gaps, estimated from the residuals of other genes.
  *
- * Residuals are held in a byte each. A screen of shorter sketches finds candidates in the pool,
- * the rows beside the gene join them, and correlations over whole rows keep those beyond chance.
- * Each gap is then regressed on the partners that are observed in its column, so no fill rests on
- * another, and any gene can be filled alone.
+ * One screen of short sketches gives a gene's likeness to every gene of the pool. From that come:
+ * - a regression on its partners, the few genes that are like it beyond chance. Each gap uses those
+ *   that are observed in its column, so no fill rests on another, and any gene can be filled alone;
+ * - means of the pool's residuals, weighted by likeness. They stand for a covariance of the gene's
+ *   own, which would cost far more.
+ * Rows often lie in the order of an array's spots or of the genome, so the adjacent rows are
+ * candidates for partners, and their residuals are averaged too.
  */
 #ifndef GI_PARTNERS_H
 #define GI_PARTNERS_H
 
-#include "dispatch.h"
+#include "pool.h"
 
 enum {
     GI_PARTNER_TILE = 64, /* genes screened together */
-    GI_SKETCH_PANEL = 32, /* genes whose sketches are interleaved, two bytes at a time */
-    GI_PARTNER_REACH = 8  /* rows on each side of a gene that are candidates */
+    GI_SKETCH_PANEL = 32  /* genes whose sketches are interleaved, two bytes at a time */
+};
+
+/* The pulls on each gap, after the GI_OWN_PULLS. With z a likeness in sd of the likenesses: */
+enum {
+    GI_BY_PARTNERS = GI_OWN_PULLS,
+    GI_BY_COLUMNS,                     /* by the gene's own residuals in the columns most like the gap's */
+    GI_BY_LIKENESS,                    /* means under the weights z, z^2, (z - 1)+^2 and (z - 2)+^2 */
+    GI_BY_ADJACENT = GI_BY_LIKENESS + 4, /* rows one and two away, three ever wider windows, and twins */
+    GI_PULLS = GI_BY_ADJACENT + 6
 };
 
 typedef struct {
-    ptrdiff_t count, width; /* width: the columns, rounded up to 64 */
-    uint8_t *cells;         /* 1 to 127, where 64 stands for zero, as in the gaps */
-    int32_t *totals;        /* of each row's cells, each less 64 */
-    float *scales;          /* that bring the mean square of those observed to 1 */
-    uint64_t *seen;         /* a bit for each observed cell */
-    const ptrdiff_t *positions; /* ascending; genes are beside each other if these are close */
-} gi_residuals;
+    gi_packed genes;
+    ptrdiff_t depth;       /* the bytes in a sketch, an even number */
+    const uint8_t *panels; /* the sketches, plus GI_ZERO_BYTE, up to a whole GI_POOL_BLOCK */
+    float length;          /* of a sketch */
+    float centre, sd;      /* of the products of two sketches */
+    const float *weights;  /* by gene, what its residuals' bytes count for in the means */
+    const ptrdiff_t *first_twin; /* by column, where its twins begin among these two */
+    const ptrdiff_t *twins;
+    const float *slopes;
+    ptrdiff_t block_step;  /* the means take one block of the pool in so many */
+} gi_search;
 
 typedef struct {
-    gi_residuals pool;
-    ptrdiff_t depth;   /* the bytes in a sketch: a multiple of 64 */
-    uint8_t *sketches; /* by panel; 64 stands for zero */
-} gi_partner_pool;
-
-typedef struct {
-    gi_residuals own;
-    ptrdiff_t columns;
-    const ptrdiff_t *in_pool; /* the gene's own pool row, or -1; the rows beside it lie there too */
+    gi_packed genes;
+    int pooled;              /* these are the pool's own genes */
+    const int8_t *sketches;
+    const float *scales;     /* by gene, of the means */
+    const float *to_scores;  /* by gene, the sd that 1 stands for among its residuals */
+    const int32_t *segments; /* by gene, the first row that is adjacent to it, and one past the last */
     const ptrdiff_t *first_gap;
-    float *estimates;         /* by gap, in root mean squares of the gene's residuals */
-    float *explained;         /* by gap, the share of the residual's variance */
-} gi_partner_genes;
+    const float *own_pulls;
+    const float *roots;      /* by column, sqrt(P_jj), which turns a residual into a pull */
+} gi_targets;
 
 typedef struct {
-    /* Writes row `at`, and returns the root mean square of its observed residuals. */
-    float (*pack)(const gi_residuals *to, ptrdiff_t at, ptrdiff_t columns, const float *row, const float *residuals);
-    /* In 32-bit words. */
-    ptrdiff_t (*scratch_size)(const gi_partner_pool *pool);
-    void (*sketch)(const gi_partner_pool *pool, ptrdiff_t at, uint32_t *scratch);
-    /* At most GI_PARTNER_TILE genes. */
-    void (*estimate)(const gi_partner_pool *pool, const gi_partner_genes *genes, const ptrdiff_t *wanted,
-                     ptrdiff_t count, uint32_t *scratch);
+    /* In floats, starting on a cache line. */
+    ptrdiff_t (*scratch_size)(const gi_search *search, ptrdiff_t most_gaps);
+    /* For at most GI_PARTNER_TILE genes. Their gaps follow each other in `pulls`, which has GI_PULLS
+     * for each, and in `explained`: the share of the gap's variance that the partners account for. */
+    void (*estimate)(const gi_search *search, const gi_targets *targets, const ptrdiff_t *wanted, ptrdiff_t count,
+                     ptrdiff_t most_gaps, float *pulls, float *explained, float *scratch);
 } gi_partners_kernels;
 
 GI_DECLARE_KERNELS(partners)

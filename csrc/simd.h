@@ -227,6 +227,45 @@ GI_INLINE vs_wrapping vs_byte_products(vu a, vu b)
 #endif
 }
 
+/* Bit i is set where number i, of the 64 at `from`, is larger in size than `bound`. */
+GI_INLINE uint64_t gi_shorts_beyond(const int16_t *from, int16_t bound)
+{
+    uint64_t bits = 0;
+    GI_UNROLL for (int i = 0; i < 64; i += 2 * VF) {
+        const vs x = (vs)vu_load(from + i);
+#if defined(__AVX512F__)
+        bits |= (uint64_t)_mm512_cmpgt_epi16_mask(_mm512_abs_epi16((__m512i)x), _mm512_set1_epi16(bound)) << i;
+#elif defined(__AVX2__)
+        const __m256i beyond = _mm256_cmpgt_epi16(_mm256_abs_epi16((__m256i)x), _mm256_set1_epi16(bound));
+        bits |= (uint64_t)_mm_movemask_epi8(_mm_packs_epi16(_mm256_castsi256_si128(beyond), _mm256_extracti128_si256(beyond, 1))) << i;
+#else
+        const vs beyond = ((x > bound) | (x < (int16_t)-bound)) & (vs){1, 2, 4, 8, 16, 32, 64, 128};
+        GI_UNROLL for (int k = 0; k < 8; k++) bits |= (uint64_t)beyond[k] << i;
+#endif
+    }
+    return bits;
+}
+
+GI_INLINE uint32_t vu_sum(vu v)
+{
+    typedef uint32_t four __attribute__((vector_size(16)));
+    union { vu whole; four parts[VF / 4]; } all = {v};
+    GI_UNROLL for (int i = 1; i < VF / 4; i++) all.parts[0] += all.parts[i];
+    return (all.parts[0][0] + all.parts[0][2]) + (all.parts[0][1] + all.parts[0][3]);
+}
+
+/* VF small integers, as floats. */
+#if defined(__AVX512F__)
+GI_INLINE vf vf_load_bytes(const int8_t *from) { return __builtin_convertvector((vf_mask)_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)from)), vf); }
+GI_INLINE vf vf_load_shorts(const int16_t *from) { return __builtin_convertvector((vf_mask)_mm512_cvtepi16_epi32(_mm256_loadu_si256((const void *)from)), vf); }
+#elif defined(__AVX2__)
+GI_INLINE vf vf_load_bytes(const int8_t *from) { return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const void *)from))); }
+GI_INLINE vf vf_load_shorts(const int16_t *from) { return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128((const void *)from))); }
+#else
+GI_INLINE vf vf_load_bytes(const int8_t *from) { return __builtin_convertvector(((vf_mask){from[0], from[1], from[2], from[3]}), vf); }
+GI_INLINE vf vf_load_shorts(const int16_t *from) { return __builtin_convertvector(((vf_mask){from[0], from[1], from[2], from[3]}), vf); }
+#endif
+
 /* Appends base + the position of each set bit, and returns the new end. Writing four at a time,
  * up to four past the end, spares a mispredicted branch on most words. */
 GI_INLINE int32_t *gi_append_set_bits(int32_t *out, int32_t base, uint64_t bits)

@@ -88,4 +88,16 @@ GI_PAIR_SUMS(vf, GI_ALTERNATE_4)
 GI_PAIR_SUMS(vd, GI_ALTERNATE_2)
 #endif
 
+/* to[k] += the sum of the lanes of each[k], for k from 0 to 3. */
+GI_INLINE void vf_add_four_sums(float *to, const vf each[4])
+{
+    typedef float four __attribute__((vector_size(16)));
+    vf sums = vf_pair_sums(vf_pair_sums(each[0], each[1]), vf_pair_sums(each[2], each[3]));
+    GI_UNROLL for (int lanes = VF; lanes > 4; lanes /= 2) sums = vf_pair_sums(sums, sums);
+    four total, added;
+    memcpy(&total, to, sizeof total), memcpy(&added, &sums, sizeof added);
+    total += added;
+    memcpy(to, &total, sizeof total);
+}
+
 #endif

@@ -16,12 +16,17 @@ Indexes = NDArray[np.intp]
 CACHE_LINE = 64
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike, make: Any = np.empty) -> NDArray[Any]:
     """An uninitialised array that starts on a cache line, so that no vector load spans two."""
     size = prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(size + CACHE_LINE, np.uint8)
+    raw = make(size + CACHE_LINE, np.uint8)
     start = -raw.__array_interface__["data"][0] % CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """As `aligned_empty`. The system supplies large ones a page at a time, as they are used."""
+    return aligned_empty(shape, dtype, np.zeros)
 
 
 def highest(scores: Floats, count: int) -> Indexes:

@@ -2,28 +2,26 @@ from typing import Any
 
 from typing_extensions import disjoint_base
 
-from ..arrays import Doubles, Singles
+from ..arrays import Doubles, Indexes, Singles
 
 @disjoint_base
-class Conditioner:
+class Pass:
     def __init__(
-        self,
-        normal: Any,
-        rows: Any,
-        detection: Any,
-        out: Any,
-        sums: Doubles,
-        threads: int,
-        isa: int,
+        self, precision: Any, rows: Any, genes: int, rough: bool, threads: int, isa: int
     ) -> None: ...
-    def run(self, start: int, stop: int, tile: int) -> None: ...
+    def gather(self, band: int, stride: float, tail: float) -> None: ...
+    def run(self, genes: Indexes) -> None: ...
+    def outcome(self) -> tuple[float, int]: ...
+    def sums(self) -> tuple[Singles, Doubles, Singles]: ...
 
-def tilt(
-    detection: Any,
-    limits: Doubles,
-    censored: Singles,
-    means: Doubles,
-    variances: Doubles,
+def respond(
+    precision: Any,
+    gaps: Any,
+    sites: Singles | None,
+    genes: Indexes,
+    starts: Indexes,
+    pulls: Singles,
+    reduction: float,
     threads: int,
     isa: int,
 ) -> None: ...

@@ -1,3 +1,25 @@
-from ..arrays import Indexes, Mask, Singles
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Doubles, Indexes, Mask, Singles
 
 def shared_gaps(missing: Mask, genes: Indexes, samples: Indexes, isa: int) -> Singles: ...
+def summaries(
+    values: Singles,
+    offsets: Singles,
+    part_of: Indexes,
+    keys: NDArray[np.uint64],
+    parts: int,
+    farthest: float,
+    threads: int,
+) -> tuple[Singles, Singles, Singles, NDArray[np.uint64], Singles]: ...
+def score_curve(
+    samples: NDArray[np.int32],
+    means: Singles,
+    variances: Singles,
+    weights: Singles,
+    limits: Doubles,
+    softness: float,
+    dropout: float,
+    isa: int,
+) -> tuple[Doubles, Doubles]: ...

@@ -77,23 +77,23 @@ def summed(floating[:, ::1] parts, int threads):
     return np.asarray(parts[0])
 
 
-def inverse(const floating[:, ::1] a, int isa):
-    """The inverse of a symmetric matrix, or None if it is not positive definite."""
+def inverse_factor(const floating[:, ::1] a, int isa):
+    """The upper triangular F with F F' = a^-1, or None if `a` is not positive definite."""
     cdef Py_ssize_t n = a.shape[0]
     cdef const gi_dense_kernels *dense = gi_dense(isa)
     cdef int failed
-    result = np.array(a)
-    cdef floating[:, ::1] u = result
-    cdef floating[::1] scratch = np.empty(2 * n * n, result.dtype)
+    cdef floating[:, ::1] u = np.array(a)
+    result = np.empty_like(u)
+    cdef floating[:, ::1] f = result
     with nogil:
         if floating is double:
             failed = dense.cholesky_f64(n, 0, &u[0, 0], n)
             if not failed:
-                dense.invert_factored_f64(n, &u[0, 0], n, &scratch[0])
+                dense.invert_triangle_f64(n, &u[0, 0], n, &f[0, 0], n)
         else:
             failed = dense.cholesky_f32(n, 0, &u[0, 0], n)
             if not failed:
-                dense.invert_factored_f32(n, &u[0, 0], n, &scratch[0])
+                dense.invert_triangle_f32(n, &u[0, 0], n, &f[0, 0], n)
     return None if failed else result
 
 

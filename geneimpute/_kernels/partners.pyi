@@ -5,21 +5,26 @@ from numpy.typing import NDArray
 
 from ..arrays import Indexes, Singles
 
+OWN_PULLS: int
+PULLS: int
+BLOCK: int
 TILE: int
-REACH: int
+DEEPEST_SKETCH: int
 
 def pack(
-    values: Singles, residuals: Singles, packed: Any, top: int, threads: int, isa: int
-) -> Singles: ...
-def sketches(packed: Any, depth: int, threads: int, isa: int) -> NDArray[np.uint8]: ...
-def estimate(
-    partners: Any,
-    own: Any,
-    rows: Any,
-    in_pool: Indexes,
-    wanted: Indexes,
-    estimates: Singles,
-    explained: Singles,
+    precision: Any,
+    values: Singles,
+    forces: Singles | None,
+    packed: Any,
+    start: int,
+    stop: int,
     threads: int,
     isa: int,
 ) -> None: ...
+def sketches(
+    packed: Any, constant: float, length: float, depth: int, threads: int, isa: int
+) -> NDArray[np.int8]: ...
+def panels(sketches: NDArray[np.int8], threads: int) -> NDArray[np.uint8]: ...
+def estimate(
+    search: Any, targets: Any, wanted: Indexes, starts: Indexes, threads: int, isa: int
+) -> tuple[Singles, Singles]: ...

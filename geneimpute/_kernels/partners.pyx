@@ -1,106 +1,166 @@
-"""The threaded loops of csrc/partners.h."""
+"""The threaded loops of csrc/pool.h and csrc/partners.h, over the objects of imputation/gaussian."""
 
 from cython.parallel cimport prange, threadid
-from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, uint8_t, uint16_t, uint64_t
+
+from .precision cimport (
+    GI_GENE_TILE, address, gi_precision, gi_rows, precision_of, rows_of, singles)
 
 import numpy as np
 
+from ..arrays import aligned_zeros
+
+cdef extern from "pool.h" nogil:
+    enum:
+        GI_OWN_PULLS, GI_POOL_BLOCK, GI_ZERO_BYTE, GI_DEEPEST_SKETCH
+
+    ctypedef struct gi_packed:
+        Py_ssize_t count, columns, width, stride
+        const uint64_t *missing
+        uint8_t *whitened
+        int32_t *totals
+        float *norms
+        float *lengths
+        int8_t *residuals
+        float *steps
+        float *sizes
+
+    ctypedef struct gi_pool_kernels:
+        Py_ssize_t scratch_size(const gi_precision *p) nogil
+        void pack(
+            const gi_precision *p, const float *roots, const gi_rows *rows, const float *forces,
+            Py_ssize_t start, Py_ssize_t stop, const gi_packed *pool, float *pulls,
+            float *scratch) nogil
+        void sketch(
+            const gi_packed *pool, Py_ssize_t gene, float constant, float length, Py_ssize_t depth,
+            int8_t *out) nogil
+
+    const gi_pool_kernels *gi_pool(int isa)
+
 cdef extern from "partners.h" nogil:
     enum:
-        GI_PARTNER_TILE, GI_SKETCH_PANEL, GI_PARTNER_REACH
+        GI_PARTNER_TILE, GI_SKETCH_PANEL, GI_PULLS
 
-    ctypedef struct gi_residuals:
-        Py_ssize_t count, width
-        uint8_t *cells
-        int32_t *totals
-        float *scales
-        uint64_t *seen
-        const Py_ssize_t *positions
-
-    ctypedef struct gi_partner_pool:
-        gi_residuals pool
+    ctypedef struct gi_search:
+        gi_packed genes
         Py_ssize_t depth
-        uint8_t *sketches
+        const uint8_t *panels
+        float length, centre, sd
+        const float *weights
+        const Py_ssize_t *first_twin
+        const Py_ssize_t *twins
+        const float *slopes
+        Py_ssize_t block_step
 
-    ctypedef struct gi_partner_genes:
-        gi_residuals own
-        Py_ssize_t columns
-        const Py_ssize_t *in_pool
+    ctypedef struct gi_targets:
+        gi_packed genes
+        int pooled
+        const int8_t *sketches
+        const float *scales
+        const float *to_scores
+        const int32_t *segments
         const Py_ssize_t *first_gap
-        float *estimates
-        float *explained
+        const float *own_pulls
+        const float *roots
 
     ctypedef struct gi_partners_kernels:
-        float pack(
-            const gi_residuals *to, Py_ssize_t at, Py_ssize_t columns, const float *row,
-            const float *residuals) nogil
-        Py_ssize_t scratch_size(const gi_partner_pool *pool) nogil
-        void sketch(const gi_partner_pool *pool, Py_ssize_t at, uint32_t *scratch) nogil
+        Py_ssize_t scratch_size(const gi_search *search, Py_ssize_t most_gaps) nogil
         void estimate(
-            const gi_partner_pool *pool, const gi_partner_genes *genes, const Py_ssize_t *wanted,
-            Py_ssize_t count, uint32_t *scratch) nogil
+            const gi_search *search, const gi_targets *targets, const Py_ssize_t *wanted,
+            Py_ssize_t count, Py_ssize_t most_gaps, float *pulls, float *explained,
+            float *scratch) nogil
 
     const gi_partners_kernels *gi_partners(int isa)
 
-TILE, REACH = GI_PARTNER_TILE, GI_PARTNER_REACH
+OWN_PULLS, PULLS, BLOCK, TILE = GI_OWN_PULLS, GI_PULLS, GI_POOL_BLOCK, GI_PARTNER_TILE
+DEEPEST_SKETCH = GI_DEEPEST_SKETCH
 
 
-cdef gi_residuals _residuals(packed):
-    cdef const uint8_t[:, ::1] cells = packed.cells
-    cdef const int32_t[::1] totals = packed.totals
-    cdef const float[::1] scales = packed.scales
-    cdef const uint64_t[:, ::1] seen = packed.seen
-    cdef const Py_ssize_t[::1] positions = packed.positions
-    return gi_residuals(
-        cells.shape[0], cells.shape[1], <uint8_t *>&cells[0, 0], <int32_t *>&totals[0],
-        <float *>&scales[0], <uint64_t *>&seen[0, 0], &positions[0])
-
-
-cdef gi_partner_pool _pool(packed, const uint8_t[:, ::1] sketches):
-    return gi_partner_pool(_residuals(packed), sketches.shape[1], <uint8_t *>&sketches[0, 0])
+cdef gi_packed _packed(packed) except *:
+    return gi_packed(
+        packed.whitened.shape[0], packed.residuals.shape[0], packed.whitened.shape[1],
+        packed.residuals.shape[1], <uint64_t *>address(packed.gaps.missing, "u8"),
+        <uint8_t *>address(packed.whitened, "u1"), <int32_t *>address(packed.totals, "i4"),
+        singles(packed.norms), singles(packed.lengths), <int8_t *>address(packed.residuals, "i1"),
+        singles(packed.steps), singles(packed.sizes))
 
 
 def pack(
-    const float[:, ::1] values, const float[:, ::1] residuals, packed, Py_ssize_t top,
-    int threads, int isa,
+    precision, values, forces, packed, Py_ssize_t start, Py_ssize_t stop, int threads, int isa,
 ):
-    """Write the residuals into `packed` from row `top` on, and return their root mean squares."""
-    cdef gi_residuals to = _residuals(packed)
-    cdef const gi_partners_kernels *kernels = gi_partners(isa)
+    """Write those rows of `values` into `packed`."""
+    cdef gi_precision p = precision_of(precision)
+    cdef gi_rows rows = rows_of(values, packed.gaps)
+    cdef gi_packed pool = _packed(packed)
+    cdef const float *roots = singles(precision.roots)
+    cdef const float *added = singles(forces)
+    cdef float *pulls = singles(packed.pulls)
+    cdef const gi_pool_kernels *kernels = gi_pool(isa)
+    cdef float[:, ::1] scratch = aligned_zeros((threads, kernels.scratch_size(&p)), np.float32)
+    cdef Py_ssize_t top
+    for top in prange(
+        start, stop, GI_GENE_TILE, nogil=True, schedule="dynamic", num_threads=threads
+    ):
+        kernels.pack(
+            &p, roots, &rows, added, top, min(stop, top + GI_GENE_TILE), &pool, pulls,
+            &scratch[threadid(), 0])
+
+
+def sketches(packed, float constant, float length, Py_ssize_t depth, int threads, int isa):
+    """Genes x depth."""
+    cdef gi_packed pool = _packed(packed)
+    cdef const gi_pool_kernels *kernels = gi_pool(isa)
+    result = np.empty((pool.count, depth), np.int8)
+    cdef int8_t[:, ::1] out = result
     cdef Py_ssize_t i
-    result = np.empty(values.shape[0], np.float32)
-    cdef float[::1] sizes = result
-    for i in prange(values.shape[0], nogil=True, num_threads=threads):
-        sizes[i] = kernels.pack(&to, top + i, values.shape[1], &values[i, 0], &residuals[i, 0])
+    for i in prange(pool.count, nogil=True, num_threads=threads):
+        kernels.sketch(&pool, i, constant, length, depth, &out[i, 0])
     return result
 
 
-def sketches(packed, Py_ssize_t depth, int threads, int isa):
-    """Of every row, in whole panels."""
-    cdef Py_ssize_t n = len(packed.cells), i
-    result = np.full((n + GI_SKETCH_PANEL - 1 & -GI_SKETCH_PANEL, depth), 64, np.uint8)
-    cdef gi_partner_pool pool = _pool(packed, result)
-    cdef const gi_partners_kernels *kernels = gi_partners(isa)
-    cdef uint32_t[:, ::1] scratch = np.empty((threads, kernels.scratch_size(&pool)), np.uint32)
-    for i in prange(n, nogil=True, num_threads=threads):
-        kernels.sketch(&pool, i, &scratch[threadid(), 0])
-    return result
+def panels(sketches, int threads):
+    """The sketches as `gi_search` holds them."""
+    cdef const uint16_t[:, ::1] pairs = sketches.view(np.uint16)
+    cdef Py_ssize_t n = pairs.shape[0], depth = pairs.shape[1], panel, i, j
+    cdef Py_ssize_t count = (n + GI_POOL_BLOCK - 1 & -GI_POOL_BLOCK) // GI_SKETCH_PANEL
+    result = aligned_zeros((count, depth, GI_SKETCH_PANEL), np.uint16)
+    cdef uint16_t[:, :, ::1] out = result
+    cdef uint16_t pair
+    for panel in prange(count, nogil=True, num_threads=threads):
+        for i in range(panel * GI_SKETCH_PANEL, (panel + 1) * GI_SKETCH_PANEL):
+            for j in range(depth):
+                pair = pairs[i, j] if i < n else 0
+                # Each byte lies from -63 to 63, so its low seven bits and this flip add 64.
+                out[panel, j, i % GI_SKETCH_PANEL] = (pair & 0x7F7F) ^ (0x101 * GI_ZERO_BYTE)
+    return result.view(np.uint8)
 
 
 def estimate(
-    partners, own, rows, const Py_ssize_t[::1] in_pool, const Py_ssize_t[::1] wanted,
-    float[::1] estimates, float[::1] explained, int threads, int isa,
+    search, targets, const Py_ssize_t[::1] wanted, const Py_ssize_t[::1] starts, int threads,
+    int isa,
 ):
-    """Write the estimates and explained shares of the genes `wanted`, which are rows of `own`."""
-    cdef gi_partner_pool pool = _pool(partners.pool, partners.sketches)
-    cdef const Py_ssize_t[::1] first_gap = rows.first_gap
-    cdef gi_partner_genes genes = gi_partner_genes(
-        _residuals(own), rows.values.shape[1], &in_pool[0], &first_gap[0], &estimates[0],
-        &explained[0])
+    """Gaps x PULLS, and by gap the share explained. The gaps of `wanted` begin at `starts`."""
+    cdef gi_search pool = gi_search(
+        _packed(search.packed), search.depth, <uint8_t *>address(search.panels, "u1"),
+        search.length, search.centre, search.sd, singles(search.weights),
+        <Py_ssize_t *>address(search.twins.first, "i8"),
+        <Py_ssize_t *>address(search.twins.columns, "i8"), singles(search.twins.slopes),
+        search.block_step)
+    cdef gi_targets own = gi_targets(
+        _packed(targets.packed), targets.packed is search.packed,
+        <int8_t *>address(targets.sketches, "i1"), singles(targets.scales),
+        singles(targets.to_scores), <int32_t *>address(targets.segments, "i4"),
+        <Py_ssize_t *>address(targets.packed.gaps.first, "i8"), singles(targets.packed.pulls),
+        singles(search.roots))
+    cdef Py_ssize_t n = wanted.shape[0], most = np.diff(starts).max(), top
+    results = np.empty((starts[n], GI_PULLS), np.float32), np.empty(starts[n], np.float32)
+    cdef float *pulls = singles(results[0])
+    cdef float *explained = singles(results[1])
     cdef const gi_partners_kernels *kernels = gi_partners(isa)
-    cdef uint32_t[:, ::1] scratch = np.empty((threads, kernels.scratch_size(&pool)), np.uint32)
-    cdef Py_ssize_t n = wanted.shape[0], top
+    cdef float[:, ::1] scratch = aligned_zeros(
+        (threads, kernels.scratch_size(&pool, most)), np.float32)
     for top in prange(0, n, GI_PARTNER_TILE, nogil=True, schedule="dynamic", num_threads=threads):
         kernels.estimate(
-            &pool, &genes, &wanted[top], min(<Py_ssize_t>GI_PARTNER_TILE, n - top),
-            &scratch[threadid(), 0])
+            &pool, &own, &wanted[top], min(<Py_ssize_t>GI_PARTNER_TILE, n - top), most,
+            pulls + starts[top] * GI_PULLS, explained + starts[top], &scratch[threadid(), 0])
+    return results

@@ -7,23 +7,24 @@ and a gene is often missed in several replicates of a group at once. So a part o
 to the gene, a part to the gene in a group, and only the rest is new in each cell.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, ndtr
+from scipy.special import ndtr
 
 from ..arrays import Doubles, Indexes, Mask
-from ..missingness.offsets import sample_offsets
-from ..missingness.pattern import fit_structure
-from ..missingness.summaries import Summaries
+from ..core.design import Design
+from ..core.runtime import Runtime
+from ..missingness.causes import MOST_UNEXPLAINED, Causes
+from ..missingness.detection import Cells
+from ..missingness.detection import Detection as Curve
+from ..missingness.summaries import Additive
 from .layout import indicators
 
 # Of softness^2, at least these shares are the cell's, and each of the other two parts'.
 LEAST_CELL_SHARE, LEAST_SHARE = 0.1, 1e-4
-# In sd of the values: how far a sample's limit is expected to lie from the mean limit.
-OFFSET_SD = 0.2
-# The fit of the curve ends when a step gains less than this in deviance.
-LEAST_GAIN, MOST_STEPS = 0.5, 30
+# Batches are looked for in at most so many genes.
+BATCH_GENES = 20_000
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Detection:
 
     @classmethod
     def fit(
-        cls, values: Doubles, means: Doubles, variances: Doubles, groups: Indexes
+        cls, values: Doubles, means: Doubles, variances: Doubles, groups: Indexes, run: Runtime
     ) -> "Detection":
         """From what the rest of its gene predicts for each cell; a mean is NaN if that is nothing.
 
@@ -47,7 +48,8 @@ class Detection:
         """
         missed, known = np.isnan(values), ~np.isnan(means)
         means, variances = np.where(known, means, 0), np.where(known, variances, np.inf)
-        limits, softness, dropout = _curve(values, means, variances)
+        curve = _curve(values, means, variances, run)
+        limits, softness, dropout = curve.limits, curve.softness, curve.dropout
         sharpness = 1 / np.sqrt(softness**2 + variances)
         z = (limits - means) * sharpness
         slopes = (1 - dropout) * _density(z) * sharpness * softness
@@ -76,54 +78,31 @@ def _pair_sums(terms: Doubles, missed: Mask, groups: Indexes) -> Doubles:
     return np.array([within.sum(), (totals.sum(axis=1) ** 2).sum() - (totals**2).sum()])
 
 
-def found_batches(values: Doubles, groups: Indexes) -> Mask:
-    """Sets x samples: those that lack genes together as a plex or a platform does."""
-    low, middle, high = np.nanquantile(values[:: values.size // 20_000 + 1], [0.005, 0.5, 0.995])
-    scaled = (values - middle) / (high - low or 1)
-    structure = fit_structure(Summaries(scaled, sample_offsets(scaled)), groups, None)
-    if structure is None:
-        return np.zeros((0, groups.size), bool)
-    return structure.sets[structure.batch > 0.5]
+def found_batches(values: Doubles, groups: Indexes, run: Runtime) -> Mask:
+    """Sets x samples: those that lack genes together as a plex or a platform does.
 
-
-def _curve(values: Doubles, means: Doubles, variances: Doubles) -> tuple[Doubles, float, float]:
-    """The limits, softness and dropout, by Fisher scoring.
-
-    Each sample's limit has an offset from the mean limit. The `shared` parameters are that mean,
-    the log softness and the logit dropout, whose wide priors matter only if few cells are missed.
+    A set that is made of whole groups is a condition.
     """
-    missed, known = np.isnan(values), np.isfinite(variances)
-    seen, variances = values[~missed], np.where(known, variances, 1)
-    unit, rate = max(seen.std(), 0.1), (missed & known).sum() / max(known.sum(), 1)
-    faintest, start = np.quantile(seen, [0.01, rate / 2 + 0.005])
-    centres, precisions = np.array([faintest, np.log(unit / 3), -6]), [unit**-2, 1, 1 / 9]
-    shared, offsets = np.array([start, np.log(unit / 3), -5]), np.zeros(values.shape[1])
-    for _ in range(MOST_STEPS):
-        squared, dropout = np.exp(2 * shared[1]), expit(shared[2])
-        sharpness = 1 / np.sqrt(squared + variances)
-        z = (shared[0] + offsets - means) * sharpness
-        chances = (dropout + (1 - dropout) * ndtr(z)).clip(1e-9, 1 - 1e-6)
-        by_limit = (1 - dropout) * _density(z) * sharpness
-        slopes = np.stack([by_limit, -by_limit * z * sharpness * squared, (1 - chances) * dropout])
-        weighted = slopes * (known / (chances * (1 - chances)))
-        scores = np.einsum("kij,ij->kj", weighted, missed - chances)
-        border = np.einsum("kij,ij->kj", weighted, by_limit)
-        corner = weighted.reshape(3, -1) @ slopes.reshape(3, -1).T + np.diag(precisions)
-        of_shared = scores.sum(axis=1) - precisions * (shared - centres)
-        pull = (OFFSET_SD * unit) ** -2
-        own, of_offsets = border[0] + pull, scores[0] - pull * offsets
-        # The offsets' information is diagonal, so they are eliminated first.
-        step = np.linalg.solve(
-            corner - border / own @ border.T, of_shared - border / own @ of_offsets
-        )
-        moves = (of_offsets - step @ border) / own
-        length = 1 / max(
-            1, 2 * np.abs(step[0] + moves).max() / unit, 2 * abs(step[1]), abs(step[2])
-        )
-        shared, offsets = shared + length * step, offsets + length * moves
-        if step @ of_shared + moves @ of_offsets < LEAST_GAIN:
-            break
-    return shared[0] + offsets, np.exp(shared[1]), expit(shared[2])
+    low, middle, high = np.nanquantile(values[:: values.size // 20_000 + 1], [0.005, 0.5, 0.995])
+    order = run.random(2).permutation(len(values))
+    scaled = ((values[order[:BATCH_GENES]] - middle) / (high - low or 1)).astype(np.float32)
+    design, order = Design(np.arange(groups.size), groups), np.arange(len(scaled))
+    causes, summaries = Causes.find(scaled, Additive.of(scaled).offsets, design, order, run)
+    if causes.found is None or causes.unexplained_share(summaries) <= MOST_UNEXPLAINED:
+        return np.zeros((0, groups.size), bool)
+    sets = causes.found.sets[:, causes.parts.part_of]
+    shares = sets @ indicators(groups) / np.bincount(groups)
+    return sets[(shares % 1 > 0).any(axis=1)]
+
+
+def _curve(values: Doubles, means: Doubles, variances: Doubles, run: Runtime) -> Curve:
+    """About the values' mean, since the fit is in float32."""
+    known, origin = np.isfinite(variances), np.nanmean(values)
+    gaps, seen = known & np.isnan(values), ~np.isnan(values) & (known | ~known.any())
+    predicted = gaps.nonzero()[1], means[gaps] - origin, variances[gaps], np.ones(gaps.sum())
+    cells = Cells.of(predicted, (seen.nonzero()[1], values[seen] - origin))
+    curve = Curve.fit(cells, values.shape[1], run)
+    return replace(curve, limits=curve.limits + origin)
 
 
 def _density(z: Doubles) -> Doubles:

@@ -72,7 +72,8 @@ class Engine:
                 # What gaps add to few squares is right on average, but hides how they scatter.
                 engine = engine._updated(fits.scatter, genes, self.priors)
             means, variances = np.moveaxis(fits.predictions[::step], 2, 0)
-            curve = Detection.fit(genes.values[::step], means, variances, self.layout.sample_groups)
+            groups = self.layout.sample_groups
+            curve = Detection.fit(genes.values[::step], means, variances, groups, run)
             engine = replace(engine, detection=curve)
         return engine
 

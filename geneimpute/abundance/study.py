@@ -67,7 +67,7 @@ class Study:
         # Counts and proportions have no detection limit.
         censored = options.gaps and scale.units.name not in ("counts", "proportion")
         censored &= bool(some.gaps.any() or genes.gaps[usable].any())
-        batches = _undeclared_batches(some, plan) if censored else np.zeros((0, 0), bool)
+        batches = _undeclared_batches(some, plan, run) if censored else np.zeros((0, 0), bool)
         if len(batches):
             genes = _without_lost_batches(genes, batches, run)
         elif trend and depths is not None:
@@ -134,9 +134,9 @@ class Study:
         }
 
 
-def _undeclared_batches(genes: Genes, plan: Plan) -> Mask:
+def _undeclared_batches(genes: Genes, plan: Plan, run: Runtime) -> Mask:
     """The sets that the gaps show, but for those that the design already has a term for."""
-    sets = found_batches(genes.values, plan.groups)
+    sets = found_batches(genes.values, plan.groups, run)
     if not len(sets):
         return sets
     columns = plan.basis.loadings

@@ -1,6 +1,6 @@
 """The samples' groups and batches."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from .matrix import Matrix
 
 Labels = Iterable[Any] | Mapping[Any, Any] | None
 """One for each sample: by name in a Series or a mapping, and else in their order."""
+FOUND = "found"
 
 
 @dataclass(frozen=True)
@@ -23,18 +24,28 @@ class Design:
     batches: Indexes | None = None
     group_names: tuple[str, ...] = ()
     batch_names: tuple[str, ...] = ()
+    # Whether the sets of samples that the gaps show are to be taken for batches.
+    found_batches: bool = False
+    samples: Sequence[Any] | None = None
 
     @classmethod
     def of(cls, matrix: Matrix, groups: Labels = None, batches: Labels = None) -> "Design":
         """A Series or a mapping is matched by sample name; any other sequence by position."""
         group_names, group_numbers = _numbered(groups, matrix, "groups")
-        batch_names, batch_numbers = _numbered(batches, matrix, "batches")
+        found = isinstance(batches, str) and batches.lower() == FOUND
+        batch_names, batch_numbers = _numbered(None if found else batches, matrix, "batches")
         columns = np.arange(matrix.values.shape[1])
-        return cls(columns, group_numbers, batch_numbers, group_names, batch_names)
+        names = group_names, batch_names
+        return cls(columns, group_numbers, batch_numbers, *names, found, matrix.samples)
 
     @property
     def declared(self) -> bool:
         return self.groups is not None or self.batches is not None
+
+    def names(self, samples: Indexes) -> list[str]:
+        """Of those samples, in the user's order."""
+        names = Matrix(np.empty((0, 0)), samples=self.samples)
+        return [names.sample(column) for column in sorted(self.columns[samples].tolist())]
 
     def take(self, samples: Indexes) -> "Design":
         groups = None if self.groups is None else self.groups[samples]

@@ -9,10 +9,11 @@ fewer cells than wanted may come back, even none.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Doubles, Indexes, Mask
+from ..arrays import Doubles, Floats, Indexes
 from ..errors import InputError
 from ..options import Option
 from .survey import Survey
@@ -23,6 +24,24 @@ Hider = Callable[[Doubles, Survey, int, np.random.Generator], Indexes]
 DETECTION_NOISE = 0.3
 # Rounds of borrowing gaps before a pattern counts as exhausted.
 PATTERN_ROUNDS = 200
+
+
+@dataclass(frozen=True)
+class Hidden:
+    """Cells that were hidden from a method, as ascending flat indexes, and what they held."""
+
+    cells: Indexes
+    truth: Floats
+
+    def squared_error(self, fills: Floats) -> float:
+        """The mean; infinite if a fill is missing."""
+        return float(np.nan_to_num(np.mean((fills - self.truth) ** 2), nan=np.inf))
+
+    def robust_loss(self, fills: Floats) -> float:
+        """Squared error, but linear beyond a few usual errors, so that no outlier decides."""
+        misses = np.abs(fills - self.truth, dtype=np.float64)
+        knee = 6 * misses.mean() + 1e-30
+        return float(np.mean(knee * (np.sqrt(misses**2 + knee**2) - knee)))
 
 
 def count_at_rate(found: Survey, rate: float) -> int:
@@ -52,32 +71,6 @@ def hide_at_random(values: Doubles, found: Survey, count: int, rng: np.random.Ge
         cells = np.flatnonzero(~np.isnan(values))
     surplus = rng.choice(cells.size, cells.size - count, replace=False, shuffle=False)
     return _sparing_last_values(np.delete(cells, surplus), found, rng)
-
-
-def hide_evenly(
-    values: Doubles,
-    count: int,
-    rate: float,
-    rng: np.random.Generator,
-    ranks: Indexes | None = None,
-    spared: Mask | None = None,
-) -> Indexes:
-    """About `count` cells: the share `rate` of each of up to half the genes, but none `spared`.
-
-    Given the columns' `ranks` by their values, the same cells are hidden in any order of them.
-    """
-    n, m = values.shape
-    genes = np.sort(rng.choice(n, min(n // 2, int(count / (rate * m)) + 64), False))
-    observed = ~np.isnan(values[genes])
-    # A gene of few samples thus loses one cell at most.
-    counts = observed.sum(axis=1)
-    wanted = (max(rate, 1 / m) * counts + rng.random(genes.size)).astype(np.intp)
-    wanted = np.minimum(wanted if spared is None else wanted * ~spared[genes], counts - 1)
-    draws = rng.random(observed.shape, np.float32)
-    draws = np.where(observed, draws if ranks is None else draws[:, ranks], np.float32(2))
-    cutoffs = np.sort(draws, axis=1)[np.arange(genes.size), wanted]
-    at, columns = np.nonzero(draws < cutoffs[:, None])
-    return genes[at] * m + columns
 
 
 def hide_in_pattern(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Doubles, Floats
+from ..arrays import Doubles, Floats, Indexes
 from .model_file import storable
 
 SAMPLED_CELLS = 10_000
@@ -57,12 +57,14 @@ class Scale:
     def logarithmic(cls, cells: Doubles) -> "Scale":
         return cls.of(cells, _cofactor(cells))
 
-    def gene_units(self, values: Doubles) -> Doubles | None:
+    def gene_units(self, values: Floats) -> Doubles | None:
         """What to divide each row by, which is on this scale, so that all span about one unit."""
         if not self.evenness:
             return None
         counts = np.maximum(np.count_nonzero(values == values, axis=1), 1)
-        return (6 * np.sqrt(np.nansum(values**2, axis=1) / counts).clip(1e-12)) ** self.evenness
+        return (
+            6 * np.sqrt(np.nansum(np.square(values, dtype=np.float64), axis=1) / counts).clip(1e-12)
+        ) ** self.evenness
 
     def transform(self, values: Doubles, out: Doubles | None = None) -> Doubles:
         if self.cofactor is None:
@@ -97,14 +99,19 @@ class Scale:
         return self.unit * self.cofactor * np.cosh(inner * self.unit + self.centre)
 
 
-def sorted_cells(values: Floats) -> Doubles:
-    """A sample of the observed values."""
-    if values.size > SAMPLED_CELLS:
-        drawn = values.flat[
-            np.random.default_rng([0, 2, 5]).integers(values.size, size=SAMPLED_CELLS)
-        ]
-        values = drawn if np.count_nonzero(drawn == drawn) > SAMPLED_CELLS // 20 else values
-    return np.sort(values[values == values]).astype(np.float64, copy=False)
+def sorted_cells(
+    values: Floats, rows: Indexes | None = None, columns: Indexes | None = None
+) -> Doubles:
+    """A sample of the observed values, from all of the matrix or from those rows and columns."""
+    rows = np.arange(len(values)) if rows is None else rows
+    columns = np.arange(values.shape[1]) if columns is None else columns
+    cells = np.empty(0, values.dtype)
+    if (size := rows.size * columns.size) > SAMPLED_CELLS:
+        drawn = np.random.default_rng([0, 2, 5]).integers(size, size=SAMPLED_CELLS)
+        cells = values[rows[drawn // columns.size], columns[drawn % columns.size]]
+    if np.count_nonzero(cells == cells) <= SAMPLED_CELLS // 20:
+        cells = values[np.ix_(rows, columns)]
+    return np.sort(cells[cells == cells]).astype(np.float64, copy=False)
 
 
 def _quantiles(cells: Doubles, shares: list[float]) -> Doubles:

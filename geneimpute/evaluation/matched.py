@@ -7,8 +7,8 @@ import numpy as np
 from ..arrays import Doubles, Indexes
 from ..core.holdout import hide_at_random, hide_batches, hide_low_values, without
 from ..core.survey import Survey, survey
+from ..imputation.gaussian.method import GAUSSIAN
 from ..imputation.method import Problem
-from ..imputation.methods.gaussian.method import GAUSSIAN
 
 # A cause of fewer gaps than this share is not copied.
 LEAST_SHARE = 0.1

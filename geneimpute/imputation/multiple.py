@@ -1,5 +1,6 @@
 """Several completions of one matrix, each a random draw, for tests of hypotheses afterwards."""
 
+from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -9,7 +10,7 @@ from ..core.matrix import as_matrix
 from ..core.runtime import Progress, running
 from ..options import Option
 from .cautions import warn_of_cautions
-from .driver import InMemory
+from .gaussian.method import fit_in_memory
 from .table import CHUNKED_METHODS, DEFAULT_METHOD
 
 Data = TypeVar("Data")
@@ -64,10 +65,11 @@ def multiple_imputations(
     completions = []
     with running(threads, seed, progress) as run:
         problem = chosen.problem(matrix.values, Design.of(matrix, groups, batches), None, run)
-        source = InMemory(problem, count)
-        draws = source.fitted(settings, clip).draws(*source.chunk())
-        for fill in map(source.restored, islice(draws, count)):
-            completions.append(matrix.wrap(fill.values.astype(matrix.values.dtype, copy=False)))
+        settings = replace(settings, standard_errors=True)
+        model, values, plan = fit_in_memory(problem, settings, clip, count)
+        for fill in islice(model.draws(values, run, plan.survey), count):
+            fill = fill.transposed() if plan.transposed else fill
+            completions.append(matrix.wrap(fill.values))
             run.tick("drawing", len(completions), count)
-    warn_of_cautions(chosen.name, None, matrix, source.problem.survey, fill)
+    warn_of_cautions(chosen.name, None, matrix, problem.survey, fill)
     return completions

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Indexes, Mask
+from ..arrays import Floats, Mask
 from ..core.survey import Survey
 from ..errors import OptionError, some_of
 from .problem import Fill
@@ -50,13 +50,6 @@ def over_chunk(named: Mask | None, start: int, rows: int, transposed: bool) -> M
     if named is None:
         return None
     return named[None] if transposed else named[start : start + rows, None]
-
-
-def rows_with_gaps(chunk: Floats, counts: Indexes, named: Mask) -> Mask:
-    """Those with a gap among the `named` cells. `counts` are the rows' observed cells."""
-    if named.shape[1] == 1:
-        return named[:, 0] & (counts < chunk.shape[1])
-    return np.asarray(np.isnan(chunk[:, named[0]]).any(axis=1))
 
 
 def only_named(fill: Fill, values: Floats, named: Mask) -> Fill:

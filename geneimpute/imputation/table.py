@@ -4,11 +4,11 @@ from typing import Any
 
 from ..core.methods import MethodTable
 from ..core.model_file import store_by_name
+from .gaussian.method import AUTO, GAUSSIAN
 from .method import Method
 from .methods.bisa import BISA
 from .methods.bpca import BPCA
 from .methods.cell_blocks import BIBPCA, BIILLS
-from .methods.gaussian.method import AUTO, GAUSSIAN
 from .methods.knn import KNN
 from .methods.lls import LLS
 from .methods.low_values import DOWNSHIFT, HALFMIN, MINPROB, QRILC

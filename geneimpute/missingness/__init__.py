@@ -1,8 +1,5 @@
-"""What the pattern of gaps says of their cause: at random, structural, or absent in a group.
+"""Why values are missing: at random, because a batch lacks the gene, or under a detection limit.
 
-Everything here takes genes x samples, and no fit depends on a seed. A set is some of the samples,
-such as a batch or a group. Thresholds that are not derived where they stand were chosen with the
-sets and scenarios of benchmarks/gaps.py and benchmarks/censoring.py in view.
-
-The detection limit, which needs each gap's predicted value, is fitted with the normal model.
+Everything here takes genes x samples, in units of the values' central range, and no fit depends on
+a seed. A set is some of the samples, such as a batch or a group. docs/equations.md has the model.
 """

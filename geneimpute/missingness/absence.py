@@ -10,8 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Doubles, Indexes, Mask, Singles
-from .bins import LevelBins
-from .summaries import Summaries
+from .summaries import LevelBins, Summaries
 
 # At least this share of genes is expected to be absent somewhere, whatever the matrix shows.
 LEAST_SHARE = 0.01
@@ -28,7 +27,7 @@ LOWERING = (0.5, 0.8)
 class _Events:
     """The `genes` that lack whole groups, as one event each.
 
-    emptied: which groups. kinds: a number for that choice, and floors: its least prior.
+    emptied: which parts. kinds: a number for that choice, and floors: its least prior.
     lost, missed, seen: their cells in those groups, and their other gaps and values.
     """
 
@@ -41,27 +40,35 @@ class _Events:
     seen: Singles
 
     @classmethod
-    def of(cls, summaries: Summaries, gaps: Singles, groups: Mask | None) -> "_Events":
-        """`gaps` is genes x samples: the chance that a cell is a gap, and not a structural one."""
+    def of(cls, summaries: Summaries, shares: Singles, groups: Mask | None) -> "_Events":
+        """`shares` is genes x parts: the chance that a gap there is not structural."""
         from scipy.special import gammaln
 
-        missed = gaps @ np.ones(gaps.shape[1], np.float32)
+        parts = summaries.parts
+        gaps = (parts.sizes - summaries.seen) * shares
+        missed = np.einsum("ij->i", gaps)
         if groups is None:
-            emptied, lost, fewest = gaps > 0.5, missed, FEWEST_UNGROUPED
+            emptied, lost, count, fewest = shares > 0.5, missed, parts.keys.size, FEWEST_UNGROUPED
+            chosen = np.einsum("ij,ij->i", parts.sizes - summaries.seen, emptied)
+            part_keys = np.zeros(parts.sizes.size, np.uint64)
+            np.add.at(part_keys, parts.part_of, parts.keys)
+            kinds = summaries.patterns - ~emptied @ part_keys
         else:
             within = gaps @ groups.T.astype(np.float32)
             # Two of the group's gaps at least must be other than structural.
-            emptied = summaries.lacks_all(groups) & (within > 1.5)
-            lost, fewest = np.einsum("ij,ij->i", within, emptied), 1
-        chosen, count = np.count_nonzero(emptied, axis=1), emptied.shape[1]
+            lacked, count, fewest = (
+                (summaries.seen_in(groups) == 0) & (within > 1.5),
+                len(groups),
+                1,
+            )
+            lost, chosen = np.einsum("ij,ij->i", within, lacked), np.count_nonzero(lacked, axis=1)
+            emptied, kinds = lacked @ groups, lacked @ parts.keys[:count]
         genes = np.flatnonzero((chosen >= fewest) & (summaries.observed > 0))
-        emptied, chosen, lost = emptied[genes], chosen[genes], lost[genes]
-        # Sums of these, which wrap around, tell the choices apart.
-        keys = np.random.default_rng(0).integers(1 << 63, size=count, dtype=np.uint64)
+        chosen, lost = chosen[genes].astype(np.float64), lost[genes]
         ways = gammaln(count + 1) - gammaln(chosen + 1) - gammaln(count - chosen + 1)
         floors = np.log(LEAST_SHARE / max(count - fewest, 1)) - ways
-        others = (missed[genes] - lost).clip(0)
-        return cls(genes, emptied, emptied @ keys, floors, lost, others, summaries.observed[genes])
+        others, seen = (missed[genes] - lost).clip(0), summaries.observed[genes]
+        return cls(genes, emptied[genes], kinds[genes], floors, lost, others, seen)
 
 
 @dataclass(frozen=True)
@@ -79,12 +86,10 @@ class Absence:
     priors: Doubles
 
     @classmethod
-    def fit(
-        cls, summaries: Summaries, structural: Singles | None, groups: Mask | None
-    ) -> "Absence":
-        """By EM. `structural` gives each cell's chance of being a structural gap."""
-        gaps = summaries.gaps if structural is None else summaries.gaps - structural
-        events, bins = _Events.of(summaries, gaps, groups), LevelBins.of(summaries.levels)
+    def fit(cls, summaries: Summaries, shares: Singles, groups: Mask | None) -> "Absence":
+        """By EM. `shares` is genes x parts: the chance that a gap there is not structural."""
+        gaps = (summaries.parts.sizes - summaries.seen) * shares
+        events, bins = _Events.of(summaries, shares, groups), LevelBins.of(summaries.levels)
         places, count = bins(summaries.levels), bins.centres.size
 
         def moments(genes: Indexes | slice, missed: Singles, weights: Doubles | float) -> Doubles:
@@ -108,27 +113,25 @@ class Absence:
             absent = absence._posteriors(events, summaries, priors[of_event[:-1]])
         return absence
 
-    def chances(self, summaries: Summaries, structural: Singles | None) -> Singles:
-        """Genes x samples: the chance that a gap there is an absence."""
-        gaps = summaries.gaps if structural is None else summaries.gaps - structural
-        events = _Events.of(summaries, gaps, self.groups)
+    def chances(self, summaries: Summaries, shares: Singles) -> Singles:
+        """Genes x parts: the chance that a gap there is an absence."""
+        events = _Events.of(summaries, shares, self.groups)
         places = self.kinds.searchsorted(events.kinds, "right") - 1
         priors = np.where(self.kinds[places] == events.kinds, self.priors[places], 0)
-        cells = events.emptied * self._posteriors(events, summaries, priors)[:, None].astype("f")
-        absent = np.zeros(gaps.shape, np.float32)
-        absent[events.genes] = cells if self.groups is None else cells @ self.groups.astype("f")
-        return absent if structural is None else absent * gaps
+        absent = np.zeros(shares.shape, np.float32)
+        absent[events.genes] = events.emptied * self._posteriors(events, summaries, priors)[:, None]
+        return absent * shares
 
     def _posteriors(self, events: _Events, summaries: Summaries, priors: Doubles) -> Doubles:
         """By event: the chance of an absence, against the beta-binomial chance of so many gaps."""
-        from scipy.special import betaln, expit
+        from scipy.special import betaln, expit, logit
 
         levels, centres = summaries.levels[events.genes], self.bins.centres
         rates = np.exp(np.interp(levels, centres, np.log(self.rates)))
         strength = 1 / np.interp(levels, centres, self.correlations) - 1
         a, b = rates * strength + events.missed, (1 - rates) * strength + events.seen
         censoring = betaln(a + events.lost, b) - betaln(a, b)
-        return expit(np.maximum(np.log(priors / (1 - priors) + 1e-300), events.floors) - censoring)
+        return expit(np.maximum(logit(priors), events.floors) - censoring)
 
 
 def lowering(chances: Singles) -> Singles:

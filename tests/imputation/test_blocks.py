@@ -4,13 +4,13 @@ import pickle
 
 import numpy as np
 import pytest
+from geneimpute.imputation.driver import InMemory
+from geneimpute.imputation.methods.gaussian import chunks
 from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
 from benchmarks.datasets import synthetic
 from geneimpute.core.runtime import running
-from geneimpute.imputation.driver import InMemory
-from geneimpute.imputation.methods.gaussian import chunks
 from geneimpute.imputation.problem import Problem
 from geneimpute.imputation.sources import disk
 

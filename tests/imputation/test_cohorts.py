@@ -5,6 +5,11 @@ from functools import cache
 
 import numpy as np
 import pytest
+from geneimpute.imputation.methods.gaussian import chunks, partners
+from geneimpute.imputation.methods.gaussian import cohort as fitting
+from geneimpute.imputation.methods.gaussian.factors import Factors
+from geneimpute.imputation.methods.gaussian.partners import Partners
+from geneimpute.imputation.methods.gaussian.rows import Places, Rows
 from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
@@ -13,11 +18,6 @@ from benchmarks.datasets import load
 from geneimpute._system import memory, pages
 from geneimpute.core.runtime import running
 from geneimpute.errors import OptionError
-from geneimpute.imputation.methods.gaussian import chunks, partners
-from geneimpute.imputation.methods.gaussian import cohort as fitting
-from geneimpute.imputation.methods.gaussian.factors import Factors
-from geneimpute.imputation.methods.gaussian.partners import Partners
-from geneimpute.imputation.methods.gaussian.rows import Places, Rows
 from geneimpute.missingness import batches
 from references.gaussian import condition, tuned_ridge
 

@@ -6,12 +6,12 @@ import sys
 
 import numpy as np
 import pytest
+from geneimpute.imputation.methods.gaussian import cohort
 from numpy.testing import assert_allclose
 from scipy.special import ndtr
 
 import geneimpute as gi
 from benchmarks.datasets import hide, synthetic
-from geneimpute.imputation.methods.gaussian import cohort
 
 _ = np.nan
 pytestmark = pytest.mark.filterwarnings("ignore::geneimpute.FallbackWarning")

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,11 +23,13 @@ from ...core.runtime import Runtime, running
 from ...core.survey import Survey, survey
 from ...errors import InputError
 from ..cautions import report_of, warn_of_cautions
-from ..driver import checked_chunk, fit_on, joined_surveys
+from ..gaussian.fit import fit
+from ..gaussian.model import GaussianModel
+from ..gaussian.plan import GaussianOptions, Plan, orientations, sample_size, working_bytes
+from ..gaussian.rows import SEGMENT
 from ..method import Method
-from ..methods.gaussian.adjacent import SEGMENT
-from ..methods.gaussian.chunks import ChunkModel, GaussianOptions, sample_size, working_bytes
 from ..named import Genes, named_rows, over_chunk, without_others
+from .chunks import checked_chunk, joined_surveys
 
 # Dask ships py.typed, but leaves most of these without annotations.
 lazily: Any = delayed
@@ -36,7 +38,7 @@ arrays: Any = da
 
 @dataclass(frozen=True)
 class _Tasks:
-    """What every task knows. Chunks are cut across the long axis, whose lines count as genes."""
+    """What every task knows. Chunks are cut across the model's rows, which count as genes."""
 
     transposed: bool
     codes: list[float] | None
@@ -60,9 +62,7 @@ class _Tasks:
     def require_memory(self, genes: int, samples: int, missing: float, itemsize: int) -> None:
         """A task, since it is a worker that must hold the fit, and beside it the sample's parts."""
         with self.running(alone=True) as run:
-            needed = working_bytes(
-                genes, 0, samples, missing, run.threads, itemsize, self.transposed
-            )
+            needed = working_bytes(genes, 0, samples, missing, run.threads, itemsize)
         needed += sample_size(genes, samples) * samples * itemsize
         remedy = "give the workers more memory, or use impute_blocks, which fits on fewer genes"
         require_memory(needed, "fitting a model to this array", remedy, _worker_limit())
@@ -70,15 +70,15 @@ class _Tasks:
     def take(self, cells: Any, start: int, genes: Indexes) -> Floats:
         return checked_chunk(cells, start, self.transposed, self.codes or [])[genes - start]
 
-    def apply(self, function: Callable[[Floats, Runtime], Any], parts: list[Floats]) -> Any:
+    def fit(self, plan: Plan, parts: list[Floats]) -> GaussianModel | None:
         with self.running(alone=True) as run:
-            return function(np.concatenate(parts), run)
+            return fit(plan, np.concatenate(parts), np.arange(plan.genes.size), run)
 
     def gaps(self, cells: Any) -> Mask:
         return np.isnan(checked_chunk(cells, 0, False, self.codes or []))
 
     def fill(
-        self, cells: Any, model: ChunkModel, named: Mask | None, block_info: Any = None
+        self, cells: Any, model: GaussianModel, named: Mask | None, block_info: Any = None
     ) -> Floats:
         """The chunk's completion and, if wanted, its standard errors, one above the other."""
         start = block_info[0]["array-location"][self.transposed][0]
@@ -102,10 +102,12 @@ def _worker_limit() -> float:
 
 
 class _InDask:
-    """A `Source`, whose `apply` leaves its result on the cluster."""
+    """A Dask array, cut into chunks of whole segments."""
 
-    def __init__(self, X: Any, codes: list[float] | None, threads: int | None, isa: int) -> None:
-        self.transposed = X.shape[0] < X.shape[1]
+    def __init__(
+        self, X: Any, codes: list[float] | None, transposed: bool, threads: int | None, isa: int
+    ) -> None:
+        self.transposed = transposed
         axis = int(self.transposed)
         cut = X if X.numblocks[1 - axis] == 1 else X.rechunk({axis: "auto", 1 - axis: -1})
         # Each cut moves down to the start of its segment, on all of which a gene's fills depend.
@@ -122,18 +124,16 @@ class _InDask:
         parts = [lazily(self.tasks.survey)(*chunk) for chunk in self.chunks]
         return lazily(joined_surveys)(parts).compute()
 
-    def most_fitted(self, survey: Survey) -> None:
+    def fit(self, plan: Plan, run: Runtime) -> Any:
+        """The model, which is left on the cluster."""
+        survey, genes = plan.survey, plan.genes
         sizes = survey.gene_counts.size, survey.sample_counts.size
         itemsize = np.dtype(float_type(self.cut.dtype)).itemsize
         lazily(self.tasks.require_memory)(*sizes, survey.missing_share, itemsize).compute()
-
-    def apply(
-        self, function: Callable[[Floats, Runtime], Any], genes: Indexes, run: Runtime
-    ) -> Any:
         run.tick("surveying and fitting", 1, 2)
         wanted = zip(self.chunks, np.split(genes, genes.searchsorted(self.starts[1:])), strict=True)
         parts = [lazily(self.tasks.take)(*chunk, rows) for chunk, rows in wanted if rows.size]
-        return lazily(self.tasks.apply)(function, parts).persist()
+        return lazily(self.tasks.fit)(lazily(plan, traverse=False), parts).persist()
 
 
 def impute_dask_array(
@@ -164,8 +164,12 @@ def impute_dask_array(
         return arrays.from_array(gathered, X.chunks, name=False), report()
 
     codes = None if missing is None else checked_codes(missing)
-    source = _InDask(X, codes, threads, run.isa)
-    whole, model = fit_on(source, design, settings, clip, run)
+    for transposed in orientations(X.shape):
+        source = _InDask(X, codes, transposed, threads, run.isa)
+        whole = source.survey(run)
+        model = source.fit(Plan.of(whole, design, transposed, settings, clip), run)
+        if lazily(bool)(model).compute():
+            break
     # Only filling every chunk would count the gaps by cause.
     summary = model.summary(None).compute()
     run.tick("surveying and fitting", 2, 2)

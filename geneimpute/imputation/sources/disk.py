@@ -2,7 +2,7 @@
 
 import mmap
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import lcm
 from typing import Any
@@ -17,14 +17,14 @@ from ...core.matrix import Matrix, float_type
 from ...core.runtime import Progress, Runtime, running
 from ...core.survey import Survey, survey
 from ...errors import InputError, OptionError
-from ...missingness.gaps import GapModel
 from ...options import Option
 from ..cautions import report_of, warn_of_cautions
-from ..driver import checked_chunk, fit_on, joined_surveys
-from ..methods.gaussian.adjacent import SEGMENT
-from ..methods.gaussian.chunks import BLOCK_CELLS, MOST_SAMPLED_GENES, whole_segments, working_bytes
+from ..gaussian.fit import fit
+from ..gaussian.plan import MOST_SAMPLED_GENES, Plan, block_genes, orientations, working_bytes
+from ..gaussian.rows import SEGMENT
 from ..named import Genes, named_rows, over_chunk, without_others
 from ..table import CHUNKED_METHODS, DEFAULT_METHOD
+from .chunks import checked_chunk, joined_surveys
 
 # A tight budget shrinks the sample that the model is fitted on, but not below this.
 FEWEST_SAMPLED_GENES = 8192
@@ -91,13 +91,18 @@ def impute_blocks(
     codes = None if missing is None else checked_codes(missing)
 
     with running(threads, seed, progress) as run:
-        length, samples = max(source.shape), min(source.shape)
-        by_rows = source.shape[0] < length and GapModel.may_lie_along_rows(design, length)
         itemsize = np.dtype(float_type(source.dtype)).itemsize
-        budget = _Budget(memory, length, samples, itemsize, by_rows, run.threads)
-        stored = _OnDisk(source, budget, codes)
-        whole, model = fit_on(stored, design, settings, clip, run)
-        counts = np.zeros(4)
+        for transposed in orientations(source.shape):
+            length, samples = source.shape[::-1] if transposed else source.shape
+            budget = _Budget(memory, length, samples, itemsize, run.threads)
+            stored = _OnDisk(source, transposed, budget, codes)
+            whole = stored.survey(run)
+            most = budget.sampled_genes(whole.missing_share)
+            plan = Plan.of(whole, design, transposed, settings, clip, most)
+            if model := fit(plan, stored.gather(plan.genes, run), np.arange(plan.genes.size), run):
+                break
+        assert model is not None
+        counts, converged = np.zeros(4), True
         for start, chunk in stored.chunks("filling", whole.missing_share, run):
             cells = over_chunk(named, start, len(chunk), stored.transposed)
             fill = model.fill(chunk, start, run.quiet(), None, cells)
@@ -105,9 +110,10 @@ def impute_blocks(
             if errors is not None:
                 stored.write(errors, start, fill.standard_errors())
             counts += 0 if fill.counts is None else fill.counts
+            converged &= fill.converged
             del fill
 
-    summary = model.summary(counts)
+    summary = model.summary(counts, not converged)
     if stored.transposed:
         whole, summary = whole.transposed(), summary.transposed()
     cautions = warn_of_cautions(chosen.name, None, names, without_others(whole, named), summary)
@@ -158,19 +164,15 @@ class _Budget:
         genes: int,
         samples: int,
         itemsize: int,
-        by_rows: bool,
         threads: int,
     ) -> None:
         self.genes, self.samples, self.itemsize, self.threads = genes, samples, itemsize, threads
-        self.by_rows = by_rows
         self.given = memory is not None
         self.total = available_memory() if memory is None else _bytes_in(memory)
         self.sampled_genes(0)
 
     def _needed(self, fitted: int, filled: int, missing: float) -> float:
-        working = working_bytes(
-            fitted, filled, self.samples, missing, self.threads, self.itemsize, self.by_rows
-        )
+        working = working_bytes(fitted, filled, self.samples, missing, self.threads, self.itemsize)
         return working + SURVEY_BYTES_PER_GENE * self.genes
 
     def sampled_genes(self, missing: float) -> int:
@@ -187,7 +189,7 @@ class _Budget:
         return self.fitted
 
     def block_genes(self, missing: float) -> int:
-        genes = max(BLOCK_CELLS // self.samples, 1)
+        genes = block_genes(self.samples)
         while genes > SEGMENT and self._needed(self.fitted, genes, missing) > self.total:
             genes = genes * 7 // 8
         return genes
@@ -203,15 +205,12 @@ def _bytes_in(memory: int | str) -> float:
 
 @dataclass(frozen=True)
 class _OnDisk:
-    """A `Source`: an array on disk, seen with its long axis as the genes."""
+    """An array on disk, whose rows are the genes or, if `transposed`, whose columns are."""
 
     array: Any
+    transposed: bool
     budget: _Budget
     codes: list[float] | None
-
-    @property
-    def transposed(self) -> bool:
-        return bool(self.array.shape[0] < self.array.shape[1])
 
     def _span(self, start: int, size: int) -> tuple[slice, slice]:
         span = slice(start, min(start + size, self.budget.genes))
@@ -224,7 +223,7 @@ class _OnDisk:
         size, genes = self.budget.block_genes(missing), self.budget.genes
         # The store's own chunks whole, where they fit, so that none is decompressed twice.
         both = lcm((getattr(self.array, "chunks", None) or (1, 1))[self.transposed], SEGMENT)
-        size = size // both * both or whole_segments(size)
+        size = size // both * both or max(size // SEGMENT, 1) * SEGMENT
         codes = self.codes if stage == "surveying" else self.codes or []
         starts = np.arange(0, genes, size) if holding is None else np.unique(holding // size) * size
         for start in starts.tolist():
@@ -237,18 +236,12 @@ class _OnDisk:
     def survey(self, run: Runtime) -> Survey:
         return joined_surveys([survey(chunk, run) for _, chunk in self.chunks("surveying", 0, run)])
 
-    def most_fitted(self, survey: Survey) -> int:
-        return self.budget.sampled_genes(survey.missing_share)
-
-    def apply(
-        self, function: Callable[[Floats, Runtime], Any], genes: Indexes, run: Runtime
-    ) -> Any:
+    def gather(self, genes: Indexes, run: Runtime) -> Floats:
         rows = np.empty((genes.size, self.budget.samples), float_type(self.array.dtype))
         for start, chunk in self.chunks("sampling", 0, run, genes):
             within = slice(*genes.searchsorted([start, start + len(chunk)]))
             rows[within] = chunk[genes[within] - start]
-        del chunk
-        return function(rows, run)
+        return rows
 
     def write(self, target: Any, start: int, chunk: Floats) -> None:
         target[self._span(start, len(chunk))] = chunk.T if self.transposed else chunk

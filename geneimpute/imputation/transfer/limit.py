@@ -5,12 +5,11 @@ from math import log
 
 import numpy as np
 
-from ..._kernels import conditional
 from ...arrays import Doubles, Mask
 from ...core.model_file import storable
 from ...core.runtime import Runtime
 from ...core.scale import Scale
-from ..methods.gaussian.rows import Detection
+from ...missingness.detection import given_missed
 from ..model import Model
 
 # Low fills pull the regression down, and it them: that has settled after so many rounds.
@@ -79,10 +78,8 @@ class Limit:
             variances = self.spreads * np.mean((squares / self.spreads)[~unmeasured])
             guesses = np.where(gaps, means, sample), variances * gaps
             limits, dropout = self._curve(*guesses, gaps, unmeasured)
-            known = np.where(unmeasured[gaps], 0, -dropout).astype(np.float32)
-            fills, left = means[gaps], variances[gaps]
-            curve = Detection(limits, self.softness, dropout)
-            conditional.tilt(curve, limits[gaps], known, fills, left, 1, run.isa)
+            curve = limits[gaps], self.softness, dropout
+            fills, left = given_missed(means[gaps], variances[gaps], ~unmeasured[gaps], *curve)
             sample[gaps] = fills
         return fills, (left / (variances[gaps] + 1e-30)).clip(0, 1)
 

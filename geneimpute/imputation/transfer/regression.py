@@ -15,7 +15,6 @@ from ...core.model_file import storable
 from ...core.runtime import Runtime
 from ...core.scale import Scale, sorted_cells
 from ...neighbours.search import nearest_genes
-from ..methods.gaussian.local import CONSTANT_FEATURE, WHITENING
 from ..model import Model
 from .limit import Limit
 
@@ -25,6 +24,7 @@ TRIAL_CELLS, TRIAL_FOLDS = 5000, 6
 # Each neighbourhood gives a correction, and the sample's observed genes weigh them.
 NEIGHBOURHOODS = (4, 16, 48)
 FEWEST_LOCAL_GENES = 200
+WHITENING, CONSTANT_FEATURE = 0.36, 0.7
 # Neighbours are sought among this many genes and along this many axes, so the cost stays linear.
 SEARCHED_GENES, SEARCHED_AXES = 8192, 64
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from geneimpute.imputation.methods.gaussian import cohort, em
 from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
 from benchmarks.datasets import TEN_SETS, hide, load, load_frame, nrmse, synthetic
-from geneimpute.imputation.methods.gaussian import cohort, em
 from references.gaussian import gaussian
 
 

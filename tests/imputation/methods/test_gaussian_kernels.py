@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from geneimpute.imputation.methods.gaussian.adjacent import adjacent_estimates
+from geneimpute.imputation.methods.gaussian.covariance import SPREAD_PRIOR, Normal
+from geneimpute.imputation.methods.gaussian.local import LocalModel
+from geneimpute.imputation.methods.gaussian.rows import Detection, Places, Rows
 from numpy.testing import assert_allclose
 from scipy import stats
 
 from benchmarks.datasets import synthetic
 from geneimpute.core.runtime import running
-from geneimpute.imputation.methods.gaussian.adjacent import adjacent_estimates
-from geneimpute.imputation.methods.gaussian.covariance import SPREAD_PRIOR, Normal
-from geneimpute.imputation.methods.gaussian.local import LocalModel
-from geneimpute.imputation.methods.gaussian.rows import Detection, Places, Rows
 from references.gaussian import condition
 
 

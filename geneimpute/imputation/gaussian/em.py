@@ -1,0 +1,135 @@
+"""Fit the normal by EM, choosing the ridge and the time to stop on hidden cells."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ...arrays import Indexes
+from ...core.runtime import Runtime
+from .covariance import Full, LowRank
+from .limit import Limit
+from .precision import Precision
+from .rows import Rows
+from .trial import Trial
+
+RIDGES = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
+LOW_RANK_RIDGES = (0.0, 1.0, 3.0, 10.0)
+# EM stops when a pass moves the fills by less than so many sd, and a new ridge cuts the hidden
+# cells' squared error by less than this share.
+TOLERANCE, LEAST_GAIN = 0.1, 0.01
+# Going this far along EM's step halves the iterations on slow matrices. Under 2 it cannot diverge.
+LONG_STRIDE = 1.5
+# The first pass takes so many genes, or cells, and each later one three times as many.
+FIRST_GENES, FIRST_CELLS, GROWTH = 1400, 60_000, 3
+# A low rank gains nothing from more genes than this.
+ENOUGH_GENES = 12_000
+
+
+@dataclass
+class EM:
+    """`order` lists the genes in a fixed, random order. `blocks` are as for `Precision`."""
+
+    rows: Rows
+    order: Indexes
+    covariance: Full | LowRank
+    blocks: Indexes | None
+    trial: Trial | None
+    run: Runtime
+    limit: Limit | None = None
+    ridge: float = 0.0
+    iterations: int = 0
+    converged: bool = False
+    restored: bool = False
+    next_search: int = 2
+    current: Precision = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.current = self.precision(0.0)
+
+    def precision(self, ridge: float) -> Precision:
+        precision = self.covariance.precision(ridge, self.run)
+        if self.blocks is None:
+            return precision
+        return replace(precision, blocks=precision.blocks_for(self.blocks, self.run))
+
+    def genes(self, iteration: int) -> Indexes:
+        """Those of that pass, ascending."""
+        first = max(FIRST_GENES, FIRST_CELLS // self.covariance.mean.size)
+        count = min(first * GROWTH ** min(iteration, 8), self._most_genes)
+        # A last pass over a few more is not worth its while.
+        return np.sort(
+            self.order[: count if 3 * count < 2 * self._most_genes else self._most_genes]
+        )
+
+    @property
+    def _most_genes(self) -> int:
+        low_rank = isinstance(self.covariance, LowRank)
+        return min(self.order.size, ENOUGH_GENES) if low_rank else self.order.size
+
+    def iterate(self, most: int) -> None:
+        """Until it has settled, or made so many iterations in all."""
+        while self.iterations < most and not self.converged:
+            genes, stride = self.genes(self.iterations), LONG_STRIDE if self.iterations > 1 else 1
+            moments, moves = self.current.step(self.rows, genes, stride, self.run)
+            if isinstance(self.covariance, LowRank):
+                self.covariance = self.covariance.refitted(
+                    moments, genes.size, self.run, self.ridge
+                )
+                if self.iterations > 1 and genes.size == self._most_genes:
+                    self.covariance = self.covariance.pruned(genes.size)
+            else:
+                if not self.iterations:
+                    # The crude start overstates the gaps' variances, which EM is slow to forget.
+                    moments.uncertainty[:] *= self.rows.gaps.size / self.rows.values.size
+                    self.ridge = _usual_ridge(*self.rows.values.shape)
+                self.covariance = self.covariance.refitted(moments, genes.size, self.run)
+            if self.limit is not None and not self.restored:
+                self.limit.refit(self.rows, self.run)
+            self.current, self.iterations = self.precision(self.ridge), self.iterations + 1
+            # The more is missing, the shorter are EM's steps for the same way still to go.
+            tolerance = TOLERANCE * (1 - self.rows.gaps.size / self.rows.values.size)
+            whole = genes.size == self._most_genes
+            self.converged = whole and moves < tolerance**2
+            # The ridge is sought after 2, 4, 8... passes, and before the end if it never was.
+            if self.trial is not None and whole and self.iterations >= self.next_search:
+                self.next_search = 2 * self.iterations
+                self.converged &= not self._climb(self.trial)
+            self.run.tick("fitting", most if self.converged else self.iterations, most)
+
+    def restore_hidden_cells(self, most: int) -> None:
+        """End the trial, and fit to its cells too. The curve stays as it is."""
+        assert self.trial is not None
+        converged, self.converged, self.restored = self.converged, False, True
+        self.rows = self.rows.restore(self.trial.hidden, self.trial.among(self.rows.gaps))
+        structural, self.trial = self.trial.structural.any(), None
+        self.iterate(max(most, self.iterations + 1) if structural else self.iterations + 1)
+        self.converged = converged
+
+    def _climb(self, trial: Trial) -> bool:
+        """The ladder of ridges, for as long as the hidden cells gain; and whether they gained much."""
+
+        def loss_under(precision: Precision) -> float:
+            rows = self.rows.take(trial.genes)
+            precision.condition(rows, self.run, rough=True)
+            return trial.hidden.robust_loss(rows.values.take(trial.own_cells))
+
+        before = least = loss_under(self.current)
+        # Few cells could favour any ridge by this much.
+        chance = 1 - 1 / trial.places.size
+        ridges = RIDGES if isinstance(self.covariance, Full) else LOW_RANK_RIDGES
+        best = start = ridges.index(self.ridge)
+        for direction in (1, -1):
+            while 0 <= best + direction < len(ridges):
+                precision = self.precision(ridges[best + direction])
+                if not (loss := loss_under(precision)) < chance * least:
+                    break
+                best, least, self.current = best + direction, loss, precision
+            if best != start:
+                break
+        self.ridge = ridges[best]
+        return least < (1 - LEAST_GAIN) * before
+
+
+def _usual_ridge(genes: int, samples: int) -> float:
+    """The fewer genes there are for each sample, the noisier is the covariance."""
+    return min(RIDGES[1:], key=lambda ridge: abs(np.log(ridge * genes / (2 * samples))))

@@ -1,0 +1,121 @@
+"""Look for a detection limit among the normal's predictions, and refit it as they improve."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...arrays import Indexes, Singles
+from ...core.runtime import Runtime
+from ...missingness.causes import Predicted
+from ...missingness.detection import mean_under
+from ...missingness.summaries import Summaries
+from .reading import Places, Reading
+from .rows import Rows
+
+# The curve's likelihood is taken over about so many gaps, and twice as many cells of any kind.
+SAMPLED_GAPS = 16_000
+# An absent gene is filled at the limit, but under all save this share of the values.
+FLOOR_QUANTILE = 0.05
+# A normal's lowest tenth lies this share as deep as the longest log-concave tail would.
+NORMAL_TAIL = 0.85
+
+
+@dataclass
+class Limit:
+    """The curve is fitted to the gaps `watched`, places in the arrays by gap.
+
+    `hidden` are those of the trial's cells, and `cells` the rows and columns of all gaps.
+    """
+
+    reading: Reading
+    predicted: Predicted
+    watched: Indexes
+    shares: Singles
+    cells: tuple[Places, Places]
+
+    @classmethod
+    def find(
+        cls,
+        rows: Rows,
+        genes: Indexes,
+        hidden: Indexes,
+        reading: Reading,
+        summaries: Summaries,
+        censored: bool | None,
+        run: Runtime,
+    ) -> "Limit | None":
+        """From the fills of `genes`, in a random order. If there is a limit, `rows` are put under it."""
+        m, real = rows.values.shape[1], np.ones(rows.gaps.size, bool)
+        real[hidden] = False
+        places, (at, columns) = rows.gaps.places(genes), rows.gaps.cells(genes, run)
+        kept = np.flatnonzero(real[places])
+        step = kept.size // SAMPLED_GAPS + 1
+        if not (kept := kept[::step]).size:
+            return None
+        places, at, columns = places[kept], at[kept], columns[kept]
+
+        count = min(2 * SAMPLED_GAPS, genes.size * m)
+        drawn = np.arange(count) * (genes.size * m) // count
+        # Each gene's cells are shifted, so that the lattice favours no column.
+        seen_rows, seen_columns = genes[drawn // m], (drawn + drawn // m * 7919) % m
+        bits = rows.gaps.missing[seen_rows, seen_columns // 64] >> (seen_columns % 64).astype("u8")
+        seen_rows, seen_columns = (
+            each[bits & np.uint64(1) == 0] for each in (seen_rows, seen_columns)
+        )
+        if not seen_rows.size:
+            return None
+        values = reading.oriented(seen_rows, seen_columns)[1], rows.values[seen_rows, seen_columns]
+        moments = rows.values[at, columns], rows.variances[places]
+        weight = step * count / (genes.size * m)
+        predicted = Predicted(*reading.oriented(at, columns), *moments, weight, values)
+        causes = reading.causes.with_limit(summaries, predicted, censored, run)
+        if causes.detection is None:
+            return None
+        reading = replace(reading, causes=causes, evidence=causes.evidence(summaries))
+        cells = rows.gaps.cells(np.arange(len(rows.values)), run)
+        rows.censoring = reading.censoring(*cells)
+        assert rows.censoring is not None
+        rows.censoring.shares[hidden] = 0
+        return cls(reading, predicted, places, reading.curve_shares(at, columns), cells)
+
+    def refit(self, rows: Rows, run: Runtime) -> None:
+        """To each gap's prediction before its own news."""
+        causes, censoring = self.reading.causes, rows.censoring
+        assert causes.detection is not None
+        assert censoring is not None
+        if causes.detection.by_gene:
+            return
+        means, variances = censoring.means[self.watched], censoring.variances[self.watched]
+        cells = replace(self.predicted, means=means, variances=variances).cells(self.shares)
+        curve = causes.detection.refitted(cells, run, 2)
+        self.reading = replace(self.reading, causes=replace(causes, detection=curve))
+        censoring.limits = self.reading.limits(*self.cells)
+        censoring.softness, censoring.dropout = curve.softness, curve.dropout
+
+    def low_fills(self, rows: Rows) -> "LowFills":
+        assert (curve := self.reading.causes.detection) is not None
+        assert rows.censoring is not None
+        cells, usual = self.predicted.cells(self.shares), float(curve.limits.mean())
+        floor = max(min(usual, cells.quantile(FLOOR_QUANTILE)), cells.quantile(0))
+        # A gene that was never seen lies in the normal tail under that.
+        never_seen = mean_under(cells.quantile(0.5), cells.sd, floor)
+        if curve.by_gene:
+            return LowFills(floor - usual, never_seen, 1.0)
+        fills = rows.values[self.cells[0][self.watched], self.cells[1][self.watched]]
+        weights = self.predicted.weight * rows.censoring.chances[self.watched]
+        depth = weights @ np.maximum(curve.limits[self.predicted.samples] - fills, 0)
+        most = NORMAL_TAIL * curve.deepest_total(cells, float(weights.sum()))
+        return LowFills(floor - usual, never_seen, min(most / (float(depth) + 1e-30), 1.0))
+
+
+@dataclass(frozen=True)
+class LowFills:
+    """An absence is filled at `floor` from its limit, and a gene that was `never_seen` at that.
+
+    Other fills keep the share `depth` of their distance under the limit. That is less than 1 where
+    the values' own lower tail is shorter than the normal's, as that of arrays is.
+    """
+
+    floor: float
+    never_seen: float
+    depth: float

@@ -1,0 +1,82 @@
+"""`gaussian`, and `auto`, which corrects it from similar genes, for a matrix in memory."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from ..._system.memory import require_memory
+from ...arrays import Doubles, Floats, Mask
+from ...core.design import Design
+from ...core.runtime import Runtime
+from ..method import Fill, Method, Problem
+from ..named import over_chunk
+from ..transfer.regression import Regression
+from .fit import fit
+from .model import GaussianModel
+from .plan import AutoOptions, GaussianOptions, Plan, orientations, sample_size, working_bytes
+
+
+def fit_in_memory(
+    problem: Problem, options: GaussianOptions, clip: bool, results: int
+) -> tuple[GaussianModel, Floats, Plan]:
+    """The model, the matrix as it takes it, and its plan.
+
+    It is refused if so many `results` of the matrix's size would not fit in memory.
+    """
+    design = problem.design or Design(np.arange(problem.values.shape[1]))
+    for transposed in orientations(problem.values.shape):
+        values = problem.values.T if transposed else problem.values
+        survey = problem.survey.transposed() if transposed else problem.survey
+        plan, (genes, samples) = Plan.of(survey, design, transposed, options, clip), values.shape
+        fitting = working_bytes(genes, genes, samples, survey.missing_share, problem.run.threads, 0)
+        # The sample is gone, all but its residuals, before the results are made.
+        freed = 4 * samples * sample_size(genes, samples)
+        require_memory(
+            fitting + max(results * values.nbytes - freed, 0),
+            "filling this matrix in memory",
+            "fill it on disk with impute_blocks, or --memory on the command line",
+        )
+        if (model := fit(plan, values, plan.genes, problem.run)) is not None:
+            break
+    assert model is not None
+    return model, values, plan
+
+
+def fill_gaussian(problem: Problem, options: GaussianOptions, clip: bool = True) -> Fill:
+    model, values, plan = fit_in_memory(problem, options, clip, 1 + options.standard_errors)
+    named = over_chunk(problem.named, 0, len(values), plan.transposed)
+    fill = model.fill(values, 0, problem.run, plan.survey, named)
+    return fill.transposed() if plan.transposed else fill
+
+
+@dataclass(frozen=True)
+class GaussianMethod(Method[GaussianOptions]):
+    """It fills a matrix in chunks, each of which keeps the rules for empty genes and for range."""
+
+    def problem(self, values: Floats, design: Design, named: Mask | None, run: Runtime) -> Problem:
+        """Float32 stays as it is."""
+        return Problem(cast(Doubles, values), run, design, named)
+
+    def complete(self, problem: Problem, options: GaussianOptions, clip: bool = True) -> Fill:
+        return fill_gaussian(problem, options, clip)
+
+
+_EM = "a multivariate normal model fitted by expectation-maximisation (Dempster et al. 1977)"
+GAUSSIAN = GaussianMethod(
+    "gaussian",
+    "One multivariate normal, fitted by EM.",
+    GaussianOptions,
+    fill_gaussian,
+    citation=_EM,
+    transfer=Regression.of,
+)
+AUTO = GaussianMethod(
+    "auto",
+    "Regression guided by similar genes, allowing for batches and censoring; it tunes itself.",
+    AutoOptions,
+    fill_gaussian,
+    citation=f"{_EM} and corrected from the residuals of similar genes",
+    transfer=partial(Regression.of, local=True),
+)

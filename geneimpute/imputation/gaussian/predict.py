@@ -1,0 +1,175 @@
+"""Each gap's fill and variance: under the normal, and then with every correction."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._kernels import linalg
+from ...arrays import Doubles, Indexes, Singles
+from ...core.runtime import Runtime
+from ...missingness.absence import lowering
+from ...missingness.causes import PRIOR_FREEDOM
+from .partners import Packed, Search, Targets
+from .precision import Precision
+from .reading import Reading
+from .rows import Censoring, Gaps, Rows
+
+# The log odds, before its own values are seen, that a gene's groups differ as no other's do.
+OWN_GROUPS_LOG_ODDS = -5.0
+# No gap is promised more than this from its partners, whose correlations are estimates too.
+MOST_EXPLAINED = 0.98
+# A gene with few values would follow the noise in its pulls far. So while they act, a censored gap
+# is held by so many times the precision of a lone gap.
+STIFFNESS = 2
+
+
+@dataclass(frozen=True)
+class Conditioned:
+    """Some rows under the normal, without their values. `genes` are their rows in the matrix.
+
+    `units` is what each was divided by, if the scale evens them.
+    """
+
+    genes: Indexes
+    units: Doubles | None
+    gaps: Gaps
+    fills: Singles
+    variances: Singles
+    spreads: Singles
+    censoring: Censoring | None
+    reading: Reading
+    packed: Packed | None
+    unsettled: int
+    stiffness: Singles | None
+    targets: Targets | None = None
+
+    @classmethod
+    def of(
+        cls,
+        rows: Rows,
+        genes: Indexes,
+        units: Doubles | None,
+        reading: Reading,
+        precision: Precision,
+        blunt: Precision | None,
+        run: Runtime,
+    ) -> "Conditioned":
+        """With their residuals under `blunt`, if that is given."""
+        unsettled = precision.condition(rows, run)
+        fills = rows.gaps.gathered(rows.values, run)
+        packed = None if blunt is None else Packed.of(blunt, rows, fills, run)
+        moments = fills, rows.variances, rows.spreads
+        stiffness = None
+        if (censoring := rows.censoring) is not None and blunt is not None:
+            lone = blunt.diagonal[rows.gaps.cells(np.arange(genes.size), run)[1]]
+            stiffness = censoring.precisions + STIFFNESS * censoring.chances * lone
+        return cls(
+            genes, units, rows.gaps, *moments, censoring, reading, packed, unsettled, stiffness
+        )
+
+    @property
+    def sites(self) -> Singles | None:
+        return None if self.censoring is None else self.censoring.precisions
+
+
+@dataclass
+class Prediction:
+    """For the gaps of some rows, on the model's scale. `absent` is part of `censored`.
+
+    `clues` are those of accuracy.py, if the rows have residuals.
+    """
+
+    places: Indexes
+    rows: Indexes
+    columns: NDArray[np.int32]
+    fills: Singles
+    variances: Singles
+    structural: Singles
+    censored: Singles
+    absent: Singles
+
+    @classmethod
+    def of(cls, known: Conditioned, rows: Indexes, run: Runtime) -> "Prediction":
+        """Under the normal alone."""
+        places, cells = known.gaps.places(rows), known.gaps.cells(rows, run)
+        structural = known.reading.at(known.reading.evidence.structural, *cells)
+        absent = np.zeros_like(structural)
+        censored = absent if known.censoring is None else known.censoring.chances[places]
+        moments = known.fills[places], known.variances[places]
+        return cls(places, *cells, *moments, structural, censored, absent)
+
+    def correct(
+        self,
+        known: Conditioned,
+        rows: Indexes,
+        search: Search,
+        blunt: Precision,
+        weights: Singles,
+        run: Runtime,
+    ) -> Singles:
+        """Add the pulls under `weights`, for lone, structural and censored gaps. Returns the shares explained."""
+        assert known.targets is not None
+        pulls, explained = search.pulls(known.targets, rows, run)
+        lone, batch, low = linalg.product(pulls, weights, run.threads, run.isa).T
+        pulls = (lone + self.structural * (batch - lone) + self.censored * (low - lone))[:, None]
+        moves = blunt.respond(known.gaps, known.stiffness, rows, pulls, run)[:, 0]
+        # A correction that overflowed float32 is dropped.
+        np.add(self.fills, moves, out=self.fills, where=np.isfinite(moves))
+        return explained
+
+    def clues(self, known: Conditioned, explained: Singles | None, by_column: Singles) -> Singles:
+        """The logs that accuracy.py weighs, gaps x 4."""
+        assert known.packed is not None
+        clues = np.zeros((self.fills.size, 4), np.float32)
+        if explained is not None:
+            clues[:, 0] = np.log1p(-explained.clip(0, MOST_EXPLAINED))
+        clues[:, 1] = np.log(by_column)[self.columns]
+        rows = slice(self.rows[0], self.rows[-1] + 1)
+        spreads = known.spreads[rows]
+        residuals = known.packed.sizes[rows] ** 2 / spreads
+        clues[:, 2:] = np.log(np.column_stack([residuals, spreads]))[self.rows - self.rows[0]]
+        return clues
+
+    def follow_groups(self, known: Conditioned, prior: float, columns: int) -> None:
+        """Move toward the group's mean where that predicts the gene far better than the normal does.
+
+        On f degrees of freedom, the Bayes factor is (the normal's variance / the group's) ^ (f / 2).
+        """
+        reading, cells = known.reading, (self.rows, self.columns)
+        if reading.evidence.replicates is None:
+            return
+        means, variances, freedom = (
+            reading.at(each, *cells) for each in reading.evidence.replicates
+        )
+        means += reading.causes.parts.offsets[reading.oriented(*cells)[1]]
+        plain = known if known.censoring is None else known.censoring
+        centres = (known.fills if known.censoring is None else known.censoring.means)[self.places]
+        before = plain.variances[self.places] + np.float32(1e-30)
+        # The gene's spread under the normal, with a prior as weak as that of its variance in groups.
+        seen, spreads = columns - known.gaps.counts[self.rows], known.spreads[self.rows]
+        own = (PRIOR_FREEDOM + spreads * (prior + seen) - prior) / (PRIOR_FREEDOM + seen)
+        ratios = np.log((before * own / spreads).clip(1e-30) / variances)
+        shares = (1 + np.tanh((OWN_GROUPS_LOG_ODDS + freedom / 2 * ratios) / 2)) / 2
+        # A group counts less where censoring already pins the value down.
+        shares *= (known.variances[self.places] / before).clip(0, 1)
+        moves = means - centres
+        self.fills += shares * moves
+        after = variances.clip(max=self.variances) + (1 - shares) * moves**2
+        self.variances += shares * (after - self.variances)
+
+    def apply_limit(self, known: Conditioned, floor: float, depth: float) -> None:
+        """Put absences at `floor` from their limits, and other gaps under their genes' own limits."""
+        reading, cells = known.reading, (self.rows, self.columns)
+        if known.censoring is None or reading.causes.detection is None:
+            return
+        limits = known.censoring.limits[self.places]
+        if reading.causes.detection.by_gene:
+            np.minimum(self.fills, limits, out=self.fills, where=self.structural < 0.5)
+        self.fills += (1 - depth) * self.censored * np.maximum(limits - self.fills, 0)
+        chances = reading.at(reading.evidence.absent, *cells)
+        drops, shares = np.maximum(self.fills - limits - floor, 0), lowering(chances)
+        self.fills -= shares * drops
+        self.variances += (chances * (1 - shares) ** 2 + (1 - chances) * shares**2) * drops**2
+        self.absent = shares * (drops > 0)
+        self.censored = np.maximum(self.censored, self.absent).clip(max=1 - self.structural)

@@ -1,0 +1,117 @@
+"""What the causes of the gaps mean for the model's rows, whichever axis holds the genes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...arrays import Indexes, Singles
+from ...core.design import Design
+from ...core.runtime import Runtime
+from ...missingness.absence import lowering
+from ...missingness.causes import Causes, Evidence
+from ...missingness.summaries import Additive, Parts, Summaries
+from .rows import Censoring
+
+Places = NDArray[np.integer]
+# A block of fewer columns is solved as quickly by each gene on its own.
+SMALLEST_BLOCK = 8
+
+
+def genes_are_rows(start: Additive, rows: int) -> bool:
+    """Genes differ in level far more than samples do, and usually outnumber them."""
+    by_row, by_column = (each.var() + start.noise / 2 for each in (start.levels, start.offsets))
+    return bool(by_row * (rows / start.offsets.size) ** 0.5 >= by_column)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`evidence` is about some rows, if the genes are rows, and else about the fitted ones.
+
+    `as_given` says whether the genes are the user's rows too.
+    """
+
+    causes: Causes
+    evidence: Evidence
+    by_rows: bool
+    as_given: bool
+
+    @classmethod
+    def of(
+        cls,
+        values: Singles,
+        start: Additive,
+        order: Indexes,
+        design: Design,
+        by_rows: bool,
+        as_given: bool,
+        run: Runtime,
+    ) -> tuple["Reading", Summaries]:
+        """`design` describes the user's samples, and `order` is that of the rows."""
+        offsets = start.offsets
+        if not by_rows:
+            offsets = Parts.of(start.offsets).summarise(values, run).levels + start.offsets.mean()
+            values, order = values.T, run.random(9).permutation(values.shape[1])
+        if not as_given:
+            design = Design(np.arange(values.shape[1]), found_batches=design.found_batches)
+        causes, summaries = Causes.find(values, offsets, design, order, run)
+        return cls(causes, causes.evidence(summaries), by_rows, as_given), summaries
+
+    def for_other_rows(self, values: Singles, run: Runtime) -> "Reading":
+        causes = self.causes
+        if self.by_rows:
+            return replace(self, evidence=causes.evidence(causes.parts.summarise(values, run)))
+        # Samples outside the fit belong to no known set, and have the usual limit.
+        parts = Parts.of(np.zeros(len(values), np.float32))
+        if (curve := causes.detection) is not None:
+            curve = replace(curve, limits=np.full(len(values), curve.limits.mean()))
+        evidence = Evidence(None, None, None, self.evidence.lowest)
+        return replace(
+            self, causes=replace(causes, parts=parts, detection=curve), evidence=evidence
+        )
+
+    def oriented(self, rows: Places, columns: Places) -> tuple[Places, Places]:
+        """The genes and samples of these cells; or the rows and columns of genes and samples."""
+        return (rows, columns) if self.by_rows else (columns, rows)
+
+    def at(self, table: Singles | None, rows: Places, columns: Places) -> Singles:
+        """A table of the evidence, at these cells. Zeros for None."""
+        if table is None:
+            return np.zeros(rows.size, np.float32)
+        genes, samples = self.oriented(rows, columns)
+        return table[genes, self.causes.parts.part_of[samples]]
+
+    def limits(self, rows: Places, columns: Places) -> Singles:
+        assert (curve := self.causes.detection) is not None
+        genes, samples = self.oriented(rows, columns)
+        return self.evidence.lowest[genes] if curve.by_gene else curve.limits.astype("f")[samples]
+
+    def censoring(self, rows: Places, columns: Places) -> Censoring | None:
+        """For gaps at these cells."""
+        if (curve := self.causes.detection) is None:
+            return None
+        shares = 1 - self.at(self.evidence.structural, rows, columns)
+        return Censoring(self.limits(rows, columns), shares, curve.softness, curve.dropout)
+
+    def curve_shares(self, rows: Places, columns: Places) -> Singles:
+        """How far these gaps tell of the detection curve: absences and batches do not."""
+        absent = lowering(self.at(self.evidence.absent, rows, columns))
+        return (1 - self.at(self.evidence.structural, rows, columns)) * (1 - absent)
+
+    def blocks(self, summaries: Summaries) -> Indexes | None:
+        """By column, the number of a block of columns that rows lack whole, or -1."""
+        if (batches := self.causes.batches) is None:
+            return None
+        if self.by_rows:
+            sets = batches.sets[:, self.causes.parts.part_of]
+            labels, lacked = sets.argmax(axis=0), sets.any(axis=0)
+        else:
+            sets = summaries.seen_in(batches.sets) == 0
+            labels, lacked = (
+                np.unique(sets, axis=0, return_inverse=True)[1].ravel(),
+                sets.any(axis=1),
+            )
+        kept = np.bincount(labels, lacked) >= SMALLEST_BLOCK
+        return (
+            np.where(lacked & kept[labels], kept.cumsum()[labels] - 1, -1) if kept.any() else None
+        )

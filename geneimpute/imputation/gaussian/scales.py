@@ -1,0 +1,94 @@
+"""Choose the scale on which the normal model sees a matrix."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...arrays import Doubles, Floats, Indexes
+from ...core.runtime import Runtime
+from ...core.scale import Scale, is_raw, sorted_cells
+from ...missingness.summaries import Additive
+from .covariance import first_covariance
+from .em import EM
+from .plan import GaussianOptions
+from .rows import Rows, on_scale
+from .trial import Trial
+
+# Skewed data is presumed to need the log-like scale, unless it has negative values. To overturn
+# that, the other's errors on hidden cells, multiplied over both scales, must be below this share.
+OVERTURNING_SHARE = 0.85
+# The sd of the log of genes' sds at which they start to be put on one scale, and at which they
+# wholly are. The public sets of log ratios have 0.3 to 0.5.
+UNEVEN = (0.6, 1.0)
+TRIAL_SHAPE = (1500, 48)
+
+
+def choose_scale(
+    matrix: Floats, rows: Indexes, columns: Indexes, options: GaussianOptions, run: Runtime
+) -> Scale:
+    """Only strongly skewed data is tried on the log-like scale, and hidden cells then decide."""
+    cells = sorted_cells(matrix, rows, columns)
+    linear, logarithmic = Scale.of(cells, None), options.scale == "log"
+    if cells[0] < 0 and not (options.censored or logarithmic):
+        some = matrix[rows[:: rows.size // 256 + 1]].astype(np.float64)
+        if evenness := _evenness(some, linear):
+            return replace(linear, evenness=evenness)
+    if options.scale == "linear" or cells[-1] <= 0 or not (logarithmic or is_raw(cells)):
+        return linear
+    logged = Scale.logarithmic(cells)
+    if logarithmic:
+        return logged
+    presumed, other = (logged, linear) if cells[0] >= 0 else (linear, logged)
+    rng = run.random(6)
+    lines = (
+        rng.permutation(each)[:most]
+        for each, most in zip((rows, columns), TRIAL_SHAPE, strict=True)
+    )
+    part = matrix[np.ix_(*lines)]
+    return (
+        other
+        if _predicts_better(other, presumed, part[(part == part).any(axis=1)], run)
+        else presumed
+    )
+
+
+def _evenness(values: Doubles, scale: Scale) -> float:
+    """For genes that scatter about one centre, as ratios and scores do, in very different units."""
+    some = scale.transform(values)
+    counts = np.count_nonzero(some == some, axis=1)
+    some, counts = np.where(some == some, some, 0)[counts > 2], counts[counts > 2]
+    squares, means = np.einsum("ij,ij->i", some, some) / counts, some.sum(axis=1) / counts
+    varied = squares > (1 + 1e-9) * means**2
+    if varied.sum() < 16:
+        return 0.0
+    squares, means = squares[varied], means[varied]
+    low, high = np.sort(np.log(squares - means**2) / 2)[
+        [squares.size // 20, -1 - squares.size // 20]
+    ]
+    # Chance alone gives the log of a root mean square of n values a variance of 1 / (2n - 2).
+    excess = ((high - low) / 3.29) ** 2 - 1 / (2 * (counts.mean() - 1))
+    if excess <= UNEVEN[0] ** 2:
+        return 0.0
+    # Intensities are left alone: their levels make up their size, or large ones have one sign.
+    rising = np.mean(means[squares >= np.quantile(squares, 0.75)] > 0)
+    if np.median(means**2 / squares) > (0.8 if 0.15 < rising < 0.85 else 0.25):
+        return 0.0
+    return float(np.interp(excess**0.5, UNEVEN, (0, 1)))
+
+
+def _predicts_better(other: Scale, presumed: Scale, part: Doubles, run: Runtime) -> bool:
+    errors, scales, order = [], (other, presumed), np.arange(len(part))
+    for scale in scales:
+        values = on_scale(part, order, np.arange(part.shape[1]), scale, run)[0]
+        if (trial := Trial.choose(values, order, order[:0], run)) is None:
+            return False
+        covariance = first_covariance(Additive.of(values), len(part), run)
+        rows = Rows.of(values, run).hide(trial.hidden.cells)
+        EM(rows, order, covariance, None, None, run.quiet()).iterate(3)
+        known = trial.hidden.truth.astype(np.float64)
+        truth = scale.inverse(known)
+        fills = scale.inverse(
+            values.take(trial.hidden.cells).clip(known.min(), known.max(), dtype="d")
+        )
+        errors.append([np.abs(on.transform(fills) - on.transform(truth)).mean() for on in scales])
+    return bool(np.prod(errors[0]) < OVERTURNING_SHARE * np.prod(errors[1]))

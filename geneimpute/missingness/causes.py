@@ -1,0 +1,217 @@
+"""Decide what the gaps are: the user's word first, and then what the values can tell."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Doubles, Indexes, Mask, Singles
+from ..core.design import Design
+from ..core.runtime import Runtime
+from ..errors import OptionError, some_of
+from .absence import Absence, lowering
+from .batches import MOST_GENES, find_sets
+from .detection import LEAST_Z, Cells, Detection
+from .structure import Structure
+from .summaries import Parts, Summaries
+
+# Under a limit, with nothing declared, sets of samples may lack up to this share of the gaps beyond
+# what the limit can explain. Real label-free tables reach 0.15 by their own raggedness.
+MOST_UNEXPLAINED = 0.17
+# Each gene has its own limit if its gaps are predicted so many of its sd under its values...
+OWN_SHORTFALL = 0.3
+# ...and a shared limit would have to be blurred over more than so many sd of all values.
+SOFTEST_SHARED = 1.0
+# A gene's variance within groups is estimated as if it had this many more typical residuals.
+PRIOR_FREEDOM = 4.0
+# Absences are fitted on at most so many genes.
+ABSENCE_GENES = 5000
+
+Places = NDArray[np.integer]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the pattern says of a gap, by gene and part; None where it says nothing.
+
+    structural: the chance that a platform, plex or study lacks the gene.
+    absent: the chance that it is switched off there.
+    replicates: the mean of the rest of its group, its variance as a prediction, and its freedom.
+    """
+
+    structural: Singles | None
+    absent: Singles | None
+    replicates: tuple[Singles, Singles, Singles] | None
+    lowest: Singles
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """Some gaps, as predicted were they at random, each standing for `weight` of the `values`."""
+
+    genes: Places
+    samples: Places
+    means: Singles
+    variances: Singles
+    weight: float
+    values: tuple[Places, Singles]
+
+    def cells(self, shares: Singles) -> Cells:
+        """Each gap counts as far as its share."""
+        kept = shares > 0.01
+        weights = self.weight * shares[kept]
+        return Cells.of(
+            (self.samples[kept], self.means[kept], self.variances[kept], weights), self.values
+        )
+
+
+@dataclass(frozen=True)
+class Causes:
+    """`found` holds the sets that the gaps show, and `batches` those whose gaps are structural.
+
+    An absent gene is filled at `floor` from its sample's limit, and one that was never seen at
+    `depth` from it.
+    """
+
+    design: Design
+    parts: Parts
+    groups: Mask
+    found: Structure | None
+    batches: Structure | None
+    group_variance: float
+    detection: Detection | None = None
+    absence: Absence | None = None
+
+    @classmethod
+    def find(
+        cls, values: Singles, offsets: Singles, design: Design, order: Indexes, run: Runtime
+    ) -> tuple["Causes", Summaries]:
+        """Before a limit is known. `order` lists the genes in a fixed, random order."""
+        plain = Parts.of(offsets).summarise(values, run)
+        lacking = order[plain.observed[order] < values.shape[1]]
+        genes, labels = lacking[:MOST_GENES], None
+        if genes.size:
+            complete = (order.size / lacking.size - 1) * genes.size
+            labels = find_sets(np.isnan(values[genes]), plain.levels[genes], complete)
+        parts = Parts.of(offsets, design.groups, design.batches, labels)
+        summaries = parts.summarise(values, run) if parts.sizes.size > 1 else plain
+        found = Structure.fit(summaries, parts.sets(labels), declared=False)
+        batches = Structure.fit(summaries, parts.sets(design.batches), declared=True)
+        groups, variance = parts.sets(design.groups), 1.0
+        if len(groups):
+            squares, freedom = _scatter(summaries, groups)[2:]
+            if freedom.any():
+                variance = float(np.median(squares[freedom > 0] / freedom[freedom > 0]))
+        batches = found if design.batches is None else batches
+        return cls(design, parts, groups, found, batches, variance), summaries
+
+    def with_limit(
+        self, summaries: Summaries, gaps: Predicted, censored: bool | None, run: Runtime
+    ) -> "Causes":
+        """The same if there is no limit. Raises if batches and conditions cannot be told apart."""
+        samples, places = self.parts.part_of.size, (gaps.genes, self.parts.part_of[gaps.samples])
+        ragged = np.ones(summaries.seen.shape, np.float32)
+        for each in filter(None, (self.found, self.batches)):
+            ragged *= 1 - each.chances(summaries, censored=True)
+        cells, shared = gaps.cells(ragged[places]), None
+        if cells.shortfall_z(_clustering(summaries, ragged)) > LEAST_Z:
+            shared = Detection.fit(cells, samples, run)
+        evident = shared is not None and shared.is_limit(cells)
+        sharp = evident and shared is not None and shared.softness < SOFTEST_SHARED * cells.sd
+        own = not sharp and _lie_under_their_genes(summaries, gaps, ragged[places] > 0.5)
+        if not (evident or own or censored):
+            return self
+
+        causes = replace(self, batches=self._batches_under_a_limit(summaries, censored))
+        shares = causes._not_structural(summaries)
+        if own or (not evident and 2 * cells.gaps > gaps.genes.size):
+            return replace(causes, detection=Detection.at_lowest_values(cells, samples))
+        some = np.argsort(summaries.levels)[:: len(shares) // ABSENCE_GENES + 1]
+        groups = self.groups if len(self.groups) else None
+        absence = Absence.fit(summaries.take(some), shares[some], groups)
+        shares *= 1 - lowering(absence.chances(summaries, shares))
+        cells = gaps.cells(shares[places])
+        return replace(causes, absence=absence, detection=Detection.fit(cells, samples, run))
+
+    def _batches_under_a_limit(
+        self, summaries: Summaries, censored: bool | None
+    ) -> Structure | None:
+        """Samples that lack bright genes may be a batch, or a condition in which those are off."""
+        design, found = self.design, self.found
+        if design.batches is not None or design.found_batches:
+            return self.batches
+        if found is None or design.groups is not None or censored:
+            return None
+        if (share := self.unexplained_share(summaries)) <= MOST_UNEXPLAINED:
+            return None
+        names = design.names(
+            np.flatnonzero(found.sets[found.unexplained.argmax()][self.parts.part_of])
+        )
+        raise OptionError(
+            "batches",
+            f"or groups is needed. Faint values are missing, as under a detection limit, but "
+            f"{share:.0%} of the gaps are bright genes that whole sets of samples lack, such as "
+            f"{some_of(names, 8)}. If those are conditions in which the genes are off, pass groups "
+            "(--groups). If they are platforms, plexes or studies, pass batches (--batches), or "
+            'batches="found" (--batches found) to take the sets that the gaps show',
+        )
+
+    def unexplained_share(self, summaries: Summaries) -> float:
+        """Of all gaps, those that the found sets lack beyond what any limit could explain."""
+        gaps = (self.parts.part_of.size - summaries.observed).sum()
+        return 0.0 if self.found is None else float(self.found.unexplained.sum() / gaps)
+
+    def _not_structural(self, summaries: Summaries) -> Singles:
+        if self.batches is None:
+            return np.ones(summaries.seen.shape, np.float32)
+        return 1 - self.batches.chances(summaries, censored=True)
+
+    def evidence(self, summaries: Summaries) -> Evidence:
+        """For any genes."""
+        structural, absent, replicates = None, None, None
+        if self.batches is not None:
+            structural = self.batches.chances(summaries, self.detection is not None)
+        if self.absence is not None:
+            shares = np.ones_like(summaries.seen) if structural is None else 1 - structural
+            absent = self.absence.chances(summaries, shares)
+        if len(self.groups):
+            counts, means, squares, freedom = _scatter(summaries, self.groups)
+            freedom = freedom[:, None] + np.float32(PRIOR_FREEDOM)
+            variances = (squares[:, None] + PRIOR_FREEDOM * self.group_variance) / freedom
+            members = self.groups.astype(np.float32)
+            precisions = (counts / (counts + 1) / (variances + 1e-12)) @ members
+            freedom = np.broadcast_to(freedom, precisions.shape)
+            replicates = means @ members, 1 / (precisions + 1e-20), freedom
+        return Evidence(structural, absent, replicates, summaries.lowest)
+
+    def batch_columns(self) -> list[list[int]]:
+        """The user's columns in each batch."""
+        sets = () if self.batches is None else self.batches.sets[:, self.parts.part_of]
+        return sorted(sorted(self.design.columns[members].tolist()) for members in sets)
+
+
+def _scatter(summaries: Summaries, groups: Mask) -> tuple[Singles, Singles, Singles, Singles]:
+    """Each group's count and mean; and by gene, the sum of squares within them, and its freedom."""
+    counts, means, squares = summaries.within(groups)
+    return counts, means, squares.sum(axis=1), (counts - 1).clip(0).sum(axis=1)
+
+
+def _clustering(summaries: Summaries, counted: Singles) -> float:
+    """How many times as much the genes' numbers of gaps vary as independent cells would make them."""
+    counts = np.einsum("ij,ij->i", summaries.parts.sizes - summaries.seen, counted)
+    mean = float(counts.mean())
+    return max(float(counts.var()) / (mean * (1 - mean / summaries.parts.part_of.size) + 1e-9), 1)
+
+
+def _lie_under_their_genes(summaries: Summaries, gaps: Predicted, counted: Mask) -> bool:
+    """Whether gaps are predicted clearly under their genes' values, as limits by gene make them."""
+    genes, every = gaps.genes[counted], np.ones((1, summaries.seen.shape[1]), bool)
+    if not genes.size:
+        return False
+    counts, levels, squares = (each[:, 0] for each in summaries.within(every))
+    below = levels[genes] + summaries.parts.offsets[gaps.samples[counted]] - gaps.means[counted]
+    scores = (below / np.sqrt((squares + squares.mean() / 4) / counts.clip(1) + 1e-20)[genes]).clip(
+        -3, 3
+    )
+    sums: Doubles = np.bincount(genes, scores)
+    return bool(scores.mean() > OWN_SHORTFALL and sums.sum() > LEAST_Z * np.sqrt(sums @ sums))
