@@ -10,6 +10,7 @@ def squares(values: Doubles, centres: Doubles, axis: int, threads: int, isa: int
 def finish(
     values: Doubles, filled: Doubles, lowest: float, highest: float, threads: int, isa: int
 ) -> int: ...
+def copied(values: Doubles, threads: int) -> Doubles: ...
 def fill_rows(
     values: Doubles,
     levels: Doubles,

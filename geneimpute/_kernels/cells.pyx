@@ -4,6 +4,7 @@ from cython cimport floating
 from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
 import numpy as np
 
@@ -182,6 +183,17 @@ def finish(
             min(<Py_ssize_t>FINISH_CELLS, size - start), &values[0, 0] + start,
             &filled[0, 0] + start, lowest, highest)
     return unfilled
+
+
+def copied(const double[:, ::1] values, int threads):
+    """A copy. Its new pages cost more than the copying, and threads share that out."""
+    cdef Py_ssize_t row
+    result = np.empty_like(values)
+    cdef double[:, ::1] copy = result
+    threads = _threads_for(values, threads)
+    for row in prange(values.shape[0], nogil=True, num_threads=threads, schedule="static"):
+        memcpy(&copy[row, 0], &values[row, 0], values.shape[1] * sizeof(double))
+    return result
 
 
 def fill_rows(

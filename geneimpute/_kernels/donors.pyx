@@ -1,6 +1,7 @@
 """Two more ways to rank hundreds of donors, on the index and the search of CorrelatedGenes."""
 
-from libc.math cimport isnan, sqrt
+from cython.parallel cimport prange
+from libc.math cimport fabs, isnan, sqrt
 from libc.stdint cimport int32_t, uint64_t
 
 from .correlated cimport CorrelatedGenes
@@ -29,15 +30,26 @@ cdef class NearestGenes(CorrelatedGenes):
     cdef const double[:, ::1] gapped
     cdef double[::1] radii
 
-    def __init__(self, values, filled, int threads, int isa):
-        cdef Py_ssize_t m = filled.shape[1]
-        extended = np.ones((len(filled), 2 * m + 1))
-        centred, squares = extended[:, :m], extended[:, m : 2 * m]
-        some = np.sort(filled[:: 1 + len(filled) // 255], axis=0)
-        np.subtract(filled, some[len(some) // 2], out=centred)
-        centred /= max(centred.max(), -centred.min()) or 1.0
-        np.square(centred, out=squares)
-        self.gapped, self.radii = values, np.sqrt(np.sort(squares.sum(axis=1)))
+    def __init__(self, values, const double[:, ::1] filled, int threads, int isa):
+        cdef Py_ssize_t n = filled.shape[0], m = filled.shape[1], i, j
+        some = np.sort(filled[:: 1 + n // 255], axis=0)
+        cdef double[::1] centre = some[len(some) // 2], by_row = np.empty(n)
+        cdef double[:, ::1] extended = np.empty((n, 2 * m + 1))
+        cdef double total, farthest, unit
+        for i in prange(n, nogil=True, num_threads=threads):
+            farthest = 0
+            for j in range(m):
+                farthest = max(farthest, fabs(filled[i, j] - centre[j]))
+            by_row[i] = farthest
+        unit = np.max(by_row) or 1.0
+        for i in prange(n, nogil=True, num_threads=threads):
+            total = 0
+            for j in range(m):
+                extended[i, j] = (filled[i, j] - centre[j]) / unit
+                extended[i, m + j] = extended[i, j] * extended[i, j]
+                total = total + extended[i, m + j]
+            extended[i, 2 * m], by_row[i] = 1, sqrt(total)
+        self.gapped, self.radii = values, np.sort(by_row)
         super().__init__(extended, False, threads, isa)
 
     cdef void store(self, Py_ssize_t gene) noexcept nogil:

@@ -8,32 +8,34 @@ from .dense cimport GI_TRANSPOSE_A, GI_UPPER, gi_dense, gi_dense_kernels
 import numpy as np
 
 cdef enum:
-    BAND = 96  # rows of the result per task
+    BAND = 96  # rows of the result per task; half as many where that gives too few tasks
+    MOST_PARTS = 64
     PARALLEL_WORK = 1 << 20  # multiply-adds below which waking threads costs more than it saves
 
 
 cdef inline void _product(
     const gi_dense_kernels *dense, Py_ssize_t rows, Py_ssize_t cols, Py_ssize_t depth,
-    const floating *a, Py_ssize_t lda, const floating *b, floating *c, int flags,
+    const floating *a, Py_ssize_t lda, const floating *b, floating *c, Py_ssize_t ld, int flags,
 ) noexcept nogil:
     if floating is double:
-        dense.product_f64(rows, cols, depth, 1, a, lda, b, cols, c, cols, flags)
+        dense.product_f64(rows, cols, depth, 1, a, lda, b, ld, c, ld, flags)
     else:
-        dense.product_f32(rows, cols, depth, 1, a, lda, b, cols, c, cols, flags)
+        dense.product_f32(rows, cols, depth, 1, a, lda, b, ld, c, ld, flags)
 
 
 def product(const floating[:, ::1] a, const floating[:, ::1] b, int threads, int isa):
     """a @ b."""
-    cdef Py_ssize_t rows = a.shape[0], depth = a.shape[1], cols = b.shape[1], band, top
+    cdef Py_ssize_t rows = a.shape[0], depth = a.shape[1], cols = b.shape[1], task, top
+    cdef Py_ssize_t band = BAND if rows >= MOST_PARTS * BAND else BAND // 2
     cdef const gi_dense_kernels *dense = gi_dense(isa)
     result = np.empty((rows, cols), np.float64 if floating is double else np.float32)
     cdef floating[:, ::1] c = result
     if rows * cols * depth < PARALLEL_WORK:
         threads = 1
-    for band in prange((rows + BAND - 1) // BAND, nogil=True, num_threads=threads):
-        top = band * BAND
-        _product(dense, min(<Py_ssize_t>BAND, rows - top), cols, depth,
-                 &a[top, 0], depth, &b[0, 0], &c[top, 0], 0)
+    for task in prange((rows + band - 1) // band, nogil=True, num_threads=threads):
+        top = task * band
+        _product(dense, min(band, rows - top), cols, depth,
+                 &a[top, 0], depth, &b[0, 0], &c[top, 0], cols, 0)
     return result
 
 
@@ -41,28 +43,57 @@ def cross(
     const floating[:, ::1] a, const floating[:, ::1] b, int threads, int isa, bint symmetric=False,
 ):
     """a.T @ b for tall a and b, as float64. `symmetric` halves the work when the result is."""
-    cdef Py_ssize_t depth = a.shape[0], rows = a.shape[1], cols = b.shape[1], part, start, stop
+    cdef Py_ssize_t depth = a.shape[0], rows = a.shape[1], cols = b.shape[1]
+    cdef Py_ssize_t task, part, start, top, left, i, j
     cdef const gi_dense_kernels *dense = gi_dense(isa)
     cdef int flags = GI_TRANSPOSE_A | (GI_UPPER if symmetric else 0)
-    # The parts follow from the shape alone, and together are no larger than the input.
-    cdef Py_ssize_t parts = max(1, min(64, depth // max(256, 2 * max(rows, cols))))
-    parts -= parts % 2 if parts > 1 else 0
-    partial = np.zeros((parts, rows, cols), np.float64 if floating is double else np.float32)
+    # The parts follow from the shape alone, and together are far smaller than the input.
+    cdef Py_ssize_t parts = depth // max(256, 4 * rows * cols // max(rows + cols, 1))
+    parts = max(1, min(<Py_ssize_t>MOST_PARTS, parts - parts % 2))
+    partial = np.empty((parts, rows, cols), np.float64 if floating is double else np.float32)
+    result = np.empty((rows, cols))
     cdef floating[:, :, ::1] sums = partial
+    cdef double[:, ::1] total = result
     if rows * cols * depth < PARALLEL_WORK:
         threads = 1
-    for part in prange(parts, nogil=True, num_threads=threads):
-        start = depth * part // parts
-        stop = depth * (part + 1) // parts
-        _product(dense, rows, cols, stop - start, &a[start, 0], rows, &b[start, 0],
-                 &sums[part, 0, 0], flags)
-    result = partial.sum(axis=0, dtype=np.float64)
-    cdef double[:, ::1] total = result
-    if symmetric:
-        for start in range(rows):
-            for stop in range(start):
-                total[start, stop] = total[stop, start]
+    # Where the parts are few, the rows of each are shared out too.
+    cdef Py_ssize_t band = BAND // 2 if parts < MOST_PARTS else max(rows, 1)
+    cdef Py_ssize_t bands = (rows + band - 1) // band
+    with nogil:
+        for task in prange(bands * parts, num_threads=threads, schedule="dynamic"):
+            part, top = task % parts, task // parts * band
+            start, left = depth * part // parts, top if symmetric else 0
+            _product(
+                dense, min(band, rows - top), cols - left, depth * (part + 1) // parts - start,
+                &a[start, top], rows, &b[start, left], &sums[part, top, left], cols, flags)
+        if parts * rows * cols < PARALLEL_WORK // 16:
+            threads = 1
+        for i in prange(rows, num_threads=threads, schedule="dynamic"):
+            left = i if symmetric else 0
+            for j in range(left, cols):
+                total[i, j] = sums[0, i, j]
+            for part in range(1, parts):
+                for j in range(left, cols):
+                    total[i, j] += sums[part, i, j]
+        for i in prange(rows if symmetric else 0, num_threads=threads, schedule="guided"):
+            for j in range(i):
+                total[i, j] = total[j, i]
     return result
+
+
+def orthonormal(tall, int threads, int isa):
+    """Orthonormal columns whose first k span the first k of `tall`, as the Q of its QR.
+
+    Cholesky QR, done twice, is all products. Columns too near dependence are left to Householder.
+    """
+    basis = tall = np.ascontiguousarray(tall)
+    for again in range(2):
+        gram = cross(basis, basis, threads, isa, True)
+        factor = inverse_factor(gram, isa)
+        if factor is None or (again and not np.linalg.norm(gram - np.eye(len(gram))) < 0.01):
+            return np.ascontiguousarray(np.linalg.qr(tall)[0])
+        basis = product(basis, factor, threads, isa)
+    return basis
 
 
 def summed(floating[:, ::1] parts, int threads):

@@ -8,10 +8,24 @@ BATCH: int
 def deviations(
     values: Doubles,
     order: Indexes,
+    offsets: Indexes,
     gene_centres: Doubles,
     sample_centres: Doubles,
-    gap_count: int,
+    factor: float,
+    threads: int,
 ) -> tuple[Doubles, NDArray[np.int32]]: ...
+def fitted(
+    values: Doubles,
+    order: Indexes,
+    offsets: Indexes,
+    gaps: NDArray[np.int32],
+    gene_centres: Doubles,
+    sample_centres: Doubles,
+    scores: Doubles,
+    loadings: Doubles,
+    threads: int,
+    isa: int,
+) -> Doubles: ...
 def solve_for_gaps(
     values: Doubles,
     gaps: NDArray[np.int32],

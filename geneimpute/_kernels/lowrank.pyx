@@ -6,6 +6,9 @@ every parts-th batch and has its own sums, so that threads never change the roun
 
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t
+from libc.string cimport memcpy
+
+from .dense cimport gi_dense, gi_dense_kernels
 
 import numpy as np
 
@@ -30,28 +33,62 @@ cdef extern from "lowrank.h" nogil:
 
     const gi_lowrank_kernels *gi_lowrank(int isa)
 
+cdef enum:
+    PARALLEL_CELLS = 1 << 16  # below this, waking threads costs more than it saves
+
 BATCH = GI_LOWRANK_BATCH
 
 
 def deviations(
-    const double[:, ::1] values, const Py_ssize_t[::1] order, const double[::1] gene_centres,
-    const double[::1] sample_centres, Py_ssize_t gap_count,
+    const double[:, ::1] values, const Py_ssize_t[::1] order, const Py_ssize_t[::1] offsets,
+    const double[::1] gene_centres, const double[::1] sample_centres, double factor, int threads,
 ):
-    """The rows in `order`, centred, with zeros in the gaps; and the gaps' columns."""
-    cdef Py_ssize_t n = order.shape[0], m = values.shape[1], row, column, found = 0
-    cdef double value
-    result, columns = aligned_empty((n, m), np.float64), np.empty(gap_count + 1, np.int32)
+    """The rows in `order`, centred and scaled, with zeros in the gaps; and the gaps' columns.
+
+    Those of row i run from offsets[i] to offsets[i + 1].
+    """
+    cdef Py_ssize_t n = order.shape[0], m = values.shape[1], row, column, found
+    cdef double value, centre
+    cdef const double *source
+    result, columns = aligned_empty((n, m), np.float64), np.empty(offsets[n] + 1, np.int32)
     cdef double[:, ::1] out = result
     cdef int32_t[::1] gaps = columns
-    with nogil:
-        for row in range(n):
-            for column in range(m):
-                value = values[order[row], column]
-                gaps[found] = column
-                found += value != value
-                value = value - gene_centres[order[row]] - sample_centres[column]
-                out[row, column] = value if value == value else 0
+    for row in prange(n, nogil=True, num_threads=threads if n * m >= PARALLEL_CELLS else 1):
+        source, centre, found = &values[order[row], 0], gene_centres[order[row]], offsets[row]
+        for column in range(m):
+            value = (source[column] - centre - sample_centres[column]) * factor
+            out[row, column] = value if value == value else 0
+        column = 0
+        while found < offsets[row + 1]:
+            gaps[found] = column
+            found = found + (source[column] != source[column])
+            column = column + 1
     return result, columns
+
+
+def fitted(
+    const double[:, ::1] values, const Py_ssize_t[::1] order, const Py_ssize_t[::1] offsets,
+    const int32_t[::1] gaps, const double[::1] gene_centres, const double[::1] sample_centres,
+    const double[:, ::1] scores, const double[:, ::1] loadings, int threads, int isa,
+):
+    """A copy of `values` with centres + scores @ loadings.T in the gaps. `scores` is in `order`."""
+    cdef Py_ssize_t n = order.shape[0], m = values.shape[1], rank = scores.shape[1], row, gene, at
+    cdef const gi_dense_kernels *dense = gi_dense(isa)
+    result = np.empty((n, m))
+    cdef double[:, ::1] out = result
+    cdef Py_ssize_t[::1] row_of = np.empty(n, np.intp)
+    if n * m < PARALLEL_CELLS:
+        threads = 1
+    with nogil:
+        for row in prange(n, num_threads=threads):
+            row_of[order[row]] = row
+        for gene in prange(n, num_threads=threads):
+            row = row_of[gene]
+            memcpy(&out[gene, 0], &values[gene, 0], m * sizeof(double))
+            for at in range(offsets[row], offsets[row + 1]):
+                out[gene, gaps[at]] = gene_centres[gene] + sample_centres[gaps[at]] + dense.dot_f64(
+                    rank, &scores[row, 0], &loadings[gaps[at], 0])
+    return result
 
 
 cdef inline gi_gapped_genes _batch(

@@ -79,21 +79,6 @@ def advance(
     return distances.sum(), summed(crossed, threads).reshape(rank, n)
 
 
-def cross(const double[:, ::1] w, const double[:, ::1] x, int threads, int isa):
-    """w.T @ x for a narrow w, in more parts than linalg.cross would make of a wide x."""
-    cdef Py_ssize_t rows = x.shape[0], n = x.shape[1], rank = w.shape[1], parts = parts_of(rows, n)
-    cdef Py_ssize_t part, top
-    cdef const gi_dense_kernels *dense = gi_dense(isa)
-    crossed = np.empty((parts, rank * n))
-    cdef double[:, ::1] sums = crossed
-    for part in prange(parts, nogil=True, num_threads=min(threads, parts), schedule="static"):
-        top = rows * part // parts
-        dense.product_f64(
-            rank, n, rows * (part + 1) // parts - top, 1, &w[top, 0], rank, &x[top, 0], n,
-            &sums[part, 0], n, GI_TRANSPOSE_A)
-    return summed(crossed, threads).reshape(rank, n)
-
-
 def huber(
     const double[:, ::1] x, const double[:, ::1] w, const double[:, ::1] h, double threshold,
     int threads, int isa,

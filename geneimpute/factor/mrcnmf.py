@@ -87,7 +87,7 @@ def solve(target: Target, start: Factors, options: MrcnmfOptions, run: Runtime) 
         h_gram = h @ ht
         robust.descend(w, pulls, scores, shrunk @ ht, h_gram, True, *on)
         w_gram = linalg.cross(w, w, *on, True)
-        step = smooth - h_multiplier / penalty + robust.cross(w, multiplier, *on).T
+        step = smooth - h_multiplier / penalty + linalg.cross(w, multiplier, *on).T
         overlap, gram = linalg.cross(scores, w, *on), w_gram + np.eye(len(h))
         robust.descend(ht, step, shrunk.T.copy(), overlap, gram, False, *on)
         h = ht.T.copy()

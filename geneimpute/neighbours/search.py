@@ -37,7 +37,7 @@ def nearest_genes(
     everyone = np.full(len(values), np.inf)
     search, positions = screened(values, survey(values, run), depth, everyone, run, by_row=True)
     genes, distances = np.empty((len(positions), k), np.intp), np.empty((len(positions), k))
-    for start, stop in run.slabs("nearest genes", len(positions), 64):
+    for start, stop in run.slabs("nearest genes", len(positions), 32 * run.threads):
         search.nearest(positions[start:stop], genes[start:stop], distances[start:stop])
     return genes, distances
 

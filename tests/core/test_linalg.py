@@ -21,6 +21,31 @@ def test_products_match_numpy_at_every_edge(isa, dtype, tolerance):
         assert_allclose(linalg.cross(a, a, 2, isa_code(), True), a.T @ a, atol=tolerance)
 
 
+@pytest.mark.parametrize("shape", [(20_000, 30), (3000, 130), (300, 500)])
+def test_products_have_the_same_bytes_on_any_threads(isa, shape):
+    a = np.random.default_rng(0).normal(size=shape)
+
+    def products(threads):
+        on = threads, isa_code()
+        square = linalg.cross(a, a, *on, True)
+        return square, linalg.cross(a, a, *on), linalg.product(a, square, *on)
+
+    assert_allclose(products(1)[0], a.T @ a, atol=1e-9)
+    for threads in (2, 7, 64):
+        for one, many in zip(products(1), products(threads), strict=True):
+            assert one.tobytes() == many.tobytes()
+
+
+@pytest.mark.parametrize("condition", [1, 1e3, 1e6, 1e7, 1e8, 1e9, 1e12, np.inf])
+def test_a_basis_is_orthonormal_however_near_dependence_the_columns_are(isa, condition):
+    rng = np.random.default_rng(0)
+    left, right = (np.linalg.qr(rng.normal(size=(rows, 20)))[0] for rows in (3000, 20))
+    tall = left * condition ** -np.linspace(0, 1, 20) @ right
+    basis = linalg.orthonormal(tall, 2, isa_code())
+    assert_allclose(basis.T @ basis, np.eye(20), atol=1e-13)
+    assert_allclose(basis @ np.triu(basis.T @ tall), tall, atol=1e-13)
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), PRECISIONS)
 def test_inverse_and_solve_match_numpy(isa, dtype, tolerance):
     rng = np.random.default_rng(1)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._kernels import linalg
+from ...arrays import Doubles
 from ...options import option
 from ..method import Fill, Method, Problem
 from ..transfer.regression import Regression
@@ -43,17 +45,17 @@ def fill_bpca(problem: Problem, options: BpcaOptions) -> Fill:
     # Over many samples their sum drowns the components, and the prior then silences every one.
     shared_by = m - rank if options.form == "repaired" else 1
     noise = max(rest / shared_by * n / (n - 1), least_noise)
-    identity = np.eye(rank)
+    identity, times = np.eye(rank), completion.times
     w_covariance = identity
     relevance = (m + PRIOR) / ((w * w).sum(axis=0) / noise + PRIOR)
 
     for iteration in range(1, options.max_iter + 1):
-        gram = w.T @ w + noise * (identity + w_covariance)
-        change, cross, square = completion.expect(w, gram, noise)
-        inverse = np.linalg.inv(gram)
-        to_scores = w @ inverse
-        spread = np.linalg.inv(noise * inverse + cross.T @ to_scores + np.diag(relevance / n))
-        w, w_covariance = cross @ spread, spread * (m / n)
+        gram = times(w.T, w) + noise * (identity + w_covariance)
+        inverse, to_scores = _inverse_and_product(gram, w, completion)
+        change, cross, square = completion.expect(w, gram, to_scores, noise)
+        precision = noise * inverse + times(cross.T, to_scores) + np.diag(relevance / n)
+        spread, w = _inverse_and_product(precision, cross, completion)
+        w_covariance = spread * (m / n)
         noise = max((square - float(np.vdot(cross, w)) + PRIOR / n) / (m + PRIOR / n), least_noise)
         relevance = (m + PRIOR) / ((w * w).sum(axis=0) / noise + w_covariance.diagonal() + PRIOR)
         problem.run.tick("iterating", iteration, options.max_iter)
@@ -66,6 +68,17 @@ def fill_bpca(problem: Problem, options: BpcaOptions) -> Fill:
         iterations=iteration,
         details={"noise_sd": float(np.sqrt(noise)) * completion.scale},
     )
+
+
+def _inverse_and_product(
+    square: Doubles, tall: Doubles, completion: Completion
+) -> tuple[Doubles, Doubles]:
+    """The inverse of a symmetric matrix, and `tall` times it."""
+    factor = linalg.inverse_factor(square, completion.run.isa)
+    if factor is None:  # rounding swamped the ridge
+        return np.linalg.inv(square), np.linalg.solve(square, tall.T).T
+    times = completion.times
+    return times(factor, factor.T), times(times(tall, factor), factor.T)
 
 
 def _ample_rank(problem: Problem) -> int:

@@ -60,7 +60,7 @@ class _Blocks:
         run, options = self.problem.run, self.options
         genes: Indexes = np.flatnonzero(wanted.any(axis=1))
         found = []
-        for start, stop in run.slabs("filling blocks", len(genes), SEARCH_GROUP):
+        for start, stop in run.slabs("filling blocks", len(genes), SEARCH_GROUP * run.threads):
             some = genes[start:stop]
             pools = self.index.most_correlated(some, min(options.reach * k, len(self.filled) - 1))
             fills = blocks.predict(

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-import numpy as np
-
+from ..._kernels import cells
 from ...arrays import Doubles
 from ..method import Problem
 from .bpca import BpcaOptions, fill_bpca
@@ -14,8 +13,7 @@ QUICK_BPCA = BpcaOptions(max_iter=20, tol=0.01)
 
 
 def first_fill(problem: Problem, start: str) -> Doubles:
+    run = problem.run.quiet()
     if start == "mean":
-        fills = problem.survey.gene_means[:, None]
-    else:
-        fills = fill_bpca(replace(problem, run=problem.run.quiet()), QUICK_BPCA).values
-    return np.where(np.isnan(problem.values), fills, problem.values)
+        return cells.fill_rows(problem.values, problem.survey.gene_means, run.threads, run.isa)
+    return fill_bpca(replace(problem, run=run).knowing(problem.survey), QUICK_BPCA).values

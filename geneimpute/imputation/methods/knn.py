@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..._kernels import cells
 from ..._system.memory import require_memory
 from ...arrays import Doubles, Indexes, Mask
 from ...neighbours.search import LONGEST_LIST, SPARE_ENTRIES, screened, search_bytes
@@ -93,8 +94,8 @@ def average_neighbours(
     depth = _cell_depths(problem, k) if per_cell else k + SPARE_ENTRIES
     limit = np.where(donors, found.gene_counts if per_cell else np.inf, 0.0)
     search, positions = screened(values, found, np.where(targets, depth, 0), limit, run)
-    filled = values.copy()
-    for start, stop in run.slabs("filling", len(positions), 64):
+    filled = cells.copied(values, run.threads)
+    for start, stop in run.slabs("filling", len(positions), 32 * run.threads):
         search.fill(positions[start:stop], k, per_cell, weighted, filled)
     return filled
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..._kernels.linalg import cross, product
-from ..._system.threads import single_threaded_blas
+from ..._kernels.linalg import cross, orthonormal, product
 from ...arrays import Doubles, Indexes
 from ...core.runtime import Runtime
 
@@ -33,14 +32,15 @@ class SharedAxes:
         gaps, deviations = np.isnan(values), current - self.centre
         loadings = deviations[np.arange(axes) * genes // axes].T
         for done in range(1, ROUNDS + 1):
-            basis = _orthonormal(product(deviations, _orthonormal(loadings), *self.machine))
+            basis = product(deviations, orthonormal(loadings, *self.machine), *self.machine)
+            basis = orthonormal(basis, *self.machine)
             loadings = cross(deviations, basis, *self.machine)
             products = cross(loadings, loadings, *self.machine)
             squares = float(np.vdot(deviations, deviations))
             if done < ROUNDS and squares:
                 sizes, turn = np.linalg.eigh(products)
                 kept = (turn * (sizes / (sizes + REFILL_RIDGE * squares / samples))) @ turn.T
-                fills = product(basis, kept @ loadings.T, *self.machine)
+                fills = product(basis, product(kept, loadings.T.copy(), *self.machine), *self.machine)
                 np.copyto(deviations, fills, where=gaps)
                 del fills
             run.tick("finding shared axes", done, ROUNDS)
@@ -54,10 +54,3 @@ class SharedAxes:
 
     def rescore(self, genes: Indexes, rows: Doubles) -> None:
         self.scores[genes] = product(rows - self.centre, self.loadings, *self.machine)
-
-
-def _orthonormal(columns: Doubles) -> Doubles:
-    from scipy.linalg import qr
-
-    with single_threaded_blas():  # SciPy may have only now loaded its own
-        return np.ascontiguousarray(qr(columns, mode="economic", check_finite=False)[0])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._kernels import cells
 from ..._kernels.neighbours import PANEL
 from ...neighbours.search import SPARE_ENTRIES, laid_out
 from ...options import option
@@ -40,7 +41,7 @@ def _fill_in_turn(problem: Problem, k: int) -> Fill:
     in_pool[order[:pool]] = True
 
     if pool == complete:
-        filled, fallback = values.copy(), None
+        filled, fallback = cells.copied(values, run.threads), None
     else:
         # Too few complete genes: plain KNN completes the least incomplete ones.
         filled = average_neighbours(

@@ -35,7 +35,7 @@ def fill_svd(problem: Problem, options: SvdOptions) -> Fill:
     completion = Completion(problem, options.center)
     for iteration in range(1, options.max_iter + 1):
         loadings, squares = _model(completion, rank, options.shrink)
-        change = completion.refill(loadings, np.diag(squares))
+        change = completion.refill(loadings, squares)
         problem.run.tick("iterating", iteration, options.max_iter)
         if change < options.tol:
             break
@@ -63,7 +63,7 @@ def best_rank(problem: Problem, options: SvdOptions) -> int:
         rank = min(highest, max(rank + 1, int(rank * RANK_GROWTH)))
         for _ in range(STEPS_PER_RANK):
             loadings, squares = _model(completion, rank, options.shrink)
-            completion.refill(loadings, np.diag(squares))
+            completion.refill(loadings, squares)
         errors[rank] = trial.error(completion.at(trial.rows, trial.columns))
         best = min(errors, key=errors.__getitem__)
         problem.run.tick("choosing the rank", rank, highest)
