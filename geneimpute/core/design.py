@@ -27,6 +27,8 @@ class Design:
     # Whether the sets of samples that the gaps show are to be taken for batches.
     found_batches: bool = False
     samples: Sequence[Any] | None = None
+    # A trial on hidden cells asks nothing that the user's own matrix has settled.
+    settled: bool = False
 
     @classmethod
     def of(cls, matrix: Matrix, groups: Labels = None, batches: Labels = None) -> "Design":

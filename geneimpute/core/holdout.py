@@ -127,7 +127,11 @@ def hide_batches(
 
 
 def hide_low_values(
-    values: Doubles, found: Survey, count: int, rng: np.random.Generator
+    values: Doubles,
+    found: Survey,
+    count: int,
+    rng: np.random.Generator,
+    softness: float = DETECTION_NOISE,
 ) -> Indexes:
     """The cells that fall below a noisy detection limit, which is set to catch `count` of them.
 
@@ -139,7 +143,7 @@ def hide_low_values(
     if count < cells.size:
         _, levels, ties = np.unique(values.take(cells), return_inverse=True, return_counts=True)
         scores = ndtri((ties.cumsum() - ties / 2) / cells.size)[levels]
-        scores += DETECTION_NOISE * rng.standard_normal(cells.size)
+        scores += softness * rng.standard_normal(cells.size)
         cells = np.sort(cells[np.argpartition(scores, count)[:count]])
     return _sparing_last_values(cells, found, rng)
 

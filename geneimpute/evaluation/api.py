@@ -19,10 +19,9 @@ from ..core.matrix import Matrix, as_matrix
 from ..core.runtime import Progress, Runtime, running
 from ..core.survey import Survey, survey
 from ..errors import InputError, OptionError
-from ..imputation.method import Problem
 from ..options import Option
 from .candidates import Candidate, MethodChoice, as_list, candidates
-from .matched import Causes
+from .matched import GapModel
 from .ranking import Setting, ranked_table
 from .trial import Conditions, Score, log_offset, run_trial
 
@@ -100,14 +99,13 @@ def compare(
         offset = _checked_log_offset(matrix) if LOG.check(log) else None
         # A worker may be on another machine, so it counts its own threads.
         threads = run.threads if executor is None else threads
-        conditions = Conditions(Design.of(matrix, groups, batches), offset, threads, run.seed)
-
-        hiders = dict(HIDERS)
-        if "matched" in ways:
-            causes = Causes.of(Problem(values, run.quiet(), conditions.design))
-            hiders["matched"] = causes.hide
-            if causes.at_random:
+        design, hiders = Design.of(matrix, groups, batches), dict(HIDERS)
+        if "matched" in ways or any(entrant.weighs_causes for entrant in entrants):
+            gaps = GapModel.of(values, design, run)
+            design, hiders["matched"] = gaps.for_trials(design), gaps.hide
+            if gaps.at_random:
                 ways = dict.fromkeys("random" if way == "matched" else way for way in ways)
+        conditions = Conditions(design, offset, threads, run.seed)
         settings = list(product(ways, rates))
 
         def calls() -> Iterator[tuple[Any, ...]]:

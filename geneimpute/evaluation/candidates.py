@@ -21,6 +21,10 @@ class Candidate:
     method: str
     options: tuple[tuple[str, Any], ...] = ()
 
+    @property
+    def weighs_causes(self) -> bool:
+        return any(field.name == "censored" for field in fields(METHODS[self.method].options))
+
     def settings(self) -> str:
         return ", ".join(f"{name}={value}" for name, value in self.options)
 

@@ -12,10 +12,9 @@ from ..core.report import Report
 from ..core.runtime import running
 from ..core.scale import is_raw, sorted_cells
 from ..core.survey import survey
-from ..imputation.method import Problem
 from ..imputation.table import METHODS
 from .candidates import Candidate
-from .matched import Causes
+from .matched import GapModel
 from .trial import Conditions, Score, fill_hidden, log_offset, on_scale, run_trial
 
 # Of a larger matrix, diagnostics see evenly spaced genes that make up about this many cells.
@@ -77,14 +76,6 @@ class IntensityProfile:
             np.array([gaps[rows].mean() for rows in bins]),
         )
 
-    def gathers_low(self) -> bool:
-        """Whether the dimmest quarter of the genes has clearly more gaps than the brightest."""
-        if self.missing.size < 4:
-            return False
-        quarter = self.missing.size // 4
-        low, high = self.missing[:quarter].mean(), self.missing[-quarter:].mean()
-        return bool(low > 2 * high and low - high > 0.05)
-
 
 @dataclass(frozen=True)
 class HiddenCheck:
@@ -97,22 +88,31 @@ class HiddenCheck:
     baseline: Score
 
 
+def gap_model(view: View, report: Report, design: Design) -> GapModel:
+    """The report's own, if its method weighs the causes of gaps; else the default method's."""
+    if "random_cells" in report.details:
+        return GapModel(report.details, report.parameters)
+    with running(report.threads, report.seed) as run:
+        return GapModel.of(view.values, design, run)
+
+
 def check_on_hidden_cells(
     view: View, report: Report, hide: str = "random", design: Design | None = None
 ) -> HiddenCheck | None:
     """Repeat the reported imputation with more cells hidden. None if no cell can be spared."""
     values = view.values
+    design = design or Design(np.arange(values.shape[1]))
+    hider = HIDERS.get(hide)
+    if hider is None or Candidate(report.method).weighs_causes:
+        gaps = gap_model(view, report, design)
+        design, hider = gaps.for_trials(design), hider or gaps.hide
     with running(report.threads, report.seed) as run:
         found = survey(values, run)
         rng = run.random(len(HIDERS), HIDE.choices.index(hide))
-        hider = HIDERS.get(hide) or Causes.of(Problem(values, run, design)).hide
         cells = hider(values, found, count_at_rate(found, CHECK_RATE), rng)
     if cells.size == 0:
         return None
     names = [field.name for field in fields(METHODS[report.method].options)]
-    if report.details.get("structural_cells"):
-        # Declared, censoring would also claim the batches, where a limit no longer shows.
-        names.remove("censored")
     candidate = Candidate(report.method, tuple((name, report.parameters[name]) for name in names))
     conditions = Conditions(design, view.log_offset, report.threads, report.seed)
     fills, truth, score = fill_hidden(values, cells, candidate, conditions)

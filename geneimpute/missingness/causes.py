@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Doubles, Indexes, Mask, Singles
+from ..arrays import Indexes, Mask, Singles
 from ..core.design import Design
 from ..core.runtime import Runtime
 from ..errors import OptionError, some_of
@@ -30,18 +30,23 @@ ABSENCE_GENES = 5000
 Places = NDArray[np.integer]
 
 
+class BatchOrConditionError(OptionError):
+    """Only the user can say whether some sets of samples are batches or conditions."""
+
+
 @dataclass(frozen=True)
 class Evidence:
     """What the pattern says of a gap, by gene and part; None where it says nothing.
 
     structural: the chance that a platform, plex or study lacks the gene.
     absent: the chance that it is switched off there.
-    replicates: the mean of the rest of its group, its variance as a prediction, and its freedom.
+    replicates: the mean of the rest of its group, its variance as a prediction, its freedom, and
+        the variance of the gene's mean over all groups as a prediction.
     """
 
     structural: Singles | None
     absent: Singles | None
-    replicates: tuple[Singles, Singles, Singles] | None
+    replicates: tuple[Singles, Singles, Singles, Singles] | None
     lowest: Singles
 
 
@@ -67,11 +72,7 @@ class Predicted:
 
 @dataclass(frozen=True)
 class Causes:
-    """`found` holds the sets that the gaps show, and `batches` those whose gaps are structural.
-
-    An absent gene is filled at `floor` from its sample's limit, and one that was never seen at
-    `depth` from it.
-    """
+    """`found` holds the sets that the gaps show, and `batches` those whose gaps are structural."""
 
     design: Design
     parts: Parts
@@ -110,15 +111,18 @@ class Causes:
     ) -> "Causes":
         """The same if there is no limit. Raises if batches and conditions cannot be told apart."""
         samples, places = self.parts.part_of.size, (gaps.genes, self.parts.part_of[gaps.samples])
-        ragged = np.ones(summaries.seen.shape, np.float32)
-        for each in filter(None, (self.found, self.batches)):
-            ragged *= 1 - each.chances(summaries, censored=True)
-        cells, shared = gaps.cells(ragged[places]), None
-        if cells.shortfall_z(_clustering(summaries, ragged)) > LEAST_Z:
-            shared = Detection.fit(cells, samples, run)
-        evident = shared is not None and shared.is_limit(cells)
-        sharp = evident and shared is not None and shared.softness < SOFTEST_SHARED * cells.sd
-        own = not sharp and _lie_under_their_genes(summaries, gaps, ragged[places] > 0.5)
+        # Whether there is a limit is judged without the gaps that whole sets explain.
+        ragged, held = np.ones_like(summaries.seen), np.ones(summaries.seen.shape, bool)
+        grouped = Structure.fit(summaries, self.groups, declared=True)
+        declared = None if self.batches is self.found else self.batches
+        for each in filter(None, (self.found, declared, grouped)):
+            np.minimum(ragged, 1 - each.chances(summaries, censored=True), out=ragged)
+            held &= ~((summaries.seen_in(each.sets) == 0) @ each.sets)
+        cells = gaps.cells(ragged[places])
+        shared = Detection.evident(cells, samples, _clustering(summaries, ragged), run)
+        evident = shared is not None
+        sharp = shared is not None and shared.softness < SOFTEST_SHARED * cells.sd
+        own = not sharp and _lie_under_their_genes(summaries, gaps, held[places])
         if not (evident or own or censored):
             return self
 
@@ -140,14 +144,14 @@ class Causes:
         design, found = self.design, self.found
         if design.batches is not None or design.found_batches:
             return self.batches
-        if found is None or design.groups is not None or censored:
+        if found is None or design.groups is not None or censored or design.settled:
             return None
         if (share := self.unexplained_share(summaries)) <= MOST_UNEXPLAINED:
             return None
         names = design.names(
             np.flatnonzero(found.sets[found.unexplained.argmax()][self.parts.part_of])
         )
-        raise OptionError(
+        raise BatchOrConditionError(
             "batches",
             f"or groups is needed. Faint values are missing, as under a detection limit, but "
             f"{share:.0%} of the gaps are bright genes that whole sets of samples lack, such as "
@@ -180,8 +184,13 @@ class Causes:
             variances = (squares[:, None] + PRIOR_FREEDOM * self.group_variance) / freedom
             members = self.groups.astype(np.float32)
             precisions = (counts / (counts + 1) / (variances + 1e-12)) @ members
-            freedom = np.broadcast_to(freedom, precisions.shape)
-            replicates = means @ members, 1 / (precisions + 1e-20), freedom
+            overall = summaries.squares_about_level + PRIOR_FREEDOM * self.group_variance
+            overall /= summaries.observed + np.float32(PRIOR_FREEDOM - 1)
+            overall *= 1 + 1 / summaries.observed.clip(1)
+            freedom, overall = (
+                np.broadcast_to(x, precisions.shape) for x in (freedom, overall[:, None])
+            )
+            replicates = means @ members, 1 / (precisions + 1e-20), freedom, overall
         return Evidence(structural, absent, replicates, summaries.lowest)
 
     def batch_columns(self) -> list[list[int]]:
@@ -197,7 +206,7 @@ def _scatter(summaries: Summaries, groups: Mask) -> tuple[Singles, Singles, Sing
 
 
 def _clustering(summaries: Summaries, counted: Singles) -> float:
-    """How many times as much the genes' numbers of gaps vary as independent cells would make them."""
+    """How many times as much the genes' numbers of gaps vary as those of independent cells."""
     counts = np.einsum("ij,ij->i", summaries.parts.sizes - summaries.seen, counted)
     mean = float(counts.mean())
     return max(float(counts.var()) / (mean * (1 - mean / summaries.parts.part_of.size) + 1e-9), 1)
@@ -205,13 +214,12 @@ def _clustering(summaries: Summaries, counted: Singles) -> float:
 
 def _lie_under_their_genes(summaries: Summaries, gaps: Predicted, counted: Mask) -> bool:
     """Whether gaps are predicted clearly under their genes' values, as limits by gene make them."""
-    genes, every = gaps.genes[counted], np.ones((1, summaries.seen.shape[1]), bool)
-    if not genes.size:
+    if not (genes := gaps.genes[counted]).size:
         return False
-    counts, levels, squares = (each[:, 0] for each in summaries.within(every))
+    counts, levels, squares = summaries.observed, summaries.levels, summaries.squares_about_level
     below = levels[genes] + summaries.parts.offsets[gaps.samples[counted]] - gaps.means[counted]
     scores = (below / np.sqrt((squares + squares.mean() / 4) / counts.clip(1) + 1e-20)[genes]).clip(
         -3, 3
     )
-    sums: Doubles = np.bincount(genes, scores)
+    sums = np.bincount(genes, scores)
     return bool(scores.mean() > OWN_SHORTFALL and sums.sum() > LEAST_Z * np.sqrt(sums @ sums))

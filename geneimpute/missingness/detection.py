@@ -19,6 +19,8 @@ DROPOUT_RANGE = (0.002, 0.9)
 LEAST_GAIN, MOST_STEPS = 1e-3, 20
 # Chance puts gaps so many standard errors under the other cells in one matrix of a thousand.
 LEAST_Z = 3.1
+# It gives a curve this gain in log likelihood as rarely. None is tried for gaps under this z.
+LEAST_EVIDENCE, TRIED_Z = 6.2, 1.0
 # A limit both misses many of the lowest values, this share of all, and is steep. Their chance of
 # being missed, over the softness in sd, is 0.2 or more in label-free proteomics. It is at most 0.05
 # on arrays, whose flagged spots lean low too.
@@ -64,6 +66,17 @@ class Cells:
     def quantile(self, share: float) -> float:
         return float(self.values[int(share * (self.values.size - 1))])
 
+    def likelihood_at_random(self) -> float:
+        """Its log, if each sample misses its cells at a rate of its own."""
+        from scipy.special import xlogy
+
+        missed, seen = (
+            np.bincount(self.samples, each.clip(0)) for each in (self.weights, -self.weights)
+        )
+        return float(
+            (xlogy(missed, missed) + xlogy(seen, seen) - xlogy(missed + seen, missed + seen)).sum()
+        )
+
     def shortfall_z(self, clustering: float) -> float:
         """By how many standard errors the gaps are predicted under the rest of their samples.
 
@@ -107,6 +120,21 @@ class Detection:
         return start.refitted(cells, run)
 
     @classmethod
+    def evident(
+        cls, cells: Cells, samples: int, clustering: float, run: Runtime
+    ) -> "Detection | None":
+        """The curve, if the gaps show a limit. `clustering` is as for `Cells.shortfall_z`.
+
+        Their shortfall shows a soft limit best, and the likelihood one that few genes reach.
+        """
+        if (z := cells.shortfall_z(clustering)) < TRIED_Z:
+            return None
+        curve = cls.fit(cells, samples, run)
+        gain = curve._scored(cells, run)[1][-1] - cells.likelihood_at_random()
+        beyond_chance = z > LEAST_Z or gain > LEAST_EVIDENCE * clustering
+        return curve if beyond_chance and curve._is_steep(cells) else None
+
+    @classmethod
     def at_lowest_values(cls, cells: Cells, samples: int) -> "Detection":
         """Each gene has a sharp limit of its own, and no gap has another cause."""
         return cls(np.full(samples, cells.quantile(0)), LEAST_SOFTNESS * cells.sd, 0, 0, True)
@@ -117,7 +145,7 @@ class Detection:
 
         return ndtr((self.limits.mean() - values) / self.softness)
 
-    def is_limit(self, cells: Cells) -> bool:
+    def _is_steep(self, cells: Cells) -> bool:
         """Whether it rises steeply enough, within the range of the values."""
         lowest = cells.values[: int(LOWEST * cells.values.size) + 1]
         return bool(self.chance_under(lowest).mean() * cells.sd > LEAST_EDGE * self.softness)

@@ -116,6 +116,11 @@ class Summaries:
         """Each gene's mean; 0 if it has no value."""
         return np.einsum("ij,ij->i", self.seen, self.means) / self.observed.clip(1)
 
+    @cached_property
+    def squares_about_level(self) -> Singles:
+        between = self.seen * (self.means - self.levels[:, None]) ** 2
+        return np.einsum("ij->i", self.squares + between)
+
     def take(self, genes: Indexes) -> "Summaries":
         names = "seen", "means", "squares", "patterns", "lowest"
         return replace(self, **{name: getattr(self, name)[genes] for name in names})

@@ -16,8 +16,8 @@ from ..evaluation.diagnostics import (
     IntensityProfile,
     View,
     check_on_hidden_cells,
+    gap_model,
 )
-from ..evaluation.matched import LEAST_SHARE
 from ..imputation.table import METHODS
 from ..plot.imputation import draw_check
 from ..plot.ranking import WAYS
@@ -42,7 +42,7 @@ def imputation_report(
     """From the input and both results of `impute(X, return_report=True)`.
 
     It repeats the imputation with more cells hidden, to measure its accuracy: at random, and also
-    like the real gaps if those follow batches, or by intensity if they gather at low values.
+    like the real gaps if those follow batches, or by intensity if they lie under a limit.
     `steps` are sentences on what was done before, for the methods paragraph.
     """
     matrix = as_matrix(X)
@@ -51,12 +51,11 @@ def imputation_report(
     matrix = replace(matrix, values=np.where(report.filled | left, np.nan, matrix.values))
     view = View.of(matrix.values)
     profile = IntensityProfile.of(view)
-    censored = report.parameters.get("censored")
     causes = {why: report.details.get(f"{why}_cells", 0) for why in CAUSES}
-    structural = causes["structural"] > LEAST_SHARE * report.filled.sum()
-    low = censored or profile.gathers_low()
-    ways = ["random", *(["matched"] if structural else ["intensity"] if low else [])]
     design = Design.of(matrix, groups, batches)
+    gaps = gap_model(view, report, design)
+    low = bool(gaps.parameters.get("censored"))
+    ways = ["random", *(["matched"] if gaps.share("structural") else ["intensity"] if low else [])]
     tried = ways if report.filled.any() else []
     checks = [c for way in tried if (c := check_on_hidden_cells(view, report, way, design))]
     genes, samples = matrix.values.shape
@@ -65,7 +64,7 @@ def imputation_report(
         "diagnostic_genes": len(view.values),
         "diagnostic_log_offset": view.log_offset,
         "missing_by_intensity": asdict(profile),
-        "gaps_gather_at_low_intensity": profile.gathers_low(),
+        "gaps_gather_at_low_intensity": low,
         "hidden_cell_checks": [_check_facts(check) for check in checks],
     }
     headline = {
@@ -81,7 +80,7 @@ def imputation_report(
     run = {name: facts[name] for name in ("fallback_cells", "converged", "iterations", "seed")}
     sections: dict[str, list[Part]] = {
         "Model": [Listing(f"What {report.method} did", rows)] if (rows := choices(report)) else [],
-        "Gaps": _gap_pictures(matrix, profile) if report.filled.any() else [],
+        "Gaps": _gap_pictures(matrix, low) if report.filled.any() else [],
         "Fills": [_distributions(matrix, filled), *(_accuracy(check, view) for check in checks)],
         "Groups": [] if groups is None else _group_pictures(matrix, filled, groups),
         "Details": [
@@ -122,13 +121,13 @@ def _check_facts(check: HiddenCheck) -> dict[str, Any]:
     }
 
 
-def _gap_pictures(matrix: Matrix, profile: IntensityProfile) -> list[Part]:
+def _gap_pictures(matrix: Matrix, low: bool) -> list[Part]:
     verdict = (
-        "Gaps gather in the genes of low intensity, as they do under a detection limit. Fills "
-        "should then lie below the observed values."
-        if profile.gathers_low()
-        else "Gaps do not clearly gather in the genes of low intensity, as they would under a "
-        "detection limit."
+        "Gaps gather at low values, as they do under a detection limit. Fills should then lie "
+        "below the observed values."
+        if low
+        else "The model has no detection limit for these gaps. A fall to the right can also come "
+        "from batches that lack faint genes."
     )
     return [
         Picture(

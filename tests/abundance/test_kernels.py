@@ -106,9 +106,9 @@ def test_the_curve_and_its_parts_are_recovered(parts):
     missed = (values + ease + rng.normal(0, 0.7, means.shape) < limits) | (
         rng.random(means.shape) < 0.05
     )
-    curve = Detection.fit(
-        np.where(missed, np.nan, values), means, np.full(means.shape, 0.09), groups
-    )
+    X, variances = np.where(missed, np.nan, values), np.full(means.shape, 0.09)
+    with running(1) as run:
+        curve = Detection.fit(X, means, variances, groups, run)
     np.testing.assert_allclose(curve.limits, limits, atol=0.2)
     found = curve.softness, curve.gene_variance**0.5, curve.group_variance**0.5
     np.testing.assert_allclose(found, [0.7, *parts], atol=0.2)

@@ -6,7 +6,6 @@ import sys
 
 import numpy as np
 import pytest
-from geneimpute.imputation.methods.gaussian import cohort
 from numpy.testing import assert_allclose
 from scipy.special import ndtr
 
@@ -73,9 +72,8 @@ def test_the_detection_curve_is_recovered_and_the_bias_removed(method):
     assert abs((filled - truth)[gaps].mean()) < 0.5 * (ignoring - truth)[gaps].mean()
 
 
-def test_the_low_rank_model_takes_censoring_in_too(monkeypatch):
-    monkeypatch.setattr(cohort, "MOST_COLUMNS", 10)
-    truth, X = proteome(1000, 40)
+def test_the_low_rank_model_takes_censoring_in_too():
+    truth, X = proteome(700, 650)
     gaps = np.isnan(X) & ~np.isnan(X).all(axis=1, keepdims=True)
     filled, report = gi.impute(X, return_report=True)
     assert (report.details["covariance"], report.parameters["censored"]) == ("low-rank", True)

@@ -89,9 +89,9 @@ def test_structural_gaps_get_the_conditional_mean_and_honest_errors(name):
 
 
 @pytest.mark.parametrize("name", MIXED)
-def test_batches_and_a_limit_are_told_apart_in_one_matrix(name):
+def test_found_batches_and_a_limit_are_told_apart_in_one_matrix(name):
     X, truth, missing = laid(MIXED[name], intensities())
-    filled, report = gi.impute(X, return_report=True)
+    filled, report = gi.impute(X, batches="found", return_report=True)
     assert rmse(filled, truth, missing) < rmse(gi.impute(X, censored=False), truth, missing)
     assert min(report.details[f"{why}_cells"] for why in ("structural", "censored")) > 300
 
@@ -110,7 +110,7 @@ def test_a_declared_batch_is_structural_and_a_declared_group_absent():
     halves, gene = np.arange(20) % 2, np.argmax(truth.mean(axis=1))
     X[gene] = np.where(halves, np.nan, truth[gene])
     assert abs(gi.impute(X, batches=halves) - truth)[gene].mean() < 0.5
-    assert gi.impute(X, groups=halves)[gene, 1::2].max() < np.quantile(truth, 0.15)
+    assert gi.impute(X, groups=halves, batches="found")[gene, 1::2].max() < np.quantile(truth, 0.15)
 
 
 def test_the_order_of_columns_and_the_seed_carry_no_meaning():

@@ -44,7 +44,7 @@ class Limit:
         censored: bool | None,
         run: Runtime,
     ) -> "Limit | None":
-        """From the fills of `genes`, in a random order. If there is a limit, `rows` are put under it."""
+        """From the fills of `genes`, in a random order. Puts `rows` under the limit, if any."""
         m, real = rows.values.shape[1], np.ones(rows.gaps.size, bool)
         real[hidden] = False
         places, (at, columns) = rows.gaps.places(genes), rows.gaps.cells(genes, run)
@@ -93,12 +93,13 @@ class Limit:
         censoring.softness, censoring.dropout = curve.softness, curve.dropout
 
     def low_fills(self, rows: Rows) -> "LowFills":
-        assert (curve := self.reading.causes.detection) is not None
+        curve = self.reading.causes.detection
+        assert curve is not None
         assert rows.censoring is not None
         cells, usual = self.predicted.cells(self.shares), float(curve.limits.mean())
         floor = max(min(usual, cells.quantile(FLOOR_QUANTILE)), cells.quantile(0))
-        # A gene that was never seen lies in the normal tail under that.
-        never_seen = mean_under(cells.quantile(0.5), cells.sd, floor)
+        # A gene that was never seen lies in the normal tail, clear of the limit's blur.
+        never_seen = mean_under(cells.quantile(0.5), cells.sd, floor - curve.softness)
         if curve.by_gene:
             return LowFills(floor - usual, never_seen, 1.0)
         fills = rows.values[self.cells[0][self.watched], self.cells[1][self.watched]]

@@ -108,7 +108,7 @@ class Prediction:
         weights: Singles,
         run: Runtime,
     ) -> Singles:
-        """Add the pulls under `weights`, for lone, structural and censored gaps. Returns the shares explained."""
+        """Add the pulls, as weighed for each kind of gap. Returns the shares explained."""
         assert known.targets is not None
         pulls, explained = search.pulls(known.targets, rows, run)
         lone, batch, low = linalg.product(pulls, weights, run.threads, run.isa).T
@@ -132,24 +132,25 @@ class Prediction:
         return clues
 
     def follow_groups(self, known: Conditioned, prior: float, columns: int) -> None:
-        """Move toward the group's mean where that predicts the gene far better than the normal does.
+        """Move toward the group's mean where that predicts the gene far better than the normal.
 
-        On f degrees of freedom, the Bayes factor is (the normal's variance / the group's) ^ (f / 2).
+        On f degrees of freedom, the Bayes factor is the ratio of their variances to the f / 2.
         """
         reading, cells = known.reading, (self.rows, self.columns)
         if reading.evidence.replicates is None:
             return
-        means, variances, freedom = (
+        means, variances, freedom, overall = (
             reading.at(each, *cells) for each in reading.evidence.replicates
         )
         means += reading.causes.parts.offsets[reading.oriented(*cells)[1]]
         plain = known if known.censoring is None else known.censoring
         centres = (known.fills if known.censoring is None else known.censoring.means)[self.places]
         before = plain.variances[self.places] + np.float32(1e-30)
-        # The gene's spread under the normal, with a prior as weak as that of its variance in groups.
+        # The gene's spread under the normal, with as weak a prior as its variance in groups.
         seen, spreads = columns - known.gaps.counts[self.rows], known.spreads[self.rows]
         own = (PRIOR_FREEDOM + spreads * (prior + seen) - prior) / (PRIOR_FREEDOM + seen)
-        ratios = np.log((before * own / spreads).clip(1e-30) / variances)
+        # Groups that do not differ add nothing, however narrow censoring has left the values.
+        ratios = np.log(np.minimum(before * own / spreads, overall).clip(1e-30) / variances)
         shares = (1 + np.tanh((OWN_GROUPS_LOG_ODDS + freedom / 2 * ratios) / 2)) / 2
         # A group counts less where censoring already pins the value down.
         shares *= (known.variances[self.places] / before).clip(0, 1)
@@ -159,7 +160,7 @@ class Prediction:
         self.variances += shares * (after - self.variances)
 
     def apply_limit(self, known: Conditioned, floor: float, depth: float) -> None:
-        """Put absences at `floor` from their limits, and other gaps under their genes' own limits."""
+        """Put absences at `floor` from their limits, and gaps under their genes' own limits."""
         reading, cells = known.reading, (self.rows, self.columns)
         if known.censoring is None or reading.causes.detection is None:
             return

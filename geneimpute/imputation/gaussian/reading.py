@@ -53,7 +53,7 @@ class Reading:
             offsets = Parts.of(start.offsets).summarise(values, run).levels + start.offsets.mean()
             values, order = values.T, run.random(9).permutation(values.shape[1])
         if not as_given:
-            design = Design(np.arange(values.shape[1]), found_batches=design.found_batches)
+            design = replace(design, columns=np.arange(values.shape[1]), samples=None)
         causes, summaries = Causes.find(values, offsets, design, order, run)
         return cls(causes, causes.evidence(summaries), by_rows, as_given), summaries
 
@@ -82,7 +82,8 @@ class Reading:
         return table[genes, self.causes.parts.part_of[samples]]
 
     def limits(self, rows: Places, columns: Places) -> Singles:
-        assert (curve := self.causes.detection) is not None
+        curve = self.causes.detection
+        assert curve is not None
         genes, samples = self.oriented(rows, columns)
         return self.evidence.lowest[genes] if curve.by_gene else curve.limits.astype("f")[samples]
 
