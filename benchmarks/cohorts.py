@@ -13,16 +13,13 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
-from geneimpute.imputation.methods.gaussian import cohort as cohort_model
 
 import geneimpute as gi
 from geneimpute.arrays import Mask, Singles
 from references.cohort import low_rank_and_partners
 
-from .datasets import hide, load, nrmse
 from .imputers import ours, pca_imp, seconds_of, soft_impute
 from .measure import Rows, run_parts
 from .peer_results import stored
@@ -187,20 +184,5 @@ def growth(kinds: list[str]) -> Rows:
         yield row
 
 
-def where_the_models_meet(_: list[str]) -> Rows:
-    """Both of auto's models on the widest public sets. Each cell is NRMSE / seconds."""
-    for name in "sarcoma_nakayama", "gravier", "gasch", "methyl_christensen":
-        truth = load(name)
-        truth = np.log2(truth.clip(1)) if np.nanmax(truth) > 100 else truth
-        for rate in 0.05, 0.5:
-            X, hidden = hide(truth, rate)
-            row = {"set": f"{name}, {truth.shape[1]} samples", "hidden": f"{rate:.0%}"}
-            for title, large in ("full covariance", False), ("factors", True):
-                with patch.object(cohort_model, "needs_factors", return_value=large):
-                    filled, seconds = ours(X)
-                row[title] = f"{nrmse(filled, truth, hidden):.3f} / {seconds:.2f}"
-            yield row
-
-
 if __name__ == "__main__":
-    run_parts(__doc__, [errors, where_the_models_meet, speed, other_settings, growth], KINDS)
+    run_parts(__doc__, [errors, speed, other_settings, growth], KINDS)

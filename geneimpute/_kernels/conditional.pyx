@@ -99,7 +99,7 @@ cdef class Pass:
             parts = max(min(parts, SUM_CELLS // (m * self.p.stride)), 1)
             self.totals = self.totals[:parts]
         self.squares = np.zeros((parts, self.p.stride), np.float32)
-        self.uncertainty = np.zeros((parts, 1 + m if self.p.matrix else 1, self.p.stride), np.float32)
+        self.uncertainty = np.zeros((parts, 1 + m if self.p.matrix else 1, self.p.stride), "f4")
         parts = max(min(SUM_CELLS // (m * self.scores.shape[1]), band // 256, 32), 1)
         self.moments = aligned_zeros((parts, m + 1, self.scores.shape[1]), np.float32)
 
@@ -137,7 +137,7 @@ cdef class Pass:
             GI_ACCUMULATE | GI_TRANSPOSE_A | (0 if self.p.noise else GI_UPPER))
 
     def outcome(self):
-        """The fills' mean squared move in units of their variances, and the genes left unsettled."""
+        """The fills' mean squared move, in their variances, and the genes left unsettled."""
         moves, gaps, unsettled = np.sum(self.totals, axis=0)[:GI_TOTALS].tolist()
         return moves / gaps if gaps else np.inf, round(unsettled)
 

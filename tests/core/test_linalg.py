@@ -52,9 +52,11 @@ def test_inverse_and_solve_match_numpy(isa, dtype, tolerance):
     for n in [*range(1, 40), 77, 173, 260]:
         root = rng.normal(size=(2 * n + 3, n))
         a, b = root.T @ root, rng.normal(size=n)
-        assert_allclose(linalg.inverse(a.astype(dtype), isa_code()) @ a, np.eye(n), atol=tolerance)
+        factor = linalg.inverse_factor(a.astype(dtype), isa_code())
+        assert not np.tril(factor, -1).any()
+        assert_allclose(factor @ factor.T @ a, np.eye(n), atol=tolerance)
         assert_allclose(a @ linalg.solve(a, b, isa_code()), b, atol=1e-10)
 
 
 def test_an_indefinite_matrix_has_no_inverse(isa):
-    assert linalg.inverse(np.array([[1.0, 2], [2, 1]]), isa_code()) is None
+    assert linalg.inverse_factor(np.array([[1.0, 2], [2, 1]]), isa_code()) is None

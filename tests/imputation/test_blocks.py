@@ -4,15 +4,14 @@ import pickle
 
 import numpy as np
 import pytest
-from geneimpute.imputation.driver import InMemory
-from geneimpute.imputation.methods.gaussian import chunks
 from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
 from benchmarks.datasets import synthetic
 from geneimpute.core.runtime import running
+from geneimpute.imputation.gaussian import plan
+from geneimpute.imputation.gaussian.method import fit_in_memory
 from geneimpute.imputation.problem import Problem
-from geneimpute.imputation.sources import disk
 
 pytestmark = pytest.mark.filterwarnings("ignore::geneimpute.FallbackWarning")
 
@@ -20,9 +19,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::geneimpute.FallbackWarning")
 @pytest.fixture
 def small_blocks(monkeypatch):
     """So that a small matrix is sampled, and split."""
-    monkeypatch.setattr(disk, "BLOCK_CELLS", 1500)
-    monkeypatch.setattr(chunks, "BLOCK_CELLS", 4000)
-    monkeypatch.setattr(chunks, "MOST_SAMPLED_GENES", 1100)
+    monkeypatch.setattr(plan, "BLOCK_CELLS", 4000)
+    monkeypatch.setattr(plan, "MOST_SAMPLED_GENES", 1100)
 
 
 def censored():
@@ -69,7 +67,7 @@ def test_empty_genes_and_samples_get_means_and_are_named(small_blocks):
 
 
 def fitted(values, run):
-    return InMemory(Problem(values, run)).fitted(chunks.AutoOptions(), True)
+    return fit_in_memory(Problem(values, run), plan.AutoOptions(), True, 1)[0]
 
 
 def test_a_model_pickles_and_fills_chunks_in_any_order(small_blocks):
@@ -153,4 +151,4 @@ def test_a_pickled_model_offers_no_buffer_that_a_transport_could_misalign():
     apart = []
     copy = pickle.loads(pickle.dumps(model, 5, buffer_callback=apart.append))
     assert apart == []
-    assert copy.model.local.pool.flags.aligned
+    assert copy.fitted.precision.factor.cells.flags.aligned

@@ -1,94 +1,54 @@
-"""auto with many samples: factors and partners, in float32, from any source."""
+"""auto with many samples: under a full and a low-rank covariance, in float32, from any source."""
 
 import tracemalloc
 from functools import cache
 
 import numpy as np
 import pytest
-from geneimpute.imputation.methods.gaussian import chunks, partners
-from geneimpute.imputation.methods.gaussian import cohort as fitting
-from geneimpute.imputation.methods.gaussian.factors import Factors
-from geneimpute.imputation.methods.gaussian.partners import Partners
-from geneimpute.imputation.methods.gaussian.rows import Places, Rows
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import geneimpute as gi
 from benchmarks.cohorts import cohort, error, with_gaps
 from benchmarks.datasets import load
 from geneimpute._system import memory, pages
-from geneimpute.core.runtime import running
 from geneimpute.errors import OptionError
+from geneimpute.imputation.gaussian import covariance, plan
 from geneimpute.missingness import batches
-from references.gaussian import condition, tuned_ridge
+from references.gaussian import tuned_ridge
 
 SHAPE = 1200, 333
 
 
+@pytest.fixture(autouse=True, params=["full", "low-rank"])
+def form(request, monkeypatch):
+    """Lowers the width at which the covariance changes form, so that small cohorts test both."""
+    if request.param == "low-rank":
+        monkeypatch.setattr(covariance, "MOST_FULL_COLUMNS", 320)
+        monkeypatch.setattr(covariance, "HIGHEST_RANK", 128)
+    return request.param
+
+
+def case(kind="modules"):
+    return _case(kind, covariance.MOST_FULL_COLUMNS)
+
+
 @cache
-def case(kind="modules", rate=0.05):
+def _case(kind, most_full_columns):
     truth = cohort(kind, *SHAPE)
-    X, hidden = with_gaps(truth, rate)
+    X, hidden = with_gaps(truth, 0.05)
     return truth, X, hidden, *gi.impute(X, standard_errors=True, return_report=True)
 
 
-@pytest.fixture
-def run(isa):
-    with running(2) as run:
-        yield run
-
-
-def level_only(columns, strength):
-    basis = np.full((columns, 1), columns**-0.5, np.float32)
-    return Factors(np.zeros(columns), np.ones(columns), basis, np.array([strength]), 0.0)
-
-
-def test_the_factors_fill_as_their_full_covariance_would(run):
-    rng, m = np.random.default_rng(0), 203
-    mean, sd = rng.normal(size=m), rng.uniform(1, 2, m)
-    basis = np.linalg.qr(np.column_stack([1 / sd, rng.normal(size=(m, 20))]))[0]
-    basis[:, 0] = np.abs(basis[:, 0])
-    strengths = np.geomspace(2000, 20, 21)
-    covariance = ((basis * strengths) @ basis.T + np.eye(m)) * np.outer(sd, sd)
-    values = rng.multivariate_normal(mean, covariance, 100)
-    values[rng.random(values.shape) < np.linspace(0.02, 0.7, 100)[:, None]] = np.nan
-    factors = Factors(mean, sd, basis.astype(np.float32), strengths, 0.0)
-    found = factors.condition(Rows(values), None, run)
-    exact = [condition(row, mean, covariance) for row in values]
-    variances = np.concatenate([each[1].diagonal() for each in exact])
-    misses = found.fills - np.concatenate([each[0] for each in exact])
-    assert np.mean(misses**2 / variances) < 0.003
-    assert np.mean(found.variances / variances) == pytest.approx(1, abs=0.06)
-
-
-@pytest.mark.parametrize("in_pool", [True, False])
-def test_a_gap_follows_the_partners_that_its_column_holds(run, in_pool):
-    """Three genes are f + e, f + e and -f + e, with var f = 1 and var e = 1 / 4."""
-    rng, m = np.random.default_rng(0), 4001
-    values = rng.normal(size=(150, m))
-    trio = [3, 70, 149]
-    values[trio] = np.outer([1, 1, -1], rng.normal(size=m)) + values[trio] / 2
-    values[3, :30] = values[70, 10:30] = values[149, 20:30] = np.nan
-    factors, genes = level_only(m, 1e-3), np.arange(150)
-    pooled = genes if in_pool else genes[50:]
-    partners = Partners.of(factors, values[pooled].astype(np.float32), pooled, run)
-    places = Places(genes[3:4], np.array([3 if in_pool else -1]))
-    found = partners.condition(factors, Rows(values[3:4]), None, places, run)[1]
-    both = (values[70, :10] - values[149, :10]) * 4 / 9
-    expected = np.concatenate([both, -0.8 * values[149, 10:20], np.zeros(10)])
-    assert_allclose(found.partners, expected, atol=0.12)
-    assert_allclose(found.explained, np.repeat([8 / 9, 0.8, 0], 10) / 1.25, atol=0.03)
-
-
 @pytest.mark.parametrize("kind", ["modules", "heavy", "methylation", "tight", "large"])
-def test_it_is_as_accurate_as_a_full_covariance_and_knows_its_error(kind, monkeypatch):
+def test_it_is_as_accurate_as_a_full_covariance_and_knows_its_error(kind, form, monkeypatch):
     truth, X, hidden, filled, report = case(kind)
-    assert (report.details["covariance"], report.details["local"]) == ("low-rank", True)
+    assert (report.details["covariance"], report.details["local"]) == (form, True)
     assert not report.parameters["censored"]
     assert filled.dtype == np.float32
     assert_array_equal(filled[~hidden], X[~hidden])
     covered = np.abs(filled - truth) < 1.96 * report.per_cell["standard_error"]
     assert 0.93 < covered[hidden].mean() < 0.97
-    monkeypatch.setattr(fitting, "MOST_COLUMNS", 1000)
+    monkeypatch.setattr(covariance, "MOST_FULL_COLUMNS", 1000)
     assert error(filled, truth, hidden) < 1.01 * error(gi.impute(X, "gaussian"), truth, hidden)
 
 
@@ -101,7 +61,7 @@ def test_threads_precision_orientation_and_reported_choices_change_nothing():
 
 
 def test_disk_dask_and_named_genes_give_the_fills_of_memory(monkeypatch):
-    monkeypatch.setattr(chunks, "MOST_SAMPLED_GENES", 600)
+    monkeypatch.setattr(plan, "MOST_SAMPLED_GENES", 600)
     truth, X, hidden = case("methylation")[:3]
     filled, report = gi.impute(X, standard_errors=True, return_report=True)
     assert report.details["fitted_genes"] < 600
@@ -151,8 +111,7 @@ def test_batches_are_found_and_their_gaps_filled_honestly(most, monkeypatch):
     assert error(filled, truth, gaps) < 0.85 * error(means + 0 * truth, truth, gaps)
 
 
-def test_declared_batches_count_when_samples_outnumber_genes(monkeypatch):
-    monkeypatch.setattr(fitting, "SUBSET_CELLS", 1)
+def test_declared_batches_count_when_samples_outnumber_genes():
     rng, truth = np.random.default_rng(0), cohort("large", 330, 1500)
     labels = np.arange(1500) // 300
     gaps = rng.integers(15, size=(330, 1)) == labels
@@ -188,7 +147,7 @@ def test_draws_scatter_as_the_errors_do():
 
 
 def test_float32_is_never_widened_whole(monkeypatch):
-    monkeypatch.setattr(chunks, "MOST_SAMPLED_GENES", 1024)
+    monkeypatch.setattr(plan, "MOST_SAMPLED_GENES", 1024)
     X = np.tile(case("large")[1], (30, 1))
     tracemalloc.start()
     gi.impute(X, "gaussian")
@@ -225,7 +184,6 @@ def test_a_dask_fit_that_would_kill_its_worker_is_refused():
 def test_discarding_the_sample_changes_neither_the_fills_nor_the_input(monkeypatch):
     _, X, _, filled, _ = case()
     monkeypatch.setattr(pages, "LARGE_JOB", 0)
-    monkeypatch.setattr(partners, "BAND_CELLS", 1)
     given = X.copy()
     assert gi.impute(given).tobytes() == filled.tobytes()
     assert given.tobytes() == X.tobytes()
@@ -241,9 +199,9 @@ def test_random_gaps_are_not_called_censored_where_bright_genes_are_quiet():
     assert abs((filled - truth)[hidden].mean()) < 0.05
 
 
-@pytest.mark.parametrize("lacking", [0.02, 0.1])
+@pytest.mark.parametrize("lacking", [0.02, 0.1, 0.7])
 def test_a_platform_of_a_real_cohort_is_filled_as_well_as_by_tuned_ridge(shared, lacking):
     truth, rng = load("cohort_ecoli"), np.random.default_rng(0)
     gaps = np.outer(rng.random(len(truth)) < 0.3, rng.random(truth.shape[1]) < lacking)
     X = np.where(gaps, np.nan, truth)
-    assert error(gi.impute(X), truth, gaps) < 1.15 * error(tuned_ridge(X, truth), truth, gaps)
+    assert error(gi.impute(X), truth, gaps) < 1.05 * error(tuned_ridge(X, truth), truth, gaps)

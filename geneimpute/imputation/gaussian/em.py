@@ -106,7 +106,7 @@ class EM:
         self.converged = converged
 
     def _climb(self, trial: Trial) -> bool:
-        """The ladder of ridges, for as long as the hidden cells gain; and whether they gained much."""
+        """The ladder of ridges, while the hidden cells gain; and whether they gained much."""
 
         def loss_under(precision: Precision) -> float:
             rows = self.rows.take(trial.genes)

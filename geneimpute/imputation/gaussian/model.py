@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import log
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -87,7 +87,7 @@ class Fitted:
     def drawn(
         self, known: Conditioned, found: Prediction, rng: np.random.Generator, run: Runtime
     ) -> Doubles:
-        """On the user's scale. The corrections move the centres, and the normal gives the scatter."""
+        """On the user's scale. Corrections move the centres, and the normal gives the scatter."""
         rows, at = np.unique(found.rows, return_inverse=True)
         pulls = self.precision.random_pulls(rows.size, rng, run)[at, found.columns]
         if (sites := known.sites) is not None:
@@ -102,7 +102,7 @@ class Fitted:
 
 @dataclass(frozen=True)
 class GaussianModel(KeepsAlignment):
-    """`whole` surveys the matrix, along its long axis. `fitted` is None if it had nothing to fit."""
+    """`whole` surveys the matrix as the model takes it. `fitted` is None if it needed no fit."""
 
     whole: Survey
     options: GaussianOptions
@@ -127,8 +127,9 @@ class GaussianModel(KeepsAlignment):
         own, counts, unsettled = own or survey(chunk, run), np.zeros(4), 0
         filled = chunk.copy(order="K")
         errors = np.full_like(chunk, np.nan) if self.options.standard_errors else None
+        fitted = self.fitted
         for known, found in self._predictions(chunk, start, own, named, errors is not None, run):
-            assert (fitted := self.fitted) is not None
+            assert fitted is not None
             rows, columns = known.genes[found.rows] - start, fitted.columns[found.columns]
             # The pool may still count the trial's cells as gaps.
             real = np.isnan(chunk[rows, columns])
@@ -150,9 +151,9 @@ class GaussianModel(KeepsAlignment):
             unsettled += known.unsettled
         return replace(
             self.summary(counts, unsettled),
-            values=filled,
+            values=cast(Doubles, filled),
             fallback=self._fill_empty_lines(filled, own, named),
-            per_cell={} if errors is None else {"standard_error": errors},
+            per_cell={} if errors is None else {"standard_error": cast(Doubles, errors)},
         )
 
     def draws(self, chunk: Floats, run: Runtime, own: Survey) -> Iterator[Fill]:
@@ -161,12 +162,12 @@ class GaussianModel(KeepsAlignment):
         while True:
             filled = chunk.copy(order="K")
             for known, found in parts:
-                assert (fitted := self.fitted) is not None
-                values = self._in_range(fitted.drawn(known, found, rng, run))
-                cells = known.genes[found.rows], fitted.columns[found.columns]
+                assert self.fitted is not None
+                values = self._in_range(self.fitted.drawn(known, found, rng, run))
+                cells = known.genes[found.rows], self.fitted.columns[found.columns]
                 kernels.put(filled, *cells, values, run.threads)
             fallback = self._fill_empty_lines(filled, own, None)
-            yield replace(self.summary(None), values=filled, fallback=fallback)
+            yield replace(self.summary(None), values=cast(Doubles, filled), fallback=fallback)
 
     def _predictions(
         self, chunk: Floats, start: int, own: Survey, named: Mask | None, errors: bool, run: Runtime
@@ -194,7 +195,8 @@ class GaussianModel(KeepsAlignment):
         self, chunk: Floats, start: int, own: Survey, wanted: Mask, run: Runtime
     ) -> Iterator[Conditioned]:
         """The pool, and then the other segments that hold a `wanted` row, a block at a time."""
-        assert (fitted := self.fitted) is not None
+        fitted = self.fitted
+        assert fitted is not None
         yield fitted.pool
         needed = np.zeros(-(-len(chunk) // SEGMENT), bool)
         needed[np.flatnonzero(wanted) // SEGMENT] = True
@@ -275,7 +277,7 @@ def _details(fitted: Fitted, counts: Doubles | None) -> dict[str, Any]:
     if (curve := reading.causes.detection) is not None:
         details["limits"] = "by sample" if curve.by_gene != reading.as_given else "by gene"
         limits = reading.evidence.lowest if curve.by_gene else curve.limits
-        details["detection_limit"] = float(scale.inverse(np.median(limits).astype(np.float64)))
+        details["detection_limit"] = float(scale.inverse(np.array(np.median(limits), np.float64)))
         details["detection_softness"] = float(curve.softness * unit)
         details["dropout_rate"] = curve.dropout
     return details

@@ -82,7 +82,7 @@ class Packed:
 
 @dataclass(frozen=True)
 class Twins:
-    """For each column, from `first` on: the `columns` whose residuals go with its own beyond chance.
+    """For each column, from `first` on: the `columns` whose residuals match its own past chance.
 
     A ridge or a low rank shrinks such single ties as much as all others. They are to the columns
     what partners are to the rows, so that it matters little which axis is which.
@@ -147,7 +147,7 @@ class Search:
         adjacent: bool,
         run: Runtime,
     ) -> tuple["Search", Targets]:
-        """And the pool's own genes as targets. Without `adjacent`, the order of rows is not used."""
+        """And the pool's own genes as targets. Only if `adjacent` is the order of rows used."""
         n, m = packed.lengths.size, blunt.diagonal.size
         wanted = SKETCH_CELLS / (1 - packed.gaps.size / (n * m)) ** 2
         depth = min(m + 1, round(wanted), partners.DEEPEST_SKETCH - 1)
@@ -181,7 +181,7 @@ class Search:
         return _targets(packed, genes, self.constant, self.length, self.depth, self.adjacent, run)
 
     def pulls(self, targets: Targets, rows: Indexes, run: Runtime) -> tuple[Singles, Singles]:
-        """For the gaps of those rows: every pull, and the share of variance that partners explain."""
+        """For those rows' gaps: every pull, and the share of variance that partners explain."""
         starts = targets.packed.gaps.starts(rows)
         return partners.estimate(self, targets, rows, starts, run.threads, run.isa)
 

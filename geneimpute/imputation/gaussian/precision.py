@@ -1,6 +1,7 @@
 """A normal in the form that the kernels take; csrc/precision.h describes it."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,16 +16,18 @@ SPREAD_PRIOR = 4.0
 # So many cells are conditioned at a time: enough for every thread, and few enough for the cache.
 BAND_CELLS, FEWEST_BAND_GENES = 1 << 20, 512
 
+_F = TypeVar("_F", bound=Floats)
+
 
 def padded(values: Floats) -> Singles:
-    """With zeros after each row, to an odd number of cache lines, which spreads rows over the cache."""
+    """With zeros after each row, to an odd number of cache lines, so that rows do not collide."""
     width = values.shape[-1]
     result = aligned_zeros((*values.shape[:-1], -(-width // 64) * 64 + 16), np.float32)
     result[..., :width] = values
     return result
 
 
-def inverse_factor(matrix: Floats, jitter: float, run: Runtime) -> Floats:
+def inverse_factor(matrix: _F, jitter: float, run: Runtime) -> _F:
     """The upper triangular F with F F' = matrix^-1. The diagonal is raised by the share `jitter`,
     and by more if rounding has left the matrix indefinite."""
     diagonal = matrix.diagonal().copy()
@@ -102,9 +105,9 @@ class Precision:
                 # By Woodbury's identity, (D - F F')^-1 = D^-1 + G G'.
                 own = self.factor.cells[columns, :rank].astype(np.float64)
                 scaled = own / self.noise[columns, None]
-                inner = np.eye(rank) - linalg.cross(own, scaled, run.threads, run.isa, True)
-                inverse = inverse_factor(inner, 1e-6, run)
-                factor[columns] = linalg.product(scaled, inverse, run.threads, run.isa)
+                left = np.eye(rank) - linalg.cross(own, scaled, run.threads, run.isa, True)
+                root = inverse_factor(left, 1e-6, run)
+                factor[columns] = linalg.product(scaled, root, run.threads, run.isa)
         variances = np.einsum("ij,ij->i", factor, factor)
         if self.noise is not None:
             variances += 1 / self.noise[: labels.size]
@@ -154,7 +157,7 @@ class Precision:
         run: Runtime,
         tolerance: float = 0.01,
     ) -> Singles:
-        """The moves in the fills of `genes` that each column of `pulls`, which is used up, causes."""
+        """The moves in the fills of `genes` that each column of `pulls` causes. It is used up."""
         starts = gaps.starts(genes)
         conditional.respond(
             self, gaps, sites, genes, starts, pulls, tolerance, run.threads, run.isa

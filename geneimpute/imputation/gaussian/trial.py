@@ -25,7 +25,7 @@ BATCH_GENES, BATCH_CELLS = 600, 40_000
 
 @dataclass(frozen=True)
 class Trial:
-    """The `hidden` cells lie in `genes`, and among those alone are the gaps `places`, at `own_cells`.
+    """The `hidden` cells lie in `genes`. Among those alone they are gaps `places` at `own_cells`.
 
     `structural` marks the cells that were hidden a batch at a time.
     """

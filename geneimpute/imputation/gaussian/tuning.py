@@ -21,7 +21,7 @@ ERROR_GENES, ERROR_GAPS = 2000, 50_000
 
 
 def tuned(fitted: Fitted, trial: Trial, run: Runtime) -> Fitted:
-    """With weights and an accuracy for lone gaps and, if batches were hidden, for structural ones."""
+    """With weights and an accuracy for lone gaps and, if batches were hidden, structural ones."""
     pool, at, truth = fitted.pool, trial.places, trial.hidden.truth.astype(np.float64)
     found, explained = Prediction.of(pool, trial.genes, run), None
     fills, variances = found.fills[at].astype(np.float64), found.variances[at]
@@ -39,8 +39,8 @@ def tuned(fitted: Fitted, trial: Trial, run: Runtime) -> Fitted:
 
     if fitted.search is not None and fitted.blunt is not None and pool.targets is not None:
         pulls, explained = fitted.search.pulls(pool.targets, trial.genes, run)
-        moves = fitted.blunt.respond(pool.gaps, pool.stiffness, trial.genes, pulls, run)[at]
-        moves, weights = np.where(np.isfinite(moves), moves, 0).astype(np.float64), []
+        pulls = fitted.blunt.respond(pool.gaps, pool.stiffness, trial.genes, pulls, run)[at]
+        moves, weights = np.where(np.isfinite(pulls), pulls, 0).astype(np.float64), []
         for kind, count in zip(kinds, counts, strict=True):
             short = truth[kind] - fills[kind]
             weights.append(_weights(moves[kind], short, variances[kind], count / kind.size))
@@ -68,7 +68,7 @@ def tuned(fitted: Fitted, trial: Trial, run: Runtime) -> Fitted:
 
 
 def _weights(moves: Doubles, short: Doubles, variances: Singles, worth: float) -> Doubles:
-    """Robust least squares on cells whose fills fell `short`, each `worth` so many independent ones."""
+    """Robust least squares on cells whose fills fell `short`, each `worth` so much of a cell."""
     left = short = short - moves @ USUAL_WEIGHTS
     for _ in range(2):
         # Halfway between equal weights, which the error measure has, and efficient ones.

@@ -20,7 +20,7 @@ from ...errors import InputError, OptionError
 from ...options import Option
 from ..cautions import report_of, warn_of_cautions
 from ..gaussian.fit import fit
-from ..gaussian.plan import MOST_SAMPLED_GENES, Plan, block_genes, orientations, working_bytes
+from ..gaussian.plan import Plan, block_genes, orientations, sample_size, working_bytes
 from ..gaussian.rows import SEGMENT
 from ..named import Genes, named_rows, over_chunk, without_others
 from ..table import CHUNKED_METHODS, DEFAULT_METHOD
@@ -176,7 +176,7 @@ class _Budget:
         return working + SURVEY_BYTES_PER_GENE * self.genes
 
     def sampled_genes(self, missing: float) -> int:
-        self.fitted = min(MOST_SAMPLED_GENES, self.genes)
+        self.fitted = sample_size(self.genes, self.samples)
         while (needed := self._needed(self.fitted, 0, missing)) > self.total:
             if self.fitted <= FEWEST_SAMPLED_GENES:
                 if self.given:

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from geneimpute.imputation.methods.gaussian import cohort, em
 from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
 from benchmarks.datasets import TEN_SETS, hide, load, load_frame, nrmse, synthetic
+from geneimpute.imputation.gaussian import covariance, em
 from references.gaussian import gaussian
 
 
@@ -115,7 +115,7 @@ def test_skewed_data_that_is_linear_stays_linear(method):
 def test_long_matrices_use_a_low_rank_covariance(monkeypatch):
     truth = synthetic(300, 200, missing=0)
     X, hidden = hide(truth, 0.3)
-    monkeypatch.setattr(cohort, "MOST_GAPS", 20)
+    monkeypatch.setattr(covariance, "MOST_FULL_COLUMNS", 100)
     filled, report = gi.impute(X, standard_errors=True, return_report=True)
     assert report.details["covariance"] == "low-rank"
     misses = (filled - truth)[hidden]
