@@ -13,6 +13,9 @@ static const float ROUGH_MOVE = 0.03f, FINAL_MOVE = 0.001f;
 enum { ROUGH_ROUNDS = 4, FINAL_ROUNDS = 60 };
 /* All of a gene's sites change at once, and whole steps would swing where its gaps go together. */
 static const float DAMPING = 0.7f;
+/* Fills far under a limit widen their gene, which lowers them further. Real lower tails are too
+ * short for that, so in a gene's spread the sites count this share more. */
+static const float TAIL_CAUTION = 0.7f;
 /* Nearer to 1, leaving a gene out would magnify rounding. */
 static const float MOST_LEVERAGE = 0.8f;
 /* All genes move at once, which cannot diverge with under twice EM's own step. */
@@ -65,9 +68,7 @@ static float move_fills(workspace *w, float *scores, gi_tolerance tolerance)
         vf_store(scores + c, vf_load(scores + c) + vf_load(s->moved_scores + c));
     w->distance = GI_MAX(w->distance + vf_sum(change), RESOLUTION * w->distance);
     w->information = p->columns - s->count + vf_sum(shares);
-    /* Fills far under a limit widen their gene, which lowers them further. Real lower tails are too
-     * short for that, so the sites count twice here. */
-    w->spread = (p->spread_prior + w->distance / p->usual_distance) / (p->spread_prior + w->information + vf_sum(shares));
+    w->spread = (p->spread_prior + w->distance / p->usual_distance) / (p->spread_prior + w->information + TAIL_CAUTION * vf_sum(shares));
     return failed ? INFINITY : vf_sum(moves) / (w->spread * p->usual_distance);
 }
 

@@ -1,6 +1,7 @@
-"""Plain NumPy: conditioning a normal, and the regression of a gene on weighted neighbours."""
+"""Plain NumPy: conditioning a normal, with and without a limit, and what corrects its fills."""
 
 import numpy as np
+from scipy.special import ndtr
 
 from geneimpute.arrays import Doubles
 
@@ -14,6 +15,36 @@ def condition(row: Doubles, mean: Doubles, covariance: Doubles) -> tuple[Doubles
     slopes = covariance[np.ix_(u, o)] @ inverse
     left = covariance[np.ix_(u, u)] - slopes @ covariance[np.ix_(o, u)]
     return mean[u] + slopes @ deviation, left, float(deviation @ inverse @ deviation)
+
+
+def under_limits(
+    mean: Doubles, covariance: Doubles, limits: Doubles, softness: float, draws: int = 400_000
+) -> tuple[Doubles, Doubles]:
+    """The means and variances of a normal whose cells were all missed, by weighted draws."""
+    cells = np.random.default_rng(0).multivariate_normal(mean, covariance, draws)
+    weights = ndtr((limits - cells) / softness).prod(axis=1)
+    means = np.average(cells, 0, weights)
+    return means, np.average((cells - means) ** 2, 0, weights)
+
+
+def residuals(completed: Doubles, mean: Doubles, covariance: Doubles) -> Doubles:
+    """By how many sd the other cells of its row miss each cell."""
+    precision = np.linalg.inv(covariance)
+    return (completed - mean) @ precision / np.sqrt(precision.diagonal())
+
+
+def likeness_means(z: Doubles, cells: Doubles) -> Doubles:
+    """Four means of the pool's `cells`, genes x columns, whose likenesses to a gene are `z`."""
+    weights = np.array([z, z**2, np.maximum(z - 1, 0) ** 2, np.maximum(z - 2, 0) ** 2])
+    return (weights @ cells).T / (np.abs(weights).sum(axis=1) + 1)
+
+
+def adjacent_means(scores: Doubles, away: Doubles, likeness: Doubles) -> Doubles:
+    """Six means of one column's `scores`, in rows so far `away` from a gene and so alike."""
+    scores = scores.clip(-5, 5) * (away > 0)
+    lags = [scores[away == lag].sum() / 4 for lag in (1, 2)]
+    windows = [scores[away <= reach].mean() for reach in (5, 20, 100)]
+    return np.array([*lags, *windows, (likeness * scores)[away <= 3].sum()])
 
 
 def gaussian(values: Doubles, iterations: int = 10) -> Doubles:

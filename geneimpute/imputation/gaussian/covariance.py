@@ -189,12 +189,12 @@ def _inflation(spectrum: Doubles, diagonal: Doubles | Singles) -> Singles:
     """By count of known cells in random places: a gap's variance, over that of a lone gap.
 
     With k such that the sum of v / (v + k) over the spectrum is the count c, it is k c / (m - c).
-    From half the spectrum's columns on, it falls as a power of the count.
+    Past nine tenths of the spectrum's columns, it falls as a power of the count.
     """
     m, lone = diagonal.size, diagonal.size / float(diagonal.sum())
     ridges = 100 * spectrum[-1] * (1e-4 * spectrum[0] / spectrum[-1]) ** (np.arange(24) / 23)
     counts = (spectrum / (spectrum + ridges[:, None])).sum(axis=1)
     variances = ridges * counts / (spectrum.size - counts)
-    kept = counts < (m - 1 if m == spectrum.size else spectrum.size / 2)
+    kept = counts < min(m - 1, 0.9 * spectrum.size)
     known, logs = np.append(counts[kept], m - 1), np.log(np.append(variances[kept], lone) / lone)
     return np.exp(np.interp(np.log1p(np.arange(m + 1)), np.log1p(known), logs).clip(0), dtype="f")

@@ -4,16 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from geneimpute.imputation.methods.gaussian.adjacent import adjacent_estimates
-from geneimpute.imputation.methods.gaussian.covariance import SPREAD_PRIOR, Normal
-from geneimpute.imputation.methods.gaussian.local import LocalModel
-from geneimpute.imputation.methods.gaussian.rows import Detection, Places, Rows
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from benchmarks.datasets import synthetic
 from geneimpute.core.runtime import running
-from references.gaussian import condition
+from geneimpute.core.scale import Scale
+from geneimpute.imputation.gaussian.covariance import Full, LowRank
+from geneimpute.imputation.gaussian.partners import Packed, Search
+from geneimpute.imputation.gaussian.precision import SPREAD_PRIOR
+from geneimpute.imputation.gaussian.rows import Censoring, Rows, on_scale
+from references import gaussian as reference
+
+# The places among a gap's pulls of those of csrc/partners.h.
+BLUNTED, OUTLIERS, PARTNERS, COLUMNS, LIKENESS, ADJACENT = 0, 1, 2, 3, slice(4, 8), slice(8, 14)
+both_forms = pytest.mark.parametrize("form", [Full, LowRank])
 
 
 @pytest.fixture
@@ -22,132 +26,257 @@ def run(isa):
         yield run
 
 
-def some_normal(columns, run):
-    rng = np.random.default_rng(columns)
-    loadings = rng.normal(size=(columns, 3))
-    covariance = loadings @ loadings.T + np.diag(rng.uniform(0.3, 1, columns))
-    return Normal.of(rng.normal(size=columns), covariance, 0.0, run.isa)
+def some_normal(columns, form=Full, rank=3, strongest=3):
+    """The normal in that form, its mean and its covariance."""
+    rng, rank = np.random.default_rng(columns), min(rank, columns - 1)
+    mean, noise = rng.normal(size=columns).astype(np.float32), rng.uniform(0.3, 1, columns)
+    basis = np.linalg.qr(rng.normal(size=(columns, rank)))[0]
+    strengths = columns * np.geomspace(strongest, 0.3, rank)
+    covariance = ((basis * strengths) @ basis.T + np.eye(columns)) * np.outer(noise, noise) ** 0.5
+    if form is Full:
+        return Full(mean, covariance.astype(np.float32)), mean, covariance
+    return LowRank(mean, noise, basis, strengths), mean, covariance
 
 
-def rows_with_every_gap_count(columns):
+def drawn(mean, covariance, genes, missing):
     rng = np.random.default_rng(1)
-    values = rng.normal(size=(columns, columns))
+    values = rng.multivariate_normal(mean, covariance, genes)
+    values[rng.random(values.shape) < missing] = np.nan
+    return values
+
+
+def conditioned(precision, values, run, censoring=None):
+    rows = replace(Rows.of(values.astype(np.float32), run), censoring=censoring)
+    assert precision.condition(rows, run) == 0
+    return rows
+
+
+def exactly(values, mean, covariance):
+    """By gap: the fills, and their variances at their genes' own spreads."""
+    fills, variances = [], []
+    for row in values:
+        means, left, distance = reference.condition(row, mean, covariance)
+        spread = (SPREAD_PRIOR + distance) / (SPREAD_PRIOR + row.size - means.size)
+        fills.append(means), variances.append(spread * left.diagonal())
+    return np.concatenate(fills), np.concatenate(variances)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("cofactor", [None, 3.0])
+def test_rows_are_put_on_the_scale_and_their_gaps_listed(dtype, cofactor, run):
+    rng = np.random.default_rng(0)
+    matrix = (rng.normal(size=(150, 60)) ** 5).astype(dtype).T
+    matrix[rng.random(matrix.shape) < 0.3] = np.nan
+    genes, columns = np.arange(3, 60, 2), rng.permutation(150)[:131]
+    scale = replace(Scale.of(np.arange(9.0), None), cofactor=cofactor)
+    values = on_scale(matrix, genes, columns, scale, run)[0]
+    expected = scale.transform(matrix[np.ix_(genes, columns)].astype(np.float64))
+    assert_allclose(values, expected, rtol=1e-6, atol=1e-7)
+    gaps = Rows.of(values, run).gaps
+    assert_array_equal(gaps.cells(np.arange(genes.size), run), np.nonzero(np.isnan(values)))
+
+
+@pytest.mark.parametrize("columns", [2, 9, 33, 49])
+def test_direct_fills_variances_and_moments_match_plain_conditioning(columns, run):
+    normal, mean, covariance = some_normal(columns)
+    values, rng = drawn(mean, covariance, columns, 0), np.random.default_rng(2)
     for gene in range(columns):
         values[gene, rng.permutation(columns)[:gene]] = np.nan
-    return Rows(values)
+    gaps, rows = np.isnan(values), Rows.of(values.astype(np.float32), run)
+    moments = normal.precision(0, run).step(rows, np.arange(columns), 1, run)[0]
+    fills, variances = exactly(values, mean, covariance)
+    assert_allclose(rows.values[gaps], fills, atol=2e-3)
+    assert_allclose(rows.variances, variances, rtol=2e-3)
+
+    tail, weights, uncertainty = max(40, 2 * columns), [], np.zeros((columns, columns))
+    for row, lacks in zip(values, gaps, strict=True):
+        (_, left, distance), seen = reference.condition(row, mean, covariance), (~lacks).sum()
+        weights.append((tail + seen) / (tail + distance) * seen / columns)
+        spread = (SPREAD_PRIOR + distance) / (SPREAD_PRIOR + seen)
+        uncertainty[np.ix_(lacks, lacks)] += weights[-1] * spread * left
+    values[gaps] = fills
+    following = normal.refitted(moments, columns, run)
+    scatter = np.cov(values, rowvar=False, aweights=weights, bias=True)
+    assert_allclose(following.mean, np.average(values, 0, weights), atol=1e-3)
+    assert_allclose(following.matrix, scatter + uncertainty / sum(weights), atol=5e-3)
 
 
-@pytest.mark.parametrize("columns", [2, 9, 70])
-def test_fills_variances_and_moments_match_plain_conditioning(columns, run):
-    normal, rows = some_normal(columns, run), rows_with_every_gap_count(columns)
-    found, following = normal.step(rows, None, 0.0, 1, run)
-    completed, weights, uncertainty = rows.values.copy(), [], np.zeros((columns, columns))
-    for gene, row in enumerate(rows.values):
-        means, left, distance = condition(row, normal.mean, normal.regularised())
-        gaps, by_gap = np.isnan(row), slice(*rows.first_gap[gene : gene + 2])
-        spread = (SPREAD_PRIOR + distance) / (SPREAD_PRIOR + columns - gene)
-        assert_allclose(found.fills[by_gap], means, atol=1e-9)
-        assert_allclose(found.variances[by_gap], spread * left.diagonal(), rtol=1e-9)
-        completed[gene, gaps] = means
-        weights.append((normal.tail + columns - gene) / (normal.tail + distance))
-        uncertainty[np.ix_(gaps, gaps)] += left / columns
-    scatter = np.cov(completed, rowvar=False, aweights=weights, bias=True)
-    assert_allclose(following.mean, np.average(completed, 0, weights), atol=1e-9)
-    assert_allclose(following.covariance, scatter + uncertainty, atol=1e-9)
+@both_forms
+@pytest.mark.parametrize(("columns", "slack"), [(100, 0.1), (203, 0.06)])
+def test_iterated_fills_lie_close_to_the_exact_ones(form, columns, slack, run):
+    normal, mean, covariance = some_normal(columns, form, rank=21, strongest=10)
+    values = drawn(mean, covariance, 100, np.linspace(0.02, 0.7, 100)[:, None])
+    rows = conditioned(normal.precision(0, run), values, run)
+    fills, variances = exactly(values, mean, covariance)
+    assert np.mean((rows.values[np.isnan(values)] - fills) ** 2 / variances) < 0.003
+    assert np.mean(rows.variances / variances) == pytest.approx(1, abs=slack)
 
 
-def test_draws_have_the_covariance_of_the_gaps(run):
-    normal, row = some_normal(6, run), np.array([1, np.nan, np.nan, 0, np.nan, 2])
-    # Feeding unit vectors as the noise reads out the factor of the covariance.
-    found = normal.condition(Rows(np.tile(row, (3, 1))), None, run, np.eye(3).ravel())
-    factor = found.noise.reshape(3, 3)
-    left = condition(row, normal.mean, normal.regularised())[1]
-    assert_allclose(factor.T @ factor, found.spreads[0] * left, rtol=1e-6)
+@both_forms
+def test_genes_that_lack_a_block_share_its_exact_solve(form, run):
+    normal, mean, covariance = some_normal(200, form, rank=21, strongest=100)
+    labels = np.where(np.arange(200) % 5 < 4, np.arange(200) % 5 // 3, -1)
+    values = drawn(mean, covariance, 40, 0)
+    values[:20, labels == 0] = values[20:, labels == 1] = np.nan
+    precision = normal.precision(0, run)
+    precision = replace(precision, blocks=precision.blocks_for(labels, run))
+    rows, (fills, variances) = (
+        conditioned(precision, values, run),
+        exactly(values, mean, covariance),
+    )
+    assert np.max((rows.values[np.isnan(values)] - fills) ** 2 / variances) < 0.003
+    assert_allclose(rows.variances, variances, rtol=0.02)
 
 
-@pytest.mark.parametrize("limit", [-40, -1, 0.5, 6])
+def test_a_low_rank_em_finds_the_covariance_that_it_was_drawn_from(run):
+    _, mean, covariance = some_normal(60, LowRank)
+    rows = Rows.of(drawn(mean, covariance, 6000, 0.1).astype(np.float32), run)
+    basis = np.linalg.qr(np.random.default_rng(0).normal(size=(60, 3)))[0]
+    normal = LowRank(0 * mean, np.ones(60), basis, np.ones(3))
+    for _ in range(12):
+        moments = normal.precision(0, run).step(rows, np.arange(6000), 1, run)[0]
+        normal = normal.refitted(moments, 6000, run, 0)
+    found = normal.loadings @ normal.loadings.T + np.diag(normal.noise)
+    # Sampling alone moves the extreme ratios by over the root of columns / genes, 0.1.
+    assert_allclose(np.linalg.eigvals(np.linalg.solve(covariance, found)).real, 1, atol=0.15)
+    assert_allclose(normal.mean, mean, atol=0.1)
+
+
+@both_forms
+@pytest.mark.parametrize("columns", [6, 150])
+def test_pulls_move_the_fills_by_their_covariance_and_random_ones_give_it(form, columns, run):
+    normal, mean, covariance = some_normal(columns, form)
+    row, lacks = mean.copy(), [1, 2, 4]
+    row[lacks] = np.nan
+    left, precision = reference.condition(row, mean, covariance)[1], normal.precision(0, run)
+    gaps, gene = Rows.of(row[None], run).gaps, np.arange(1)
+    moves = precision.respond(gaps, None, gene, np.eye(3, dtype=np.float32), run, 1e-8)
+    assert_allclose(moves, left, atol=1e-3)
+    pulls = precision.random_pulls(20_000, np.random.default_rng(0), run)[:, lacks]
+    assert_allclose(np.cov(left @ pulls.T), left, atol=0.04 * left.max())
+
+
+def with_limits(limits, softness):
+    limits = np.asarray(limits, np.float32)
+    return Censoring(limits, np.ones_like(limits), softness, 1e-9)
+
+
+@pytest.mark.parametrize("limit", [-4, -1, 0.5, 6])
 def test_a_censored_gap_has_the_moments_that_integration_gives(limit, run):
-    normal, rows = some_normal(3, run), Rows(np.array([[0.4, np.nan, -1]]))
-    plain = normal.condition(rows, None, run)
-    tilted = normal.condition(rows, Detection(np.full(3, limit, float), 0.3, 0.02), run)
+    normal, mean, covariance = some_normal(3)
+    row, censoring = np.array([0.4, np.nan, -1]), with_limits([limit], 0.3)
+    # A heavy prior holds the gene's spread at 1.
+    precision = replace(normal.precision(0, run), spread_prior=1e6)
+    rows = conditioned(precision, row[None], run, censoring)
+    centre, left, _ = reference.condition(row, mean, covariance)
+    assert_allclose([censoring.means, censoring.variances], [centre, left[0]], atol=1e-3)
     x = np.linspace(-25, 25, 20_001)
-    density = stats.norm.pdf(x, plain.fills[0], np.sqrt(plain.variances[0]))
-    density *= 0.02 + 0.98 * stats.norm.cdf((limit - x) / 0.3)
-    mean = np.average(x, weights=density)
-    assert_allclose(tilted.fills, mean, atol=1e-6)
-    assert_allclose(tilted.variances, np.average((x - mean) ** 2, weights=density), rtol=1e-6)
+    density = stats.norm.pdf(x, centre[0], left[0, 0] ** 0.5) * stats.norm.cdf((limit - x) / 0.3)
+    fill = np.average(x, weights=density)
+    assert_allclose(rows.values[0, 1], fill, atol=0.02)
+    assert_allclose(rows.variances, np.average((x - fill) ** 2, weights=density), rtol=0.15)
 
 
-def test_many_censored_gaps_are_taken_in_from_the_most_surprising_on(run):
-    normal, row = some_normal(45, run), np.append([0.2, -0.3], np.full(43, np.nan))
-    detection = Detection(np.linspace(-1, 1, 45), 0.5, 0.0)
-    found = normal.condition(Rows(row[None]), detection, run)
-    means, left, _ = condition(row, normal.mean, normal.regularised())
-    left *= found.spreads[0]
-    limits = detection.limit[2:]
-    deepest = np.minimum(means, limits - 0.5) - 3 * np.sqrt(left.diagonal())
-    for i in np.argsort((limits - means) / np.sqrt(left.diagonal() + 0.25)):
-        width = np.sqrt(left[i, i] + 0.25)
-        z = (limits[i] - means[i]) / width
-        hazard = stats.norm.pdf(z) / stats.norm.cdf(z)
-        means = means - left[i] * hazard / width
-        left = left - np.outer(left[i], left[i]) * hazard * (hazard + z) / width**2
-    assert_allclose(found.fills, np.maximum(means, deepest), atol=1e-8)
-    assert_allclose(found.variances, left.diagonal(), rtol=1e-8)
+@both_forms
+def test_many_censored_gaps_have_the_means_that_weighted_draws_give(form, run):
+    normal, mean, covariance = some_normal(45, form)
+    row = drawn(mean, covariance, 1, np.arange(45) < 8)[0]
+    centre, left, _ = reference.condition(row, mean, covariance)
+    limits = centre + np.linspace(-1, 1, 8)
+    precision = replace(normal.precision(0, run), spread_prior=1e6)
+    rows = conditioned(precision, row[None], run, with_limits(limits, 0.5))
+    fills, variances = reference.under_limits(centre, left, limits, 0.5)
+    assert_allclose(rows.values[0, :8], fills, atol=0.04)
+    assert_allclose(rows.variances, variances, rtol=0.15)
 
 
-def test_adjacent_estimates_match_windows_over_each_stretch(run):
-    normal, rows = some_normal(5, run), Rows(synthetic(700, 5))
-    genes = np.arange(700) + 212
-    found = normal.condition(rows, None, run)
-    estimates = adjacent_estimates(normal, rows, genes, found, run)
-    scores = found.deviations @ normal.precision / np.sqrt(normal.precision.diagonal())
-    scores = np.clip(scores / np.sqrt(found.spreads[:, None]), -3, 3) * ~np.isnan(rows.values)
-    units = scores / np.sqrt((scores**2).sum(axis=1, keepdims=True) + 1)
-    for gap, (gene, column) in enumerate(zip(rows.gap_genes, rows.gap_columns, strict=True)):
+def pool_of(precision, values, run):
+    rows = conditioned(precision, values, run)
+    return rows, Packed.of(precision, rows, rows.gaps.gathered(rows.values, run), run)
+
+
+def pulls_on(values, precision, run, adjacent=True, first=0):
+    """The pool, its search and targets, and by gap every pull as a residual."""
+    packed, genes = pool_of(precision, values, run)[1], np.arange(len(values))
+    search, targets = Search.of(packed, first + genes, genes, precision, adjacent, run)
+    pulls = search.pulls(targets, genes[np.isnan(values).any(axis=1)], run)[0]
+    roots = np.sqrt(precision.diagonal)[np.nonzero(np.isnan(values))[1], None]
+    return packed, search, targets, pulls / roots
+
+
+@both_forms
+@pytest.mark.parametrize("columns", [7, 150])
+def test_the_pool_holds_residuals_likenesses_and_own_pulls(form, columns, run):
+    normal, mean, covariance = some_normal(columns, form)
+    values = drawn(mean, covariance, 70, 0.1)
+    rows, gaps = conditioned(normal.precision(0, run), values, run), np.isnan(values)
+    rows.values[gaps] += 0.1
+    packed = Packed.of(normal.precision(0, run), rows, rows.values[gaps], run)
+    residuals, precision = (
+        reference.residuals(rows.values, mean, covariance),
+        np.linalg.inv(covariance),
+    )
+    roots = np.sqrt(precision.diagonal())
+    assert_allclose(packed.pulls[:, BLUNTED], -(residuals * roots)[gaps], atol=2e-3)
+    residuals[gaps] = 0
+    assert_allclose((packed.residuals[:, :70] * packed.steps).T, residuals, atol=0.02)
+    sizes = np.sqrt(((residuals**2).sum(1) + SPREAD_PRIOR) / ((~gaps).sum(1) + SPREAD_PRIOR))
+    assert_allclose(packed.sizes, sizes, rtol=1e-3)
+    excess = residuals - residuals.clip(-1.5 * sizes[:, None], 1.5 * sizes[:, None])
+    assert_allclose(packed.pulls[:, OUTLIERS], (excess / roots @ precision)[gaps], atol=2e-3)
+    whitened = (packed.whitened - 64.0) * (packed.lengths / packed.norms)[:, None]
+    products = (rows.values - mean) @ precision @ (rows.values - mean).T
+    assert_allclose(whitened @ whitened.T, products, atol=0.1 * columns**0.5)
+
+
+@pytest.mark.parametrize("columns", [7, 40])
+def test_means_over_similar_and_adjacent_rows_match_plain_sums(columns, run):
+    normal, mean, covariance = some_normal(columns)
+    values, genes = drawn(mean, covariance, 700, 0.1), np.arange(700) + 212
+    packed, search, targets, pulls = pulls_on(values, normal.precision(0, run), run, first=212)
+    cells, seen = packed.residuals[:, :700].T.astype(float), ~np.isnan(values)
+    sketches, whitened = targets.sketches.astype(float), packed.whitened - 64.0
+    z = (sketches @ sketches.T - search.centre) / search.sd
+    np.fill_diagonal(z, 0)
+    whitened *= (np.sqrt(seen.sum(axis=1)) / packed.norms)[:, None]
+    correlations = (whitened @ whitened.T / np.maximum(seen @ seen.T.astype(float), 1)).clip(-1, 1)
+    scores = cells * (packed.steps / packed.sizes)[:, None]
+    for gap, (gene, column) in list(enumerate(np.argwhere(~seen)))[::7]:
+        means = reference.likeness_means(z[gene], cells * search.weights[:700, None])[column]
+        assert_allclose(pulls[gap, LIKENESS], targets.scales[gene] * means, atol=2e-3)
         away = np.where(genes // 512 == genes[gene] // 512, np.abs(genes - genes[gene]), 999)
-        cells = scores[:, column]
-        expected = [cells[away == lag].sum() / 4 for lag in (1, 2)]
-        expected += [cells[away <= reach].mean() for reach in (5, 20, 100)]
-        expected += [(units @ units[gene] * cells)[away <= 3].sum()]
-        assert_allclose(estimates[gap] / np.sqrt(found.variances[gap]), expected, atol=1e-4)
+        means = reference.adjacent_means(scores[:, column], away, correlations[gene])
+        assert_allclose(pulls[gap, ADJACENT], packed.sizes[gene] * means, atol=1e-4)
 
 
-def test_the_clusters_regression_and_the_genes_match_their_covariances(run):
-    rows = Rows(synthetic(200, 7, missing=0.2) / 8)
-    normal = Normal.of(np.zeros(7), np.eye(7) / 10, 0.0, run.isa)
-    for iteration in range(3):
-        normal = normal.step(rows, None, 0.0, iteration, run)[1]
-    found = normal.condition(rows, None, run)
-    # With every other gene a neighbour, no threshold is left to approximate.
-    model = replace(LocalModel.of(normal, found, run), neighbours=10**6, steps=7)
-    estimates = model.estimate(rows, found.deviations, Places(np.arange(200), np.arange(200)), run)
+def white(columns, run):
+    basis = np.full((columns, 1), columns**-0.5)
+    normal = LowRank(np.zeros(columns, np.float32), np.ones(columns), basis, np.zeros(1))
+    return normal.precision(0, run)
 
-    pool, weights = model.pool.astype(float), model.member_weights[0]
-    centre = weights @ pool
-    scatter = np.cov(pool, rowvar=False, aweights=weights, bias=True) + model.uncertainty
-    shared = scatter + model.cluster_prior * (model.covariance - scatter)
-    products = pool @ model.similarity.metric @ pool.T + model.similarity.intercept
-    cosines = products * np.outer(model.inverse_length, model.inverse_length)
-    for gene in np.flatnonzero(rows.gap_counts):
-        row, mine = rows.values[gene] - normal.mean, estimates[slice(*rows.first_gap[gene:][:2])]
-        assert_allclose(mine[:, 0], condition(row, centre, shared)[0], atol=2e-4)
 
-        others = np.arange(200) != gene
-        own = (cosines[gene] - cosines[gene, others].min()) * model.reliability * others
-        floor, best = cosines[gene, others].min(), cosines[gene, others].max()
-        t = (cosines[gene] - floor) / (best - floor) * others
-        odds = (cosines[gene] - floor) / np.maximum(1 - cosines[gene], 1e-3 * (1 - floor))
-        closeness = (np.maximum(t - 0.55, 0) / 0.45) ** 2, odds**4 * (t > 0.55)
-        for column, close, prior in zip((2, 3), closeness, (1, 100), strict=True):
-            mean = close @ (pool - centre) / (close.sum() + prior)
-            explained = condition(np.where(np.isnan(row), np.nan, mean), 0 * mean, shared)[0]
-            assert_allclose(mine[:, column], mean[np.isnan(row)] - explained, atol=1e-3)
+@pytest.mark.parametrize("in_pool", [True, False])
+def test_a_gap_follows_the_partners_that_its_column_holds(run, in_pool):
+    """Three genes are f + e, f + e and -f + e, with var f = 1 and var e = 1 / 4."""
+    rng, m = np.random.default_rng(0), 4001
+    values, trio, precision = rng.normal(size=(150, m)), [3, 70, 149], white(m, run)
+    values[trio] = np.outer([1, 1, -1], rng.normal(size=m)) + values[trio] / 2
+    values[3, :30] = values[70, 10:30] = values[149, 20:30] = np.nan
+    genes = np.arange(0 if in_pool else 50, 150)
+    packed = pool_of(precision, values[genes], run)[1]
+    search, targets = Search.of(packed, genes, np.arange(genes.size), precision, True, run)
+    if not in_pool:
+        targets = search.targets(pool_of(precision, values[:9], run)[1], np.arange(9), run)
+    pulls, explained = search.pulls(targets, np.array([3]), run)
+    both = (values[70, :10] - values[149, :10]) * 4 / 9
+    expected = np.concatenate([both, -0.8 * values[149, 10:20], np.zeros(10)])
+    assert_allclose(pulls[:, PARTNERS], expected, atol=0.12)
+    assert_allclose(explained, np.repeat([8 / 9, 0.8, 0], 10) / 1.25, atol=0.03)
 
-        effective = own.sum() ** 2 / (own @ own)
-        share = effective / (effective + model.gene_prior)
-        weighted = share * own / own.sum() * (pool - centre).T
-        shift = weighted.sum(axis=1)
-        covariance = weighted @ (pool - centre) + share * model.uncertainty + (1 - share) * shared
-        expected = condition(row, centre + shift, covariance - np.outer(shift, shift))[0]
-        assert_allclose(mine[:, 1], expected, atol=2e-4)
+
+def test_a_gap_follows_the_column_that_is_its_twin(run):
+    values = np.random.default_rng(0).normal(size=(1000, 30))
+    values[:, 5] = 0.8 * values[:, 9] + 0.6 * values[:, 5]
+    values[:40, 5] = np.nan
+    pulls = pulls_on(values, white(30, run), run)[3]
+    assert_allclose(pulls[:, COLUMNS], 0.8 * values[:40, 9], rtol=0.1, atol=0.02)
