@@ -43,6 +43,16 @@ static inline __m512i gi_alignr_epi64(__m512i high, __m512i low, int count)
     return v;
 }
 
+static inline uint32_t gi_cmpgt_epi16_mask(__m512i a, __m512i b)
+{
+    uint32_t mask = 0;
+    for (int i = 0; i < 32; i++) mask |= (uint32_t)(((__v32hi)a)[i] > ((__v32hi)b)[i]) << i;
+    return mask;
+}
+
+#define _mm512_cmpgt_epi16_mask gi_cmpgt_epi16_mask
+#define _mm512_cvtepi8_epi32(a) (__m512i) __builtin_convertvector((__v16qs)(a), __v16si)
+#define _mm512_cvtepi16_epi32(a) (__m512i) __builtin_convertvector((__v16hi)(a), __v16si)
 #define _mm512_maskz_loadu_ps gi_maskz_loadu_ps
 #define _mm512_maskz_loadu_pd gi_maskz_loadu_pd
 #define _mm512_mask_storeu_ps gi_mask_storeu_ps
