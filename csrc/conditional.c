@@ -13,9 +13,6 @@ static const float ROUGH_MOVE = 0.03f, FINAL_MOVE = 0.001f;
 enum { ROUGH_ROUNDS = 4, FINAL_ROUNDS = 60 };
 /* All of a gene's sites change at once, and whole steps would swing where its gaps go together. */
 static const float DAMPING = 0.7f;
-/* Fills far under a limit widen their gene, which lowers them further. Real lower tails are too
- * short for that, so in a gene's spread the sites count this share more. */
-static const float TAIL_CAUTION = 0.7f;
 /* Nearer to 1, leaving a gene out would magnify rounding. */
 static const float MOST_LEVERAGE = 0.8f;
 /* All genes move at once, which cannot diverge with under twice EM's own step. */
@@ -68,7 +65,10 @@ static float move_fills(workspace *w, float *scores, gi_tolerance tolerance)
         vf_store(scores + c, vf_load(scores + c) + vf_load(s->moved_scores + c));
     w->distance = GI_MAX(w->distance + vf_sum(change), RESOLUTION * w->distance);
     w->information = p->columns - s->count + vf_sum(shares);
-    w->spread = (p->spread_prior + w->distance / p->usual_distance) / (p->spread_prior + w->information + TAIL_CAUTION * vf_sum(shares));
+    /* Only the observed cells set the spread. Fills under a limit would widen their gene, and that would
+     * lower them further, until a protein that is merely hard to detect lay far under its own values. */
+    if (!(vf_sum(shares) > 0))
+        w->spread = (p->spread_prior + w->distance / p->usual_distance) / (p->spread_prior + w->information);
     return failed ? INFINITY : vf_sum(moves) / (w->spread * p->usual_distance);
 }
 
@@ -107,15 +107,18 @@ static int censor(const gi_pass *pass, ptrdiff_t first, float *scores, workspace
     const gi_censoring *c = &pass->censoring;
     gi_solver *s = &w->solver;
     const float *mean = s->p->mean;
+    gi_prepare(s);
+    move_fills(w, scores, ROUGH);
+    int carried = 0;
     gi_clear_tail(s, w->limits), gi_clear_tail(s, w->shares);
     for (ptrdiff_t i = 0; i < s->count; i++) {
         w->limits[i] = c->limits[first + i] - mean[s->gaps[i]], w->shares[i] = c->shares[first + i];
         s->sites[i] = c->precisions[first + i], w->pulls[i] = c->pulls[first + i] - s->sites[i] * mean[s->gaps[i]];
+        carried |= s->sites[i] > 0;
     }
     const float least = s->count * (pass->rough ? ROUGH_MOVE : FINAL_MOVE);
     int rounds = pass->rough ? ROUGH_ROUNDS : FINAL_ROUNDS, settled = 0;
-    gi_prepare(s);
-    move_fills(w, scores, ROUGH);
+    if (carried) gi_prepare(s), move_fills(w, scores, ROUGH);
     /* Late rounds take ever shorter steps, which ends any swing. */
     for (int round = 0; round < rounds && !settled; round++) {
         update_sites(pass, first, w, round < 8 ? DAMPING : DAMPING * 8 / round);
