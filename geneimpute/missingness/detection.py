@@ -20,7 +20,7 @@ LEAST_GAIN, MOST_STEPS = 1e-3, 20
 # Chance puts gaps so many standard errors under the other cells in one matrix of a thousand.
 LEAST_Z = 3.1
 # It gives a curve this gain in log likelihood as rarely. None is tried for gaps under this z.
-LEAST_EVIDENCE, TRIED_Z = 6.2, 1.0
+LEAST_EVIDENCE, TRIED_Z = 6.2, 2.0
 # A limit both misses many of the lowest values, this share of all, and is steep. Their chance of
 # being missed, over the softness in sd, is 0.2 or more in label-free proteomics. It is at most 0.05
 # on arrays, whose flagged spots lean low too.
@@ -90,7 +90,7 @@ class Cells:
             return 0.0
         # The gaps' mean less the values' is this multiple of their own, since all cells sum to 0.
         shortfall = -(weights * scores)[: self.gaps].sum() * (1 / missed + 1 / self.values.size)
-        gaps = missed**2 / (weights[: self.gaps] ** 2).sum()
+        gaps = missed / weights[: self.gaps].max()
         return float(shortfall / np.sqrt(clustering / gaps + 1 / self.values.size))
 
 
@@ -129,10 +129,14 @@ class Detection:
         """
         if (z := cells.shortfall_z(clustering)) < TRIED_Z:
             return None
+        if z < LEAST_Z:
+            # Predictions are taken as exact, or any floor to the values would pass for a limit.
+            exact = replace(cells, variances=np.zeros_like(cells.variances))
+            likelihood = cls.fit(exact, samples, run)._scored(exact, run)[1][-1]
+            if likelihood - cells.likelihood_at_random() < LEAST_EVIDENCE * clustering:
+                return None
         curve = cls.fit(cells, samples, run)
-        gain = curve._scored(cells, run)[1][-1] - cells.likelihood_at_random()
-        beyond_chance = z > LEAST_Z or gain > LEAST_EVIDENCE * clustering
-        return curve if beyond_chance and curve._is_steep(cells) else None
+        return curve if curve._is_steep(cells) else None
 
     @classmethod
     def at_lowest_values(cls, cells: Cells, samples: int) -> "Detection":
