@@ -115,6 +115,36 @@ def to_strips(const floating[:, :] values, int threads):
     return result
 
 
+def singles(const double[:, ::1] values, double factor, int threads):
+    """values * factor, as float32."""
+    cdef Py_ssize_t rows = values.shape[0], columns = values.shape[1], i, j
+    result = np.empty((rows, columns), np.float32)
+    cdef float[:, ::1] out = result
+    for i in prange(rows, nogil=True, num_threads=threads if rows * columns >= PARALLEL_WORK else 1):
+        for j in range(columns):
+            out[i, j] = <float>(values[i, j] * factor)
+    return result
+
+
+def with_row_means(const floating[:, :] values, int threads):
+    """A copy with each row's mean in its gaps; those means, 0 for an empty row; and the counts."""
+    cdef Py_ssize_t rows = values.shape[0], columns = values.shape[1], i, j, count
+    cdef double total
+    result = np.empty((rows, columns), "f8" if floating is double else "f4")
+    row_means, row_counts = np.empty(rows), np.empty(rows)
+    cdef floating[:, ::1] out = result
+    cdef double[::1] means = row_means, counts = row_counts
+    for i in prange(rows, nogil=True, num_threads=threads if rows * columns >= PARALLEL_WORK else 1):
+        total, count = 0, 0
+        for j in range(columns):
+            if values[i, j] == values[i, j]:
+                total, count = total + values[i, j], count + 1
+        means[i], counts[i] = total / max(count, 1), count
+        for j in range(columns):
+            out[i, j] = values[i, j] if values[i, j] == values[i, j] else <floating>means[i]
+    return result, row_means, row_counts
+
+
 def weigh_gaps(
     floating[:, :, ::1] x, const double[::1] gap_values, const double[::1] gap_weights, int threads,
 ):

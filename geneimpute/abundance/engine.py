@@ -130,13 +130,26 @@ class Engine:
 
         in_pieces(expect, count, 8, run)
         data = genes.values, genes.weights, typical
-        # Genes that are fitted side by side should need about as many steps.
-        rows = np.arange(count) if rows is None else rows
-        complete, gappy = rows[genes.gaps[rows] == 0], rows[genes.gaps[rows] > 0]
-        gappy = gappy[np.lexsort((genes.gaps[gappy], (genes.seen[gappy] == 0).any(axis=1)))]
+        complete, gappy = _by_effort(genes, np.arange(count) if rows is None else rows, run)
         for part, detection in (complete, None), (gappy, self.detection):
             model = self.layout, self.priors, detection, stacked, starts, threshold
             for start, stop in run.slabs("testing", part.size, SLAB_GENES):
                 outputs = fits.scatter, fits.results, fits.predictions
                 kernels.fit(*model, *data, part[start:stop], *outputs, run.threads, run.isa)
         return fits
+
+
+def _by_effort(genes: Genes, rows: Indexes, run: Runtime) -> list[Indexes]:
+    """The complete rows, and the others in order of their gaps, with those that lack a group last.
+
+    Genes that are fitted side by side should need about as many steps.
+    """
+    samples = genes.values.shape[1]
+    keys = np.empty(rows.size, np.min_scalar_type(2 * samples))  # small, so that they sort quickly
+
+    def grade(part: slice) -> None:
+        gaps = genes.gaps[rows[part]]
+        keys[part] = gaps + samples * ((gaps > 0) & ~genes.seen[rows[part]].all(axis=1))
+
+    in_pieces(grade, rows.size, 8, run)
+    return np.split(rows[keys.argsort(kind="stable")], [rows.size - np.count_nonzero(keys)])

@@ -31,6 +31,8 @@ def q_values(p: Doubles) -> Doubles:
 
     q, tested = np.full(p.size, np.nan), np.flatnonzero(p == p)
     # SciPy's own sort, a stable one, takes several times as long on values that are out of order.
-    tested = tested[p[tested].argsort()]
+    # Sorting the leading bits of p, with each place in the rest, is quickest and leaves it little.
+    places = (1 << p.size.bit_length()) - 1
+    tested = np.sort(p[tested].view(np.int64) & ~places | tested) & places
     q[tested] = false_discovery_control(p[tested])
     return q

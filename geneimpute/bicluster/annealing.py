@@ -64,7 +64,7 @@ def by_annealing(search: BlockSearch, options: AnnealingOptions) -> Iterator[Blo
             return
         candidate, block = taken
         yield block
-        covered[np.ix_(candidate.rows, candidate.columns)] = True
+        _mark(covered, candidate)
         search.fresh.cover(candidate.rows, candidate.columns)
 
 
@@ -136,7 +136,7 @@ def _scouted(
         for block in chains.scout(starts):
             blocks.append(block)
             if block.score > 0:
-                explored[np.ix_(block.rows, block.columns)] = True
+                _mark(explored, block)
         if not starts or (tried >= least and any(block.score > 0 for block in blocks)):
             break
         starts = []
@@ -219,6 +219,13 @@ def _start(block: Block) -> Start:
     return block.rows, block.columns
 
 
+def _mark(covered: Mask, block: Block) -> None:
+    """By whole rows, which is many times as fast as by cells."""
+    row = np.zeros(covered.shape[1], bool)
+    row[block.columns] = True
+    covered[block.rows] |= row
+
+
 def _is_fresh(covered: Mask, start: Start) -> bool:
-    cells = covered[start[0]][:, start[1]]
+    cells = covered.take(start[0], axis=0).take(start[1], axis=1)
     return bool(2 * np.count_nonzero(cells) < cells.size)

@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .._kernels import linalg
-from .._kernels.nmf import Sweeps
+from .._kernels import cells, linalg
+from .._kernels.nmf import Sweeps, singles
 from ..arrays import Doubles, Floats
 from ..core.runtime import Runtime
 from ..core.survey import Survey, survey
@@ -70,17 +70,16 @@ class Completion:
     """A non-negative matrix with gaps and a value above zero, to be fitted at any rank."""
 
     def __init__(self, values: Doubles, run: Runtime) -> None:
-        self.exponent = math.frexp(np.fmax.reduce(values, axis=None))[1]
-        values = np.ldexp(values, -self.exponent)
         self.values, self.found = values, survey(values, run)
-        self.rough = Target(values.astype(np.float32), anchored=False)
+        self.exponent = math.frexp(self.found.highest)[1]
+        self.rough = Target(singles(values, 2.0**-self.exponent, run.threads), anchored=False)
         assert self.rough.has_gaps, "the kernel has room for priors only if there are gaps"
-        filled = self.rough.filled(run)
-        self.mean_square = float(np.einsum("ij,ij->", filled, filled, dtype=float)) / filled.size
+        squares = cells.squares(values, np.zeros(len(values)), 1, run.threads, run.isa).sum()
+        self.mean_square = math.ldexp(squares / self.found.gene_counts.sum(), -2 * self.exponent)
 
     @cached_property
     def fine(self) -> Target:
-        return Target(self.values, anchored=False)
+        return Target(np.ldexp(self.values, -self.exponent), anchored=False)
 
     def fit(self, rank: int, max_iter: int, tol: float, run: Runtime) -> Solution:
         """The losses are the scaled noise variance. Work starts in float32, at twice the speed."""

@@ -9,7 +9,6 @@ import numpy as np
 from .._kernels import nmf as kernel
 from ..arrays import Doubles, Floats, Mask
 from ..core.runtime import Runtime
-from ..core.survey import survey
 from ..errors import InputError, OptionError
 from ..options import Option
 from .sparse import is_sparse, sum_of_squares, with_values
@@ -83,12 +82,7 @@ class Target:
 
     def filled(self, run: Runtime) -> Floats:
         """With each gene's mean in its gaps: for starts and for distances between samples."""
-        if not self.has_gaps:
-            return self.values
-        if "filled" not in self._made:
-            means = self._genes(run)[0].astype(self.values.dtype)
-            self._made["filled"] = np.where(np.isnan(self.values), means[:, None], self.values)
-        return self._made["filled"]
+        return self._with_means(run)[0] if self.has_gaps else self.values
 
     def sweeps(self, rule: str, w: Floats, h: Floats, run: Runtime) -> kernel.Sweeps:
         if self.sparse:
@@ -106,7 +100,7 @@ class Target:
         if made is None or made[0] != rank:
             x, weights = kernel.to_strips(self.values, run.threads), None
             if self.has_gaps:
-                means, counts = self._genes(run)
+                _, means, counts = self._with_means(run)
                 weights = kernel.weigh_gaps(x, means, self.anchors(rank, counts), run.threads)
             made = self._made["strips"] = rank, x, weights
         return made[1], made[2]
@@ -119,10 +113,7 @@ class Target:
         """
         return self.anchored * STRONGEST_ANCHOR * np.minimum(rank / np.maximum(counts, 1), 1) ** 4
 
-    def _genes(self, run: Runtime) -> tuple[Doubles, Doubles]:
-        """Each gene's mean, which is 0 if it is empty, and count."""
-        if "genes" not in self._made:
-            found = survey(self.values.astype(np.float64, copy=False), run)
-            counts = found.gene_counts.astype(np.float64)
-            self._made["genes"] = np.where(counts > 0, found.gene_means, 0), counts
-        return self._made["genes"]
+    def _with_means(self, run: Runtime) -> tuple[Floats, Doubles, Doubles]:
+        if "means" not in self._made:
+            self._made["means"] = kernel.with_row_means(self.values, run.threads)
+        return self._made["means"]
