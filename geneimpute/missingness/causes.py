@@ -11,7 +11,7 @@ from ..core.runtime import Runtime
 from ..errors import OptionError, some_of
 from .absence import Absence, lowering
 from .batches import MOST_GENES, find_sets
-from .detection import LEAST_Z, Cells, Detection
+from .detection import Cells, Detection
 from .structure import Structure
 from .summaries import Parts, Summaries
 
@@ -20,6 +20,8 @@ from .summaries import Parts, Summaries
 MOST_UNEXPLAINED = 0.17
 # Each gene has its own limit if its gaps are predicted so many of its sd under its values...
 OWN_SHORTFALL = 0.3
+# ...by so many standard errors, as in one matrix of a thousand by chance...
+LEAST_Z = 3.1
 # ...and a shared limit would have to be blurred over more than so many sd of all values.
 SOFTEST_SHARED = 1.0
 # A gene's variance within groups is estimated as if it had this many more typical residuals.

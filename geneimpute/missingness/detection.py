@@ -17,10 +17,10 @@ FIRST_SPREAD, LEAST_SPREAD = 0.25, 0.02
 DROPOUT_RANGE = (0.002, 0.9)
 # The fit ends when a step gains less than this in log likelihood for each gap.
 LEAST_GAIN, MOST_STEPS = 1e-3, 20
-# Chance puts gaps so many standard errors under the other cells in one matrix of a thousand.
-LEAST_Z = 3.1
-# It gives a curve this gain in log likelihood as rarely. None is tried for gaps under this z.
-LEAST_EVIDENCE, TRIED_Z = 6.2, 2.0
+# No curve is tried unless the gaps are predicted so many standard errors under the other cells.
+TRIED_Z = 2.0
+# Chance gives a falling curve this gain in log likelihood in one matrix of a thousand.
+LEAST_EVIDENCE = 6.2
 # A limit both misses many of the lowest values, this share of all, and is steep. Their chance of
 # being missed, over the softness in sd, is 0.2 or more in label-free proteomics. It is at most 0.05
 # on arrays, whose flagged spots lean low too.
@@ -123,18 +123,14 @@ class Detection:
     def evident(
         cls, cells: Cells, samples: int, clustering: float, run: Runtime
     ) -> "Detection | None":
-        """The curve, if the gaps show a limit. `clustering` is as for `Cells.shortfall_z`.
-
-        Their shortfall shows a soft limit best, and the likelihood one that few genes reach.
-        """
-        if (z := cells.shortfall_z(clustering)) < TRIED_Z:
+        """The curve, if the gaps show a limit. `clustering` is as for `Cells.shortfall_z`."""
+        if cells.shortfall_z(clustering) < TRIED_Z:
             return None
-        if z < LEAST_Z:
-            # Predictions are taken as exact, or any floor to the values would pass for a limit.
-            exact = replace(cells, variances=np.zeros_like(cells.variances))
-            likelihood = cls.fit(exact, samples, run)._scored(exact, run)[1][-1]
-            if likelihood - cells.likelihood_at_random() < LEAST_EVIDENCE * clustering:
-                return None
+        # Predictions are taken as exact, or any floor to the values would pass for a limit.
+        exact = replace(cells, variances=np.zeros_like(cells.variances))
+        likelihood = cls.fit(exact, samples, run)._scored(exact, run)[1][-1]
+        if likelihood - cells.likelihood_at_random() < LEAST_EVIDENCE * clustering:
+            return None
         curve = cls.fit(cells, samples, run)
         return curve if curve._is_steep(cells) else None
 
