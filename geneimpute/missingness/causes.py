@@ -18,6 +18,8 @@ from .summaries import Parts, Summaries
 # Under a limit, with nothing declared, sets of samples may lack up to this share of the gaps beyond
 # what the limit can explain. Real label-free tables reach 0.15 by their own raggedness.
 MOST_UNEXPLAINED = 0.17
+# That share is taken so many standard errors under its estimate.
+CAUTION_Z = 2
 # Each gene has its own limit if its gaps are predicted so many of its sd under its values...
 OWN_SHORTFALL = 0.3
 # ...by so many standard errors, as in one matrix of a thousand by chance...
@@ -155,7 +157,7 @@ class Causes:
         )
         raise BatchOrConditionError(
             "batches",
-            f"or groups is needed. Faint values are missing, as under a detection limit, but "
+            f"or groups is needed. Faint values are missing, as under a detection limit, but at least "
             f"{share:.0%} of the gaps are bright genes that whole sets of samples lack, such as "
             f"{some_of(names, 8)}. If those are conditions in which the genes are off, pass groups "
             "(--groups). If they are platforms, plexes or studies, pass batches (--batches), or "
@@ -163,9 +165,13 @@ class Causes:
         )
 
     def unexplained_share(self, summaries: Summaries) -> float:
-        """Of all gaps, those that the found sets lack beyond what any limit could explain."""
-        gaps = (self.parts.part_of.size - summaries.observed).sum()
-        return 0.0 if self.found is None else float(self.found.unexplained.sum() / gaps)
+        """Of all gaps, those that the found sets surely lack beyond what any limit could explain."""
+        if self.found is None:
+            return 0.0
+        # They come a set at a time, so a few genes give a rough count.
+        unexplained, sizes = self.found.unexplained, self.found.sets @ self.parts.sizes
+        surely = unexplained.sum() - CAUTION_Z * np.sqrt(unexplained.clip(0) @ sizes)
+        return float(max(surely, 0) / (self.parts.part_of.size - summaries.observed).sum())
 
     def _not_structural(self, summaries: Summaries) -> Singles:
         if self.batches is None:

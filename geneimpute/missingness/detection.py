@@ -12,11 +12,15 @@ from ..arrays import Doubles, Floats, Mask, Singles
 from ..core.runtime import Runtime
 
 # In sd of the values.
-LEAST_SOFTNESS, FIRST_SOFTNESS = 0.01, 0.25
+LEAST_SOFTNESS, FIRST_SOFTNESS, MOST_SOFTNESS = 0.01, 0.25, 1.0
 FIRST_SPREAD, LEAST_SPREAD = 0.25, 0.02
 DROPOUT_RANGE = (0.002, 0.9)
 # The fit ends when a step gains less than this in log likelihood for each gap.
 LEAST_GAIN, MOST_STEPS = 1e-3, 20
+# A sample's limit lies under the median of its values, if it has so many.
+FEWEST_VALUES = 20
+# The information that holds a parameter still.
+PINNED = 1e12
 # No curve is tried unless the gaps are predicted so many standard errors under the other cells.
 TRIED_Z = 2.0
 # Chance gives a falling curve this gain in log likelihood in one matrix of a thousand.
@@ -95,6 +99,27 @@ class Cells:
 
 
 @dataclass(frozen=True)
+class Bounds:
+    """The highest limit of each sample, and the greatest softness."""
+
+    limits: Doubles | float
+    softness: float
+
+    @classmethod
+    def of(cls, cells: Cells, samples: int) -> "Bounds":
+        """For a curve that is fitted to its own fills. Where a sample lacks most genes, a flat
+        curve and high fills would otherwise confirm each other."""
+        of_values, values = cells.samples[cells.gaps :], cells.means[cells.gaps :]
+        counts = np.bincount(of_values, minlength=samples)
+        middles = (counts.cumsum() - (counts + 1) // 2).clip(max=values.size - 1)
+        medians = values[np.lexsort((values, of_values))[middles]].astype(np.float64)
+        return cls(np.where(counts >= FEWEST_VALUES, medians, np.inf), MOST_SOFTNESS * cells.sd)
+
+
+UNBOUNDED = Bounds(np.inf, np.inf)
+
+
+@dataclass(frozen=True)
 class Detection:
     """A value y in sample j is missed with probability
 
@@ -170,15 +195,18 @@ class Detection:
             else np.inf
         )
 
-    def refitted(self, cells: Cells, run: Runtime, steps: int = MOST_STEPS) -> "Detection":
+    def refitted(
+        self, cells: Cells, run: Runtime, steps: int = MOST_STEPS, bounds: Bounds = UNBOUNDED
+    ) -> "Detection":
         """By Fisher scoring in the limits, the log softness and the log dropout."""
-        curve, sums = self, self._scored(cells, run)
+        curve = self._moved(np.zeros(self.limits.size + 2), cells.sd, bounds)
+        sums = curve._scored(cells, run)
         least = LEAST_GAIN * cells.weights[: cells.gaps].sum()
         for _ in range(steps):
-            step, spread = curve._step(*sums, cells.sd)
+            step, spread = curve._step(*sums, cells.sd, bounds)
             before = curve._objective(sums[1])
             for length in 0.5 ** np.arange(6) / max(1, *np.abs(step[-2:])):
-                moved = curve._moved(length * step, cells.sd)
+                moved = curve._moved(length * step, cells.sd, bounds)
                 if (gain := moved._objective((sums := moved._scored(cells, run))[1]) - before) > 0:
                     break
             else:
@@ -197,24 +225,29 @@ class Detection:
     def _objective(self, shared: Doubles) -> float:
         return float(shared[-1] - self.limits.size * self.limits.var() / (2 * self.spread**2))
 
-    def _moved(self, step: Doubles, sd: float) -> "Detection":
-        softness = max(self.softness * np.exp(step[-2]), LEAST_SOFTNESS * sd)
+    def _moved(self, step: Doubles, sd: float, bounds: Bounds) -> "Detection":
+        softness = min(max(self.softness * np.exp(step[-2]), LEAST_SOFTNESS * sd), bounds.softness)
         dropout = min(max(self.dropout * np.exp(step[-1]), DROPOUT_RANGE[0]), DROPOUT_RANGE[1])
-        return Detection(self.limits + step[:-2], float(softness), float(dropout), self.spread)
+        limits = np.minimum(self.limits + step[:-2], bounds.limits)
+        return Detection(limits, float(softness), float(dropout), self.spread)
 
-    def _step(self, by_sample: Doubles, shared: Doubles, sd: float) -> tuple[Doubles, float]:
+    def _step(
+        self, by_sample: Doubles, shared: Doubles, sd: float, bounds: Bounds
+    ) -> tuple[Doubles, float]:
         """From the sums of csrc/detection.h; and the mean variance of a limit."""
         prior, count = self.spread**-2, self.limits.size
         of_limits = by_sample[:, 0] - prior * (self.limits - self.limits.mean())
-        own = by_sample[:, 1] + prior + sd**-2
+        # A parameter that is pressed against a bound stays out of the step.
+        pressed = (self.limits >= bounds.limits) & (of_limits > 0)
+        own = by_sample[:, 1] + prior + sd**-2 + PINNED * pressed
         # With the limits' mean as a third shared parameter, their information is diagonal, and
         # they are eliminated first.
         border = np.vstack([by_sample[:, 2:].T, np.full(count, -prior)])
         gradient, corner = np.append(shared[:2], 0), np.diag([1.0, 1.0, count * prior])
         corner[:2, :2] += shared[[[2, 3], [3, 4]]]
-        # A parameter that is pressed against its floor stays out of the step.
         at_floor = self.softness <= LEAST_SOFTNESS * sd, self.dropout <= DROPOUT_RANGE[0]
-        corner[[0, 1], [0, 1]] += 1e12 * (at_floor & (gradient[:2] < 0))
+        corner[[0, 1], [0, 1]] += PINNED * (at_floor & (gradient[:2] < 0))
+        corner[0, 0] += PINNED * (self.softness >= bounds.softness and gradient[0] > 0)
         scaled = border / own
         rest = np.linalg.solve(corner - scaled @ border.T, gradient - scaled @ of_limits)
         return np.append((of_limits - rest @ border) / own, rest[:2]), float(np.mean(1 / own))

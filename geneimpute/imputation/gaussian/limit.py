@@ -7,7 +7,7 @@ import numpy as np
 from ...arrays import Indexes, Singles
 from ...core.runtime import Runtime
 from ...missingness.causes import Predicted
-from ...missingness.detection import mean_under
+from ...missingness.detection import Bounds, mean_under
 from ...missingness.summaries import Summaries
 from .reading import Places, Reading
 from .rows import Rows
@@ -32,6 +32,7 @@ class Limit:
     watched: Indexes
     shares: Singles
     cells: tuple[Places, Places]
+    bounds: Bounds
 
     @classmethod
     def find(
@@ -76,7 +77,9 @@ class Limit:
         rows.censoring = reading.censoring(*cells)
         assert rows.censoring is not None
         rows.censoring.shares[hidden] = 0
-        return cls(reading, predicted, places, reading.curve_shares(at, columns), cells)
+        shares = reading.curve_shares(at, columns)
+        bounds = Bounds.of(predicted.cells(shares), causes.detection.limits.size)
+        return cls(reading, predicted, places, shares, cells, bounds)
 
     def refit(self, rows: Rows, run: Runtime) -> None:
         """To each gap's prediction before its own news."""
@@ -87,7 +90,7 @@ class Limit:
             return
         means, variances = censoring.means[self.watched], censoring.variances[self.watched]
         cells = replace(self.predicted, means=means, variances=variances).cells(self.shares)
-        curve = causes.detection.refitted(cells, run, 2)
+        curve = causes.detection.refitted(cells, run, 2, self.bounds)
         self.reading = replace(self.reading, causes=replace(causes, detection=curve))
         censoring.limits = self.reading.limits(*self.cells)
         censoring.softness, censoring.dropout = curve.softness, curve.dropout
