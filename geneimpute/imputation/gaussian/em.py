@@ -14,6 +14,9 @@ from .trial import Trial
 
 RIDGES = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 LOW_RANK_RIDGES = (0.0, 1.0, 3.0, 10.0)
+# A ridge widens the faint genes that have few values, and so lowers their censored fills, which no
+# hidden cell can show. Under a limit it is at most this, or the usual one for the matrix's shape.
+MOST_CENSORED_RIDGE = 0.3
 # EM stops when a pass moves the fills by less than so many sd, and a new ridge cuts the hidden
 # cells' squared error by less than this share.
 TOLERANCE, LEAST_GAIN = 0.1, 0.01
@@ -96,6 +99,20 @@ class EM:
                 self.converged &= not self._climb(self.trial)
             self.run.tick("fitting", most if self.converged else self.iterations, most)
 
+    def take_limit(self, limit: Limit, blocks: Indexes | None) -> None:
+        """Go on under it."""
+        self.limit, self.blocks, self.converged = limit, blocks, False
+        if self.ridge not in self._ridges:
+            self.ridge = self._ridges[-1]
+            self.current = self.precision(self.ridge)
+
+    @property
+    def _ridges(self) -> tuple[float, ...]:
+        if isinstance(self.covariance, LowRank):
+            return LOW_RANK_RIDGES
+        most = max(MOST_CENSORED_RIDGE, _usual_ridge(*self.rows.values.shape))
+        return tuple(ridge for ridge in RIDGES if self.limit is None or ridge <= most)
+
     def restore_hidden_cells(self, most: int) -> None:
         """End the trial, and fit to its cells too. The curve stays as it is."""
         assert self.trial is not None
@@ -116,7 +133,7 @@ class EM:
         before = least = loss_under(self.current)
         # Few cells could favour any ridge by this much.
         chance = 1 - 1 / trial.places.size
-        ridges = RIDGES if isinstance(self.covariance, Full) else LOW_RANK_RIDGES
+        ridges = self._ridges
         best = start = ridges.index(self.ridge)
         for direction in (1, -1):
             while 0 <= best + direction < len(ridges):

@@ -109,7 +109,7 @@ class _Fitting:
             if limit is not None and not by_rows and plan.may_turn:
                 return None
             if limit is not None:
-                em.limit, em.blocks, em.converged = limit, limit.reading.blocks(summaries), False
+                em.take_limit(limit, limit.reading.blocks(summaries))
         return cls(plan, columns, scale, units, reading, em)
 
     def result(self, local: bool, adjacent: bool) -> Fitted:
