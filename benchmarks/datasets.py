@@ -3,9 +3,11 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from geneimpute.arrays import Doubles, Mask
 from geneimpute.bicluster.result import Bicluster
@@ -51,6 +53,25 @@ def synthetic(genes: int, samples: int, missing: float = 0.1, seed: int = 0) -> 
     values += 0.5 * rng.normal(size=values.shape)
     values[rng.random(values.shape) < missing] = np.nan
     return values
+
+
+def separated_programmes(genes: int, cells: int) -> Any:
+    """Sparse counts, cells x genes, of 12 programmes that share few genes. About 7% are stored."""
+    rng = np.random.default_rng(0)
+    w = rng.gamma(0.3, 1, (12, genes)) * (rng.random((12, genes)) < 0.3) + 0.01
+    usages, w = rng.dirichlet(np.full(12, 0.1), cells), w * (0.086 / w.mean())
+    # Each programme deals its reads out to the cells and the genes, so no dense matrix is made.
+    reads = rng.poisson(usages.sum(axis=0) * w.sum(axis=1))
+    places = [
+        np.concatenate([_dealt(shares, n, rng) for shares, n in zip(side, reads, strict=True)])
+        for side in (usages.T, w)
+    ]
+    return sparse.csr_matrix((np.ones(reads.sum(), np.float32), places), (cells, genes))
+
+
+def _dealt(shares: Doubles, count: int, rng: np.random.Generator) -> Any:
+    numbers = rng.multinomial(count, shares / shares.sum())
+    return rng.permutation(np.repeat(np.arange(len(shares), dtype=np.int32), numbers))
 
 
 def planted(

@@ -1,4 +1,4 @@
-"""NMF beside scikit-learn; GNMF, MRCNMF and ACSP beside their NumPy references."""
+"""NMF beside scikit-learn; GNMF and MRCNMF beside their NumPy references."""
 
 import warnings
 from collections.abc import Callable, Iterable
@@ -15,12 +15,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 import geneimpute as gi
 from geneimpute.arrays import Floats
-from geneimpute.core.runtime import running
-from geneimpute.selection.scores import moments
 from references import factorisation as reference
-from references import selection
 
-from .datasets import TEN_SETS, hide, load, load_frame, load_labels, nrmse
+from .datasets import load_frame, load_labels
 from .imputers import seconds_of
 from .labelled import load_labelled, shifted
 from .measure import Rows, run_parts, show, timed
@@ -107,23 +104,6 @@ def per_iteration(sets: list[str]) -> Rows:
         yield {"method": f"`{method}`"} | race(name, "scikit-learn", partial(seconds, method), "ms")
 
 
-def peak_share(sets: list[str]) -> Rows:
-    """One thread: the multiplications and additions that the updates need, beside a large gemm."""
-    square = np.ones((1500, 1500))
-    peak = 2 * len(square) ** 3 / timed(partial(np.matmul, square, square))[1]
-
-    def share(method: str, X: Floats, rank: int) -> float:
-        needed = 8 * X.size * rank if method == "kl" else (4 * X.size + 3 * len(X) * rank) * rank
-        return needed / pace(partial(our_steps, X, *start_for(X, rank), method), 80, 1) / peak
-
-    for method in LOSSES:
-        row = {"method": f"`{method}`"}
-        for rank in RANKS:
-            shares = [share(method, matrix(name), rank) for name in sets]
-            row[f"rank {rank}"] = f"{min(shares):.2f} to {max(shares):.2f}"
-        yield row | {"dgemm, GFLOP/s": peak / 1e9}
-
-
 def hals(sets: list[str]) -> Rows:
     """A default `cd` fit beside `hals`, from its own start, stopped at that loss. Whole calls."""
 
@@ -163,49 +143,6 @@ def regularised(sets: list[str]) -> Rows:
         yield row
 
 
-def _acsp_times(name: str, threads: int) -> dict[str, float]:
-    X, labels = matrix(name), load_labelled(name)[1]
-    largest = labels == max(set(labels), key=list(labels).count)
-    ours = plain = 0.0
-    for members in (np.flatnonzero(largest), np.flatnonzero(~largest)):
-        with running(threads) as run:
-            ours += timed(partial(moments, X, None, members, 0.8, run), threads, 0.1)[1]
-        plain += timed(partial(selection.acsp, X.take(members, axis=1)), threads, 0.2)[1]
-    row = {"ACSP, ms": 1000 * ours, "x NumPy": plain / ours}
-    ours = timed(partial(gi.rank_genes, X, largest, threads=threads), threads, 0.2)[1]
-    plain = timed(partial(selection.scores, X, largest), threads, 0.2)[1]
-    return row | {"`rank_genes`, ms": 1000 * ours, "x its reference": plain / ours}
-
-
-def acsp(sets: list[str]) -> Rows:
-    """The largest class against the rest: ACSP of both, and then the whole of rank_genes."""
-    for name in sets:
-        runs = [_acsp_times(name, threads) for threads in THREADS]
-        yield {"set": name} | {key: by_threads(run[key] for run in runs) for key in runs[0]}
-
-
-def imputer(_: list[str]) -> Rows:
-    """A tenth hidden, one thread. The reference is 200 masked updates at the rank that we chose."""
-    for name in TEN_SETS:
-        truth = load(name)
-        X, hidden = hide(truth)
-        call = partial(gi.impute, X, "nmf", threads=1, return_report=True)
-        (filled, report), ours = timed(call, 1, 0.2)
-        rank, floor = report.parameters["rank"], min(np.nanmin(X), 0)
-        known, weights = np.nan_to_num(X - floor), 1.0 - np.isnan(X)
-        plain = partial(reference.weighted_mu, known, weights, *start_for(known, rank), 200)
-        (w, h), seconds = timed(plain, 1, 0.2)
-        yield {
-            "set": name,
-            "rank": rank,
-            "NRMSE": nrmse(filled, truth, hidden),
-            "of the reference": nrmse(w @ h + floor, truth, hidden),
-            "of `bpca`": nrmse(gi.impute(X, "bpca"), truth, hidden),
-            "s": ours,
-            "x reference": seconds / ours,
-        }
-
-
 def leukaemias(_: list[str]) -> Rows:
     """The default choice of rank on Brunet's set, and on the same with each gene permuted."""
     frame = load_frame("leukaemia_brunet")
@@ -227,5 +164,5 @@ def leukaemias(_: list[str]) -> Rows:
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
     warnings.simplefilter("ignore", gi.ConvergenceWarning)
-    parts = parity, per_iteration, peak_share, hals, leukaemias, regularised, acsp, imputer
+    parts = parity, per_iteration, hals, leukaemias, regularised
     run_parts(__doc__, parts, SETS)

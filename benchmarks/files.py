@@ -1,4 +1,4 @@
-"""Reading, writing, start-up, batches and the interfaces' overhead, beside their peers."""
+"""Reading and writing files, beside pandas and polars."""
 
 import compileall
 import os
@@ -18,7 +18,6 @@ import pandas as pd
 
 import geneimpute as gi
 from geneimpute.io import FileNote
-from geneimpute.sklearn import Imputer
 
 from .datasets import synthetic
 from .measure import Rows, run_parts, timed
@@ -33,12 +32,6 @@ POLARS = """
 import sys, polars as pl
 frame = pl.read_csv(sys.argv[1], separator="\\t", null_values="NA")
 frame.fill_null(0).write_csv(sys.argv[2], separator="\\t")
-"""
-LOOP = """
-import os, sys, geneimpute as gi
-source, results, method = sys.argv[1:]
-for name in sorted(os.listdir(source)):
-    gi.write(gi.impute(gi.read_table(f"{source}/{name}"), method), f"{results}/{name}")
 """
 
 
@@ -88,19 +81,6 @@ def text(folder: Path) -> Rows:
                 "pandas / ours": pandas / ours,
                 "polars / ours": polars / ours,
             }
-
-
-@in_a_folder
-def start(folder: Path) -> Rows:
-    example = Path(__file__).parents[1] / "examples" / "expression.tsv"
-    numpy = process_seconds("-c", "import numpy", runs=10)
-    for name, arguments in {
-        "--help": ["--help"],
-        "impute --help": ["impute", "--help"],
-        "impute examples/expression.tsv": ["impute", example, "-o", folder / "out.tsv"],
-    }.items():
-        ours = process_seconds(*COMMAND, *arguments, runs=10)
-        yield {"command": f"`{name}`", "ms": 1000 * ours, "ours / `import numpy`": ours / numpy}
 
 
 @in_a_folder
@@ -196,58 +176,6 @@ def long(folder: Path) -> Rows:
         }
 
 
-@in_a_folder
-def batch(folder: Path, count: int = 200) -> Rows:
-    """`batch` against the same reads, calls and writes in a loop, as whole processes."""
-    for shape, method in (((200, 6), "knn"), ((2000, 20), "knn"), ((2000, 20), "auto")):
-        source = folder / "{}x{}".format(*shape)
-        source.mkdir(exist_ok=True)
-        for seed in range(count):
-            gi.write(labelled(synthetic(*shape, seed=seed).round(4)), source / f"{seed:03}.tsv")
-        results = folder / "results"
-        command = *COMMAND, "batch", source, "-o", results, "--method", method
-        loops, batches = [], []
-        for _ in range(1 if method == "auto" else 4):
-            loops.append(process_seconds("-c", LOOP, source, results, method, fresh=results))
-            batches.append(process_seconds(*command, fresh=results))
-        yield {
-            f"{count} matrices of": "{:,} x {}".format(*shape),
-            "method": method,
-            "batch, s": min(batches),
-            "batch / loop": min(batches) / min(loops),
-            "rerun with all done, s": process_seconds(*command),
-        }
-
-
-def interfaces(_: list[str]) -> Rows:
-    """Each interface's time over that of the function on an array, with no file."""
-    import polars as pl
-    from anndata import AnnData
-
-    for shape in ((6000, 80), (100_000, 20), (2000, 1000)):
-        values = synthetic(*shape, missing=0.05)
-        frame, by_sample = labelled(values), np.ascontiguousarray(values.T)
-        objects = {
-            "pandas": frame.copy(),
-            "polars": pl.from_pandas(frame.reset_index()),
-            "AnnData": AnnData(by_sample),
-            "Table": gi.Table(values, list(frame.index), list(frame.columns)),
-        }
-        for method in ("auto", "knn"):
-            if method == "knn" and shape[0] > 10_000:
-                continue
-            call = partial(gi.impute, method=method, threads=1)
-            calls = {name: partial(call, data) for name, data in objects.items()}
-            calls["Imputer"] = partial(Imputer(method, threads=1).fit_transform, by_sample)
-            array = timed(partial(call, values), budget=1.5)[1]
-            yield {
-                "matrix": "{:,} x {:,}".format(*shape),
-                "method": method,
-                "array, s": array,
-                **{name: timed(each, budget=1.5)[1] / array for name, each in calls.items()},
-            }
-
-
 if __name__ == "__main__":
     compileall.compile_dir(Path(gi.__file__).parent, quiet=1)  # as pip does
-    run_parts(__doc__, (text, long, start, formats, batch, interfaces))
+    run_parts(__doc__, (text, long, formats))

@@ -10,14 +10,10 @@ from sklearn.impute import KNNImputer
 
 import geneimpute as gi
 from geneimpute.arrays import Doubles
-from geneimpute.core.runtime import running
-from geneimpute.core.survey import survey
-from geneimpute.neighbours.search import screened
 
-from .cohorts import cohort
 from .datasets import TEN_SETS, hide, load, nrmse, synthetic
 from .imputers import Timed, knn_imp, knn_imputer, seconds_of
-from .measure import Rows, run_parts, timed
+from .measure import Rows, run_parts
 from .r_peers import has_r_package, run_r
 
 K = 10
@@ -48,20 +44,6 @@ def parity(sets: list[str]) -> Rows:
         }
 
 
-def many_samples(sets: list[str]) -> Rows:
-    """mknn on 2,000 genes, with the shared axes and, where that is bearable, without."""
-    for samples in (100, 300, 1000, 3000):
-        truth = cohort("modules", 2000, samples).astype(np.float64)
-        X, hidden = hide(truth)
-        row: dict[str, Any] = {"samples": samples}
-        for label, axes, n in (("default", None, 1), ("on two threads", None, 2), ("axes=0", 0, 1)):
-            row[label] = None
-            if axes is None or samples <= 300:
-                filled, seconds = seconds_of(partial(gi.impute, X, "mknn", axes=axes, threads=n), n)
-                row[label] = f"{nrmse(filled, truth, hidden):.3f} / {seconds:.3g}"
-        yield row
-
-
 def knn_speed(sets: list[str]) -> Rows:
     """Each pair is one thread / two."""
     for name in (*sets, "west", "pomeroy", "shipp"):
@@ -76,12 +58,6 @@ def knn_speed(sets: list[str]) -> Rows:
             ratios = (peer(X, K, threads=n)[1] / own for n, own in enumerate(seconds, 1))
             row[f"x {title}"] = " / ".join(f"{ratio:.0f}" for ratio in ratios)
         yield row
-
-
-def sequential_speed(sets: list[str]) -> Rows:
-    for name in sets:
-        X = hide(load(name))[0]
-        yield {"set": name} | {f"{m}, ms": 1e3 * ours(X, m)[1] for m in ("sknn", "mknn")}
 
 
 def accuracy(sets: list[str]) -> Rows:
@@ -101,19 +77,6 @@ def accuracy(sets: list[str]) -> Rows:
         }
 
 
-def scaling(sets: list[str]) -> Rows:
-    for name in sets:
-        X = hide(load(name))[0]
-        row: dict[str, Any] = {"set": name}
-        identical = True
-        for method in ("knn", "sknn", "mknn"):
-            # Alternating the two keeps a slow spell of the machine from landing on one.
-            runs = [ours(X, method, threads) for threads in (1, 2, 1, 2)]
-            row[method] = min(runs[0][1], runs[2][1]) / min(runs[1][1], runs[3][1])
-            identical &= runs[0][0].tobytes() == runs[1][0].tobytes()
-        yield row | {"identical bytes": identical}
-
-
 def approximate(sets: list[str]) -> Rows:
     """An eighth of each large set's genes, and 8,192 of 200,000 synthetic ones."""
     matrices = {name: load(name) for name in sets} | {"synthetic": synthetic(200_000, 57, 0)}
@@ -122,7 +85,7 @@ def approximate(sets: list[str]) -> Rows:
             continue
         X, hidden = hide(truth)
         size = min(len(X) // 8, 8192)
-        for method in ("knn", "sknn", "mknn"):
+        for method in ("knn", "sknn"):
             exact, exact_seconds = ours(X, method, 2)
             (filled, report), seconds = ours(X, method, 2, search_genes=size, return_report=True)
             yield {
@@ -134,26 +97,6 @@ def approximate(sets: list[str]) -> Rows:
                 "NRMSE": nrmse(filled, truth, hidden),
                 "x exact": exact_seconds / seconds,
             }
-
-
-def peak_share(sets: list[str]) -> Rows:
-    """The screen, with its list keeping, against BLAS's float32 product on one core."""
-    square = np.ones((1536, 1536), np.float32)
-    peak = 2 * 1536**3 / timed(lambda: square @ square)[1]
-    for name in sets:
-        X = hide(load(name))[0]
-        with running(1) as run:
-            depth, everyone = np.full(len(X), K + 3), np.full(len(X), np.inf)
-            (search, _), seconds = timed(partial(screened, X, survey(X, run), depth, everyone, run))
-        # The plain sum has a subtraction, a multiplication and an addition for each term.
-        rate = 3 * search.visited / seconds
-        yield {
-            "set": name,
-            "GFLOP/s": rate / 1e9,
-            "sgemm GFLOP/s": peak / 1e9,
-            "share": rate / peak,
-            "work left by symmetry and pruning": search.visited / (len(X) * X.size),
-        }
 
 
 def memory(sets: list[str]) -> Rows:
@@ -172,5 +115,4 @@ def memory(sets: list[str]) -> Rows:
 
 
 if __name__ == "__main__":
-    speeds = knn_speed, sequential_speed, many_samples, scaling, peak_share
-    run_parts(__doc__, (parity, *speeds, accuracy, approximate, memory), TEN_SETS)
+    run_parts(__doc__, (parity, knn_speed, accuracy, approximate, memory), TEN_SETS)

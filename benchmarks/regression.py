@@ -78,11 +78,10 @@ def defaults(sets: list[str]) -> Rows:
         truth = load(name)
         X, hidden = hide(truth)
         row: dict[str, Any] = {"set": name}
-        for method, size in (("svd", "rank"), ("bpca", "rank"), ("lls", "k")):
-            call = partial(gi.impute, X, method, threads=1, return_report=True)
-            (filled, report), seconds = timed(call, budget=0.2)
+        for method in ("svd", "bpca", "lls", "nmf"):
+            filled, seconds = timed(partial(gi.impute, X, method, threads=1), budget=0.2)
             row[method] = f"{nrmse(filled, truth, hidden):.4f}"
-            row |= {f"{method}'s {size}": report.parameters[size], f"{method}, ms": 1e3 * seconds}
+            row[f"{method}, ms"] = 1e3 * seconds
         yield row
 
 

@@ -24,7 +24,7 @@ from sklearn.decomposition import NMF, non_negative_factorization
 
 import geneimpute as gi
 
-from .datasets import SHARED
+from .datasets import SHARED, separated_programmes
 from .imputers import seconds_of
 from .measure import Rows, run_parts
 from .peer_results import stored
@@ -187,10 +187,7 @@ def hals(sets: list[str]) -> Rows:
 
 def separated(_: list[str]) -> Rows:
     """12,000 cells x 6,000 genes of 12 clear programmes, on which `cd` stops early."""
-    rng = np.random.default_rng(0)
-    w = rng.gamma(0.3, 1, (12, 6000)) * (rng.random((12, 6000)) < 0.3) + 0.01
-    usages = np.array_split(rng.dirichlet(np.full(12, 0.1), 12_000), 12)
-    x = sparse.vstack([sparse.csr_matrix(rng.poisson(0.086 / w.mean() * u @ w)) for u in usages])
+    x = separated_programmes(6000, 12_000)
     for dtype in ("float32", "float64"):
         cells, peer = x.astype(dtype), NMF(12, random_state=0)
         theirs = seconds_of(partial(peer.fit, cells), 1, 3)[1]

@@ -1,4 +1,6 @@
-"""Time every method on tiny, usual, tall and wide matrices, and through every interface."""
+"""Time every method on tiny, usual, tall and wide matrices, through every interface,
+and on two cores.
+"""
 
 import argparse
 import json
@@ -14,19 +16,20 @@ from threadpoolctl import threadpool_limits
 from geneimpute.imputation.table import METHODS
 
 from ..figures import record, write_pages
-from ..measure import print_table, timed
+from ..measure import print_table
 from .analyses import ANALYSES, JOBS, ON_GAPS
-from .growth import MISSING, SIZES, time_and_memory
+from .cores import LARGE_JOBS, on_two_cores
 from .imputers import IMPUTERS
 from .inputs import SHAPES, WITH_GAPS, Case
-from .interfaces import interface_times, other_subcommands
+from .interfaces import interface_times
 from .pacing import Seconds, time_limit
 
 Rows = Iterator[dict[str, Any]]
 LIMIT, WORST = 15, 5
 USUAL = Case(*SHAPES["usual"], 0.01)
-INTERFACES = ("kernel", "array", "float32", "frame", "fit", "transform", "command", "batch")
-THREADED = ("auto", "knn", "sknn", "lls")
+INTERFACES = ("array", "float32", "frame", "fit", "transform", "command", "batch")
+# They only copy the matrix, so there is no race to win.
+UNTIMED = {"zero", "halfmin"}
 case_of = cache(Case)
 
 
@@ -72,8 +75,10 @@ class Sweep:
 
     def ratios(self, names: Any) -> Rows:
         for name in (name for name in self.jobs if name in names):
-            row: dict[str, Any] = {"method": name, "peer": ", ".join(JOBS[name].peers) or None}
-            for label, ours, _, peer in self.cells(name):
+            cells = list(self.cells(name))
+            peers = dict.fromkeys(fastest for _, _, fastest, _ in cells if fastest)
+            row: dict[str, Any] = {"method": name, "peer": ", ".join(peers) or None}
+            for label, ours, _, peer in cells:
                 ratio = (
                     f"{'~' * peer.estimated}{short(peer.value / ours.value)}x"
                     if peer and ours
@@ -96,47 +101,28 @@ class Sweep:
                 rows.append({"x": ratio, "method": name, "input": label, "peer": fastest})
         yield from sorted(rows, key=lambda row: row["x"])[:WORST]
 
-    def threads(self) -> Rows:
-        """By the clock, so this part alone needs an idle machine."""
-        for name in (name for name in self.jobs if name in THREADED):
-            job, row = JOBS[name], {"method": name}
-            for shape, rate in ("usual", 0.01), ("usual", 0.4), ("tall", 0.01):
-                X = job.matrix(case_of(*SHAPES[shape], rate))
-                calls = [partial(job.function, X, threads=n, **job.options) for n in (1, 2)]
-                label = f"{shape} {rate:.0%}"
-                one, two = self.measured(
-                    f"{name}: {label}: threads", lambda calls=calls: [timed(f)[1] for f in calls]
-                )
-                row[label] = f"{one / two:.2f}x"
-            yield row
-
     def interfaces(self) -> Rows:
-        for name in (name for name in self.jobs if not JOBS[name].given):
+        for name in self.jobs:
             times = self.measured(
                 f"{name}: interfaces", partial(interface_times, name, JOBS[name], USUAL)
             )
-            row = {"method": name}
-            for label in INTERFACES:
-                files = times["files"] if label in ("command", "batch") else 0
-                row[label] = 1e3 * (times[label] - files) if label in times else None
-            yield row
+            yield {"method": name} | {
+                label: 1e3 * times[label] if label in times else None for label in INTERFACES
+            }
 
-    def subcommands(self) -> Rows:
-        for name, (command, calls) in self.measured(
-            "others", partial(other_subcommands, USUAL)
-        ).items():
-            yield {"subcommand": name, "ms": 1e3 * command, "its calls alone, ms": 1e3 * calls}
-
-    def growth(self) -> Rows:
-        for name in (name for name in self.jobs if not JOBS[name].given):
-            row = {"method": name}
-            for label, size in SIZES.items():
-                measure = partial(time_and_memory, name, Case(*size, MISSING))
-                found = self.measured(f"{name}: {label}", measure)
-                row[label] = (
-                    f"{shown(Seconds(found[0]))}, {found[1] / 1e6:.0f} MB" if found else "too slow"
-                )
-            yield row
+    def cores(self) -> Rows:
+        """Its gain goes by the clock, so this part alone needs an idle machine."""
+        for name, (case, _) in LARGE_JOBS.items():
+            found = self.measured(f"{name}: cores", partial(on_two_cores, name))
+            serial = found["serial"]
+            yield {
+                "job": name,
+                "genes x samples": f"{case.genes:,} x {case.samples:,}",
+                "CPU s": found["seconds"],
+                "two threads": f"{found['gain']:.2f}x",
+                "serial": f"{serial:.1%}",
+                "ceiling on 16 cores": f"{1 / (serial + (1 - serial) / 16):.1f}x",
+            }
 
 
 def short(number: float) -> str:
@@ -155,15 +141,13 @@ PARTS: dict[str, Callable[[Sweep], Rows]] = {
     "analyses": lambda sweep: sweep.ratios(ANALYSES),
     "worst": Sweep.worst,
     "interfaces": Sweep.interfaces,
-    "subcommands": Sweep.subcommands,
-    "growth": Sweep.growth,
-    "threads": Sweep.threads,
+    "cores": Sweep.cores,
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", default=list(PARTS)[:-2], choices=list(PARTS))
+    parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=list(PARTS))
     parser.add_argument("--jobs", nargs="+", default=list(JOBS), choices=list(JOBS))
     parser.add_argument("--shapes", nargs="+", default=list(SHAPES), choices=list(SHAPES))
     parser.add_argument("--keep", type=Path, help="a JSON file of times so far, to resume from")
@@ -171,7 +155,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.record and (arguments.jobs, arguments.shapes) != (list(JOBS), list(SHAPES)):
         parser.error("--record needs all jobs and shapes")
-    if absent := set(METHODS) - set(IMPUTERS):
+    if absent := set(METHODS) - set(IMPUTERS) - UNTIMED:
         parser.error(f"the sweep lacks {', '.join(sorted(absent))}")
     warnings.simplefilter("ignore")
     sweep = Sweep(arguments.jobs, arguments.shapes, arguments.keep)

@@ -1,14 +1,16 @@
 """Everything but the imputation of one matrix, and its peers or references."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.cluster import KMeans
-from sklearn.decomposition import NMF
+from sklearn.decomposition import NMF, non_negative_factorization
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import KNNImputer
 from sklearn.linear_model import RidgeClassifierCV
@@ -41,8 +43,13 @@ def scikit_learn(**settings: Any) -> dict[str, Callable[[Case], Seconds]]:
     return on_complete("scikit-learn", peer.fit_transform)
 
 
-def from_random_start(reference: Callable[..., Any]) -> dict[str, Callable[[Case], Seconds]]:
-    return on_complete("NumPy", lambda X: reference(X, *factorisation.random_start(X, RANK)))
+def regularised(method: str, reference: Callable[..., Any], steps: int) -> tuple[str, Job]:
+    """Both sides get the same start, since ours would first fit one by `hals`."""
+    peers = on_complete("NumPy", lambda X: reference(X, *factorisation.random_start(X, RANK)))
+    name, job = solver(method, peers, steps)
+    return name, replace(
+        job, arguments=lambda case: {"start": factorisation.random_start(case.complete, RANK)}
+    )
 
 
 def solver(method: str, peers: Any, steps: int = STEPS, **options: Any) -> tuple[str, Job]:
@@ -114,26 +121,39 @@ def plain_programs(counts: Any) -> Any:
     return counts @ model.transform(cells)
 
 
-def cohort_and_new(case: Case) -> tuple[Doubles, Doubles]:
-    return case.complete, case.X[:, :NEW_SAMPLES] + 0.1
-
-
-def model_and_new(case: Case) -> tuple[gi.Model, Doubles]:
-    cohort, new = cohort_and_new(case)
-    return gi.fit(cohort, threads=1), new
-
-
-def transform(given: tuple[gi.Model, Doubles], threads: int) -> Doubles:
-    return given[0].transform(given[1], threads=threads)
+def new_samples(case: Case) -> Doubles:
+    return case.X[:, :NEW_SAMPLES] + 0.1
 
 
 def knn_transform(case: Case) -> Seconds:
-    cohort, new = cohort_and_new(case)
-    return whole(partial(KNNImputer().fit(cohort.T).transform, new.T))
+    return whole(partial(KNNImputer().fit(case.complete.T).transform, new_samples(case).T))
 
 
-def differential(X: Any, **options: Any) -> Any:
-    return gi.differential(X, alternate(X), **options)
+def fitted_programs(case: Case) -> dict[str, Any]:
+    return {"found": gi.programs(case.counts, RANK, runs=2, outlier_distance=2, max_iter=STEPS)}
+
+
+def plain_projection(case: Case) -> Seconds:
+    """As in cNMF: scale the variable genes, and fit the usages to fixed programmes."""
+    found = fitted_programs(case)["found"]
+    rows = found.variable_genes
+    scaler = StandardScaler(with_mean=False).fit(case.counts.tocsr()[rows].T)
+    spectra = np.ascontiguousarray(found.spectra[rows].T / scaler.scale_)
+
+    def project() -> Any:
+        cells = scaler.transform(case.counts.T[:, rows])
+        return non_negative_factorization(cells, H=spectra, n_components=RANK, update_H=False)
+
+    return whole(project)
+
+
+def differential(peers: Any = None, gaps: bool = True, given: Any = None, **options: Any) -> Job:
+    def test(X: Any, sheet: Any, **settings: Any) -> Any:
+        design = sheet.set_axis(X.columns) if hasattr(X, "columns") else sheet
+        return gi.differential(X, contrast=("treated", "control"), design=design, **settings)
+
+    options = {"formula": "~ group"} | options
+    return Job(test, options, peers or {}, False, gaps, given, lambda case: {"sheet": case.sheet})
 
 
 def finder(method: str, peers: Any) -> tuple[str, Job]:
@@ -148,28 +168,46 @@ ANALYSES = dict(
         solver("kl", scikit_learn(solver="mu", beta_loss="kullback-leibler")),
         sparse_solver("hals", solver="cd"),
         sparse_solver("kl", solver="mu", beta_loss="kullback-leibler"),
-        solver("gnmf", from_random_start(partial(factorisation.gnmf, iterations=STEPS))),
-        solver(
-            "mrcnmf",
-            from_random_start(partial(factorisation.mrcnmf, max_iter=MRCNMF_STEPS, tol=0)),
-            MRCNMF_STEPS,
+        regularised("gnmf", partial(factorisation.gnmf, iterations=STEPS), STEPS),
+        regularised(
+            "mrcnmf", partial(factorisation.mrcnmf, max_iter=MRCNMF_STEPS, tol=0), MRCNMF_STEPS
         ),
         (
             "programs",
             Job(
-                partial(gi.programs, rank=RANK, runs=RESTARTS, outlier_distance=2),
-                {"max_iter": STEPS, "tol": 0},
+                partial(gi.programs, rank=RANK),
+                {"runs": RESTARTS, "outlier_distance": 2, "max_iter": STEPS, "tol": 0},
                 {"scikit-learn": lambda case: whole(partial(plain_programs, case.counts))},
                 gaps=False,
                 given=COUNTS,
             ),
         ),
+        (
+            "programs project",
+            Job(
+                lambda X, found, threads: found.project(X, threads=threads),
+                peers={"scikit-learn": plain_projection},
+                gaps=False,
+                given=COUNTS,
+                arguments=fitted_programs,
+            ),
+        ),
+        ("differential counts", differential(gaps=False, given=attrgetter("reads"))),
         finder("deletion", on_complete("NumPy", partial(bicluster.deletion, delta=DELTA))),
         finder("annealing", {}),
         ("select", Job(select, {}, {"NumPy": plain_select}, gaps=False)),
         (
             "classify",
             Job(classifier, {}, on_complete("scikit-learn", calibrated_ridge), gaps=False),
+        ),
+        (
+            "classify ranks",
+            Job(
+                classifier,
+                {"normalise": "ranks"},
+                on_complete("scikit-learn", lambda X: calibrated_ridge(rankdata(X, axis=0))),
+                gaps=False,
+            ),
         ),
         (
             "classify paper",
@@ -183,9 +221,14 @@ ANALYSES = dict(
     ]
 )
 ON_GAPS = {
-    "transform": Job(transform, {}, {"KNNImputer": knn_transform}, given=model_and_new),
-    "differential": Job(
-        differential, {}, {"limma": partial(on_first_genes, "limma", LIMMA, R_GENES)}
+    "transform": Job(
+        lambda X, model, threads: model.transform(X, threads=threads),
+        peers={"KNNImputer": knn_transform},
+        given=new_samples,
+        arguments=lambda case: {"model": gi.fit(case.complete, threads=1)},
     ),
+    "differential": differential({"limma": partial(on_first_genes, "limma", LIMMA, R_GENES)}),
+    "differential formula": differential(formula="~ group + age"),
+    "differential subjects": differential(subjects="subject"),
 }
 JOBS = IMPUTERS | ON_GAPS | ANALYSES

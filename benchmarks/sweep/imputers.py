@@ -11,7 +11,7 @@ from sklearn.impute import IterativeImputer, KNNImputer
 
 import geneimpute as gi
 from geneimpute.arrays import Doubles
-from references import factorisation, local
+from references import factorisation, local, lowrank
 from references.bisa import bisa_cell
 from references.gaussian import gaussian
 from references.mknn import mknn
@@ -142,17 +142,17 @@ def plain_qrilc(X: Doubles) -> Doubles:
     return filled
 
 
-def plain_halfmin(X: Doubles) -> Doubles:
-    return np.where(np.isnan(X), np.nanmin(X, axis=1, keepdims=True) - 1, X)
-
-
 def numpy(reference: Callable[[Doubles], Any]) -> dict[str, Callable[[Case], Seconds]]:
     return {"NumPy": lambda case: whole(partial(reference, case.X))}
 
 
-def pca_methods(call: str) -> dict[str, Callable[[Case], Seconds]]:
+def pca_methods(call: str, reference: Callable[..., Any]) -> dict[str, Callable[[Case], Seconds]]:
+    def plain(case: Case) -> Seconds:
+        fill = partial(reference, rank=RANK, steps=STEPS)
+        return in_part(fill, lambda n: case.X[:n], case.genes, 50)
+
     call = f"suppressWarnings(pca(x, nPcs = {RANK}, maxSteps = {STEPS}, verbose = FALSE, {call}))"
-    return {"pcaMethods": partial(on_first_genes, "pcaMethods", call, R_GENES)}
+    return {"pcaMethods": partial(on_first_genes, "pcaMethods", call, R_GENES), "NumPy": plain}
 
 
 def imputer(method: str, peers: Any, by_gene: bool = False, **options: Any) -> tuple[str, Job]:
@@ -168,7 +168,7 @@ FEW_STEPS = {"rank": RANK, "max_iter": STEPS, "tol": 1e-300}
 BLOCK = {"k": DONORS, "threshold": 0.2, "start": "mean"}
 IMPUTERS = dict(
     [
-        imputer("auto", {"default impute.knn": DEFAULT_IMPUTE_KNN}),
+        imputer("auto", {"default impute.knn": DEFAULT_IMPUTE_KNN, "KNNImputer": knn_imputer}),
         imputer("gaussian", EM_PEERS),
         imputer("knn", {"KNNImputer": knn_imputer, "impute.knn": exact_impute_knn}),
         imputer("sknn", {"NumPy": plain_sknn}),
@@ -178,8 +178,10 @@ IMPUTERS = dict(
             True,
             first_fill="mean",
         ),
-        imputer("svd", pca_methods('method = "svdImpute", threshold = 0'), **FEW_STEPS),
-        imputer("bpca", pca_methods('method = "bpca"'), **FEW_STEPS),
+        imputer(
+            "svd", pca_methods('method = "svdImpute", threshold = 0', lowrank.svd), **FEW_STEPS
+        ),
+        imputer("bpca", pca_methods('method = "bpca"', lowrank.bpca), **FEW_STEPS),
         imputer(
             "lls",
             {"NumPy": from_means(local.lls, DONORS, 1.0, "distance")},
@@ -201,8 +203,6 @@ IMPUTERS = dict(
         imputer("downshift", numpy(plain_downshift), scale="linear"),
         imputer("minprob", numpy(plain_minprob), scale="linear"),
         imputer("qrilc", numpy(plain_qrilc), scale="linear"),
-        imputer("halfmin", numpy(plain_halfmin), logged=True),
         imputer("mean", numpy(mean_filled)),
-        imputer("zero", numpy(lambda X: np.where(np.isnan(X), 0, X))),
     ]
 )

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from geneimpute.arrays import Doubles, Indexes
@@ -42,6 +43,25 @@ class Case:
         """Sparse, as from single cells: about one in six is not zero."""
         rates = np.exp((self.complete - self.complete.mean()) / self.complete.std()) / 8
         return sparse.csc_matrix(np.random.default_rng(10).poisson(rates), dtype=np.float64)
+
+    @cached_property
+    def reads(self) -> Doubles:
+        """As from bulk RNA-seq, with libraries of unequal depth."""
+        rng = np.random.default_rng(11)
+        depths = rng.uniform(50, 150, self.samples)
+        return rng.poisson(depths * np.exp2((self.complete - self.complete.mean()) / 2)) * 1.0
+
+    @cached_property
+    def sheet(self) -> pd.DataFrame:
+        """Each subject has a sample in each group."""
+        places = np.arange(self.samples)
+        return pd.DataFrame(
+            {
+                "group": np.array(["control", "treated"])[self.labels],
+                "age": np.random.default_rng(12).uniform(20, 80, self.samples).round(1),
+                "subject": [f"subject{place // 2}" for place in places],
+            }
+        )
 
     @cached_property
     def incomplete(self) -> Indexes:

@@ -18,6 +18,7 @@ class Job:
     by_gene: its time is a straight line in the incomplete genes, so a part can stand for it.
     gaps: whether it is given the matrix with its gaps.
     given: makes what `function` takes in place of that matrix. This is not timed.
+    arguments: makes its further arguments, such as a fitted model. Nor is this.
     """
 
     function: Callable[..., Any]
@@ -26,15 +27,21 @@ class Job:
     by_gene: bool = False
     gaps: bool = True
     given: Callable[[Case], Any] | None = None
+    arguments: Callable[[Case], dict[str, Any]] | None = None
 
     def matrix(self, case: Case) -> Any:
         if self.given:
             return self.given(case)
         return case.X if self.gaps else case.complete
 
+    def call(self, case: Case) -> Callable[..., Any]:
+        """It still needs the matrix and the threads."""
+        further = self.arguments(case) if self.arguments else {}
+        return partial(self.function, **self.options, **further)
+
     def ours(self, case: Case) -> Seconds:
-        call = partial(self.function, threads=1, **self.options)
-        call(self.matrix(WARM_UP))
+        self.call(WARM_UP)(self.matrix(WARM_UP), threads=1)
+        call = partial(self.call(case), threads=1)
         if self.by_gene:
             return in_part(call, case.with_gaps_in, len(case.incomplete))
         return whole(partial(call, self.matrix(case)))

@@ -185,6 +185,27 @@ def finish(
     return unfilled
 
 
+def average_ranks(const double[:, ::1] values):
+    """Each cell's rank in its row, from 1. Ties share their mean rank, and gaps stay gaps."""
+    # NumPy's vectorised sort takes no NaN.
+    cdef Py_ssize_t[:, ::1] order = np.fmin(values, INFINITY).argsort(axis=1)
+    cdef Py_ssize_t m = values.shape[1], row, first, stop, at
+    cdef double value
+    result = np.empty_like(values)
+    cdef double[:, ::1] ranks = result
+    with nogil:
+        for row in range(values.shape[0]):
+            first = 0
+            while first < m:
+                value, stop = values[row, order[row, first]], first + 1
+                while stop < m and values[row, order[row, stop]] == value:
+                    stop += 1
+                for at in range(first, stop):
+                    ranks[row, order[row, at]] = (first + stop + 1) / 2.0 if value == value else value
+                first = stop
+    return result
+
+
 def copied(const double[:, ::1] values, int threads):
     """A copy. Its new pages cost more than the copying, and threads share that out."""
     cdef Py_ssize_t row

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._kernels.cells import average_ranks
 from ..arrays import Doubles, Floats
 from ..errors import InputError
 from .jobs import each_result
@@ -100,9 +101,7 @@ class Normalisation:
             samples *= self.level / np.where(depths > 0, depths, 1)[:, None]
             samples = log_counts(samples, np.array(self.level))
         elif self.name == "ranks":
-            from scipy.stats import rankdata
-
-            ranks = rankdata(samples, axis=1, nan_policy="omit")
+            ranks = average_ranks(samples)
             samples = np.maximum(ranks / seen.sum(axis=1, keepdims=True).clip(1), self.level)
         else:
             samples = np.log2(np.maximum(samples + self.level, np.finfo(np.float32).tiny))

@@ -172,8 +172,9 @@ class Classifier(Saveable):
         if self.normalisation.name != "ranks":
             remedies += ["For another study, train with normalise='ranks' (--normalise ranks)."]
         remedies += ["To get a class all the same, set unlike='warn' (--unlike warn)."] * refused
+        subject = f"samples {some_of(names)} are" if names[1:] else f"sample {names[0]} is"
         return (
-            f"sample {some_of(names)} is unlike the training samples. {names[0]}"
+            f"{subject} unlike the training samples. {names[0]}"
             f"{reason.removeprefix('it') if reason.startswith('it ') else ': ' + reason}. "
             f"{outcome}. {' '.join(remedies)}"
         )

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import rankdata
 
 import geneimpute as gi
 from geneimpute._kernels import cells
@@ -63,3 +64,13 @@ def test_warnings_name_the_callers_line(call):
     with pytest.warns((gi.MissingCodeWarning, gi.FallbackWarning)) as caught:
         call(values, "mean")
     assert [warning.filename for warning in caught] == [__file__] * 2
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 7), (5, 3000)])
+def test_ranks_are_scipys_with_ties_and_gaps(shape):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=shape).round(1)
+    values[rng.random(shape) < 0.2] = np.nan
+    values[1:2] = np.nan
+    expected = rankdata(values, axis=1, nan_policy="omit")
+    np.testing.assert_array_equal(cells.average_ranks(values), expected)
