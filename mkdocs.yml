@@ -40,6 +40,6 @@ nav:
   - Your data: [arrays.md, rnaseq.md, methylation.md, proteomics.md, single_cells.md]
   - Imputing: [imputation.md, auto.md, gaps.md, models.md, methods.md, compare.md]
   - Analysing: [differential.md, classification.md, factorisation.md, biclusters.md, reports.md]
-  - Your tools: [command.md, formats.md, r.md, objects.md, migrating.md, api.md]
+  - Your tools: [intake.md, command.md, formats.md, r.md, objects.md, migrating.md, api.md]
   - Large jobs: [cohorts.md, batch.md, clusters.md]
   - Maintaining: [architecture.md, equations.md]

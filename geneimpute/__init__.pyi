@@ -18,6 +18,7 @@ from .errors import FallbackWarning as FallbackWarning
 from .errors import FileWarning as FileWarning
 from .errors import InputError as InputError
 from .errors import MissingCodeWarning as MissingCodeWarning
+from .errors import Note as Note
 from .errors import StudyWarning as StudyWarning
 from .evaluation.api import compare as compare
 from .factor.api import nmf as nmf

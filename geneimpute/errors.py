@@ -1,5 +1,7 @@
 """The errors and warnings that users meet."""
 
+import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -30,6 +32,10 @@ class FallbackWarning(UserWarning):
     """Some cells could not be filled by the chosen method, and got a simpler estimate."""
 
 
+class Note(UserWarning):
+    """Says how the input was understood, such as how names were matched. Nothing need be wrong."""
+
+
 class FileWarning(UserWarning):
     """A file was read or written, but something about it deserves a look."""
 
@@ -39,11 +45,19 @@ class MissingCodeWarning(UserWarning):
 
 
 class StudyWarning(UserWarning):
-    """A test was run, but its samples or its design deserve a look."""
+    """A test or a classifier was run, but its samples or its design deserve a look."""
 
 
 class ConvergenceWarning(UserWarning):
     """An iteration limit was reached. The message names `max_iter`."""
+
+
+def warn_caller(warning: Warning) -> None:
+    """Name the user's own line, however deep in the package the warning arises."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(warning, stacklevel=level)
 
 
 def require(module: str, extra: str) -> ModuleType:

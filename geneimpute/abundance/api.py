@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.caller import warn_caller
 from ..core.codes import Missing
-from ..core.matrix import as_matrix
 from ..core.runtime import Progress, running
-from ..errors import OptionError, StudyWarning, renaming_option
+from ..errors import OptionError, StudyWarning, renaming_option, warn_caller
 from ..options import checked_options
 from .contrasts import contrasts_of, labels_in
 from .facts import cautions, notes, study_facts
@@ -73,7 +71,7 @@ def differential(
         samples are independent, though a column of the sheet suggests otherwise.
     batches : like `groups`, or several, optional
         Each sample's plex, platform or study, which gets a term of its own. A sample without a
-        label is a batch by itself, and so says nothing of a change.
+        label is left out, with a warning.
     covariates : DataFrame, mapping of names to columns, array, or names, optional
         Numbers to allow for, such as age, with samples in rows.
     pairs : optional
@@ -81,8 +79,9 @@ def differential(
     min_fold_change : float, default 1
         Test for a change of more than this factor, such as 1.2, in either direction.
     units : {"counts", "linear", "log2", "ln", "log10", "proportion"}, optional
-        What the values are. By default, the values say. The test is always on a log2 scale: that of
-        counts per million for counts, and of the odds for proportions.
+        What the values are. By default the file's format says, or else the values. The test is
+        always on a log2 scale: that of counts per million for counts, and of the odds for
+        proportions.
     log : bool, optional
         True is short for ``units="linear"``, and False for ``units="log2"``.
     gaps : bool, default True
@@ -131,14 +130,14 @@ def differential(
     0          4          4   False
     1          4          0    True
     """
-    given = {"min_fold_change": min_fold_change, "units": units, "log": log, "gaps": gaps}
+    given = {"min_fold_change": min_fold_change, "log": log, "gaps": gaps}
     given |= {"trend": trend, "equal_variances": equal_variances}
     settings = checked_options(Settings, given, "differential")
     if pairs is not None and subjects is not None:
         raise OptionError("pairs", "is another name for `subjects`: give only one of them")
-    scale, matrix = Scale.of(as_matrix(X, layer), settings.units, settings.log, missing)
+    scale, matrix = Scale.of(X, units, settings.log, missing, layer)
     with running(threads, 0, progress) as run:
-        sheet = Sheet.of(X, matrix, design)
+        sheet = Sheet.of(matrix, design)
         model = LinearModel.of(sheet, formula, groups, batches, covariates, labels_in(contrast))
         contrasts, listed = contrasts_of(contrast, model)
         with renaming_option("subjects", "subjects" if pairs is None else "pairs"):
@@ -153,7 +152,7 @@ def differential(
         table.insert(0, "contrast", each.name)
     table = pd.concat(tables) if len(tables) > 1 else tables[0]
     table.attrs = facts | {
-        "units": vars(scale.units).copy(),
+        "units": scale.units.to_dict(),
         "scale": scale.formula,
         "log_offset": scale.offset if scale.units.name == "linear" else None,
         "min_fold_change": settings.min_fold_change,

@@ -54,10 +54,7 @@ class LinearModel:
             raise OptionError("groups", "is needed: give a label for each sample, or a `formula`")
         named, terms = list(variables), [formula or f"~ {_quoted(grouping or '')}"]
         for name, given in several(batches, "batches").items():
-            labels = sheet.labels(given, "batches")
-            # A sample without a batch has one of its own.
-            codes = np.where(labels.isna(), -1 - labels.index, labels.cat.codes)
-            terms.append(_added(variables, name, pd.Series(pd.Categorical(codes))))
+            terms.append(_added(variables, name, sheet.labels(given, "batches")))
         for name, given in several(covariates, "covariate").items():
             terms.append(_added(variables, name, _numbers(sheet, name, given)))
         frame = pd.DataFrame(variables, range(sheet.matrix.values.shape[1]))

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from ..core.units import UNITS
 from ..options import option
 
 
@@ -11,7 +10,6 @@ class Settings:
     min_fold_change: float = option(
         1.0, "Test for a change of more than this factor, such as 1.2.", minimum=1
     )
-    units: str | None = option(None, UNITS.help, choices=UNITS.choices)
     log: bool | None = option(None, "Short for the units linear and, if negated, log2.")
     gaps: bool = option(True, "Count gaps as evidence of a low level.")
     trend: bool = option(True, "Let the expected variance follow the intensity or the count.")

@@ -11,7 +11,6 @@ from ..core.design import Design
 from ..core.matrix import as_matrix
 from ..core.report import Report
 from ..errors import InputError, OptionError
-from ..selection.annotations import annotated
 from .scales import Scale
 from .significance import q_values
 from .variances import Prior
@@ -117,7 +116,7 @@ def precision_weights(
     groups : sequence, Series, mapping or str, optional
         Each sample's group, within which s is measured.
     units : str, optional
-        What the values are, as for `differential`.
+        What the values are, if not what the report says.
     layer : str, optional
         The layer of an AnnData object.
 
@@ -148,8 +147,10 @@ def precision_weights(
         return matrix.wrap(np.ones_like(matrix.values))
     if errors is None:
         raise OptionError("report", "has no standard errors: impute with standard_errors=True")
-    design = Design.of(matrix, annotated(filled, groups, "groups"))
-    scale, observed = Scale.of(as_matrix(np.where(gaps, np.nan, matrix.values)), units, None)
+    if units is None and report.units is not None and not report.units.rival:
+        units = report.units.name
+    design = Design.of(matrix, groups)
+    scale, observed = Scale.of(np.where(gaps, np.nan, matrix.values), units, None, [], None)
     errors = errors * scale.slopes(matrix.values)
     numbers = np.zeros(gaps.shape[1], np.intp) if design.groups is None else design.groups
     members = 1.0 * (numbers[:, None] == np.unique(numbers))

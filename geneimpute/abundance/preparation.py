@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Doubles, Mask
-from ..core.codes import Missing, without_codes
+from ..core.codes import Missing
 from ..core.design import Design
-from ..core.matrix import Matrix, as_matrix
+from ..core.intake import intake
+from ..core.matrix import Matrix
+from ..core.units import Declared
 from ..errors import InputError, OptionError
 from ..options import Option
-from ..selection.annotations import annotated
 from .scales import Scale
 
 WITHIN = Option("within", str, optional=True, choices=("total", "any", "each"))
@@ -28,6 +29,7 @@ def valid_genes(
     groups: Any = None,
     *,
     within: str | None = None,
+    units: str | None = None,
     missing: Missing = None,
     layer: str | None = None,
 ) -> Mask:
@@ -44,7 +46,7 @@ def valid_genes(
     within : {"total", "any", "each"}, optional
         Count over all samples, in at least one group, or in every group. The default is "any" if
         there are groups, which keeps on/off genes, and else "total".
-    missing, layer : optional
+    units, missing, layer : optional
         As for `impute`.
 
     Returns
@@ -62,11 +64,11 @@ def valid_genes(
     counted = (isinstance(min_valid, Real) and min_valid > 1) or isinstance(min_valid, Integral)
     min_valid = Option("min_valid", int if counted else float, minimum=0).check(min_valid)
     within = WITHIN.check(within) or ("total" if groups is None else "any")
-    matrix = without_codes(as_matrix(X, layer), missing)
+    matrix = intake(X, units, missing, layer)
     seen = ~np.isnan(matrix.values)
     parts = [seen]
     if within != "total":
-        design = Design.of(matrix, annotated(X, groups, "groups"))
+        design = Design.of(matrix, groups)
         if not design.group_names:
             raise OptionError("within", f"can be {within} only if the samples have groups")
         parts = [seen[:, design.groups == at] for at in range(len(design.group_names))]
@@ -118,13 +120,12 @@ def normalise(
            [26., 26.]])
     """
     method = NORMALISATION.check(method)
-    scale, matrix = Scale.of(as_matrix(X, layer), units, log, missing)
+    scale, matrix = Scale.of(X, units, log, missing, layer)
     shifts = -sample_levels(matrix, scale, method)
     result = scale.shifted(matrix.values, shifts).astype(matrix.values.dtype, copy=False)
-    normalised = matrix.wrap(result)
-    if hasattr(normalised, "attrs"):
-        normalised.attrs["units"] = vars(scale.units).copy()
-    return normalised
+    # Scaled counts are no longer whole, nor do their totals tell the depth.
+    known = replace(scale.units, name="linear") if scale.units.name == "counts" else scale.units
+    return replace(matrix, declared=Declared(known).witnessed(result)).wrap(result)
 
 
 def sample_levels(matrix: Matrix, scale: Scale, method: str) -> Doubles:

@@ -3,26 +3,34 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..arrays import Doubles, Floats
-from ..core.codes import Missing, without_codes
+from ..core.codes import Missing
+from ..core.intake import intake
 from ..core.matrix import Matrix, check_scale
 from ..core.runtime import Runtime
-from ..core.units import UNITS, Units
+from ..core.units import BITS, UNITS, Units
 from ..errors import OptionError
 from ..options import Option
 
 Result = TypeVar("Result")
 
 LOG = Option("log", bool, optional=True)
-BITS = {"log2": 1.0, "ln": 1 / np.log(2), "log10": 1 / np.log10(2)}
 # Added to a proportion and to its complement, so that 0 and 1 have finite odds.
 PROPORTION_OFFSET = 0.001
 # A thread takes so many cells at a time, which fit in its cache.
 PIECE_CELLS = 1 << 17
+
+
+def units_by_log(units: str | None, log: bool | None) -> str | None:
+    """`log` is short for two `units`."""
+    units, log = UNITS.check(units), LOG.check(log)
+    if log is not None and units is not None and log == (units in BITS):
+        raise OptionError("log", f"contradicts `units={units}`: give only `units`")
+    return units if units or log is None else "linear" if log else "log2"
 
 
 @dataclass(frozen=True)
@@ -34,18 +42,11 @@ class Scale:
 
     @classmethod
     def of(
-        cls, matrix: Matrix, units: str | None, log: bool | None, missing: Missing = ()
+        cls, X: Any, units: str | None, log: bool | None, missing: Missing, layer: str | None
     ) -> tuple["Scale", Matrix]:
-        """The scale, and the matrix with gaps for its codes. `log` is short for two `units`."""
-        units, log = UNITS.check(units), LOG.check(log)
-        if log is not None and units is not None and log == (units in BITS):
-            raise OptionError("log", f"contradicts `units={units}`: give only `units`")
-        if units is None and log is not None:
-            units = "linear" if log else "log2"
-        # A count or a proportion of zero is a value.
-        zeros_count = missing is None and units in ("counts", "proportion")
-        matrix = without_codes(matrix, () if zeros_count else missing)
-        known, (lowest, highest, _) = Units.of(matrix, units), matrix.extremes
+        """The scale, and the matrix as taken in."""
+        matrix = intake(X, units_by_log(units, log), missing, layer)
+        known, (lowest, highest, _) = matrix.units.certain(), matrix.extremes
         check_scale(max(-lowest, highest, 0))
         too_high = known.name == "proportion" and highest > 1
         if too_high or (known.name not in BITS and lowest < 0):
@@ -60,8 +61,7 @@ class Scale:
 
     @property
     def sentence(self) -> str:
-        taken = f"The values were taken for {self.units.name} ({self.units.reason})"
-        return f"{taken}." if self.formula == "x" else f"{taken}, and tested as {self.formula}."
+        return f"{self.units}" + f" They were tested as {self.formula}." * (self.formula != "x")
 
     @property
     def formula(self) -> str:

@@ -2,33 +2,30 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..core.design import Design
+from ..core.design import looked_up, numbered
 from ..core.matrix import Matrix
-from ..errors import OptionError, renaming_option, some_of
-from ..selection.annotations import annotated, sample_annotations
+from ..core.names import as_text, match_samples
+from ..errors import OptionError, some_of
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """`columns` are those of the argument `design`; `data` may bring annotations of its own."""
+    """`columns` are those of the argument `design`. The matrix may bring annotations of its own."""
 
-    data: Any
     matrix: Matrix
     columns: dict[str, Any] | None
 
     @classmethod
-    def of(cls, data: Any, matrix: Matrix, design: Any) -> "Sheet":
+    def of(cls, matrix: Matrix, design: Any) -> "Sheet":
         """A frame's rows go by its index; if it has none, by a column of names, or in order."""
-        if design is None and hasattr(data, "obs_names"):
-            # As arrays, AnnData's columns keep their categories.
-            return cls(data, matrix, {str(name): each.array for name, each in data.obs.items()})
         if design is None:
-            return cls(data, matrix, None)
+            return cls(matrix, None)
         if (columns := _columns_of(design)) is None:
             raise OptionError(
                 "design",
@@ -36,16 +33,15 @@ class Sheet:
                 f"{design!r:.60}",
             )
         if isinstance(getattr(design, "index", None), pd.RangeIndex):
-            samples = set(() if matrix.samples is None else matrix.samples)
-            names = next((each for each in columns.values() if set() < samples <= {*each}), None)
+            names = _column_of_names(list(columns.values()), matrix.samples)
             columns = {
                 name: pd.Series(each.array, names) if names is not None else each.array
                 for name, each in columns.items()
             }
-        return cls(data, matrix, columns)
+        return cls(matrix, columns)
 
     def headings(self) -> list[str]:
-        annotations = (name for name, _ in sample_annotations(self.data))
+        annotations = (name for name, _ in self.matrix.sample_notes())
         return list(dict.fromkeys([*(self.columns or ()), *annotations]))
 
     def labels(self, given: Any, option: str, keep_order: bool = False) -> pd.Series:
@@ -55,11 +51,8 @@ class Sheet:
         categorical column.
         """
         given = self._looked_up(given, option)
-        with renaming_option("groups", option):
-            design = Design.of(self.matrix, given)
-        assert design.groups is not None
-        names = design.group_names
-        codes = np.where(design.groups < len(names), design.groups, -1)
+        names, numbers = numbered(given, self.matrix, option)
+        codes = np.where(numbers < len(names), numbers, -1)
         if isinstance(getattr(given, "dtype", None), pd.CategoricalDtype) and keep_order:
             order = [name for name in map(str, given.dtype.categories) if name in names]
         elif np.isnan([*map(as_number, names)]).any():
@@ -78,15 +71,25 @@ class Sheet:
 
     def _looked_up(self, given: Any, option: str) -> Any:
         if not isinstance(given, str) or self.columns is None:
-            return annotated(self.data, given, option)
+            return looked_up(given, self.matrix, option)
         for same in str, str.lower:
             if found := [each for name, each in self.columns.items() if same(name) == same(given)]:
                 return found[0]
-        if sample_annotations(self.data):
-            return annotated(self.data, given, option)
+        if self.matrix.sample_notes():
+            return looked_up(given, self.matrix, option)
         offered = some_of([f"'{name}'" for name in self.columns], 12)
         has = f"the sheet's columns are {offered}" if offered else "the label file has no columns"
         raise OptionError(option, f"names '{given}', but {has}")
+
+
+def _column_of_names(columns: list[pd.Series], samples: Any) -> pd.Series | None:
+    """One that has the very names, or else text that matches them all."""
+    wanted = set(() if samples is None else samples)
+    texts = set(map(as_text, wanted))
+    exact = (each for each in columns if wanted <= {*each})
+    worded = (each for each in columns if each.dtype.kind == "O")
+    loose = (each for each in worded if len(match_samples(texts, map(str, each))) == len(texts))
+    return next(chain(exact, loose), None) if wanted else None
 
 
 def several(given: Any, unnamed: str) -> dict[str, Any]:
@@ -101,8 +104,8 @@ def several(given: Any, unnamed: str) -> dict[str, Any]:
         names = [each for each in parts if isinstance(each, str) and np.isnan(as_number(each))]
         series = [each for each in parts if isinstance(each, pd.Series)]
         if len(set(names)) + len(series) == len(parts):
-            numbered = {f"{unnamed} {at}": each for at, each in enumerate(series, 1)}
-            return {name: name for name in names} | numbered
+            nameless = {f"{unnamed} {at}": each for at, each in enumerate(series, 1)}
+            return {name: name for name in names} | nameless
     if (columns := _columns_of(given)) is not None:
         return columns
     if (cells := np.asarray(given, object)).ndim == 2:

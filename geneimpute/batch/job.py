@@ -27,6 +27,8 @@ REPORT_ENDING = ".report.json"
 
 @dataclass(frozen=True)
 class Job:
+    """Paths are absolute. `groups` and `batches` may instead be text, as for `impute`."""
+
     input: str
     output: str
     groups: str | None = None
@@ -103,7 +105,9 @@ def _made_from(job: Job, recipe: Recipe) -> dict[str, Any]:
     if recipe.batch_column is None:
         del facts["batch_column"]  # as in folders that were made without it
     for name, path in (("input", job.input), ("groups", job.groups), ("batches", job.batches)):
-        if path is not None:
+        if path is not None and not os.path.isabs(path):
+            facts[name] = path
+        elif path is not None:
             with open(path, "rb") as file:
                 size = os.fstat(file.fileno()).st_size
                 read_options(recipe.reading).check_size(size, f"{path}: the file")
@@ -131,7 +135,8 @@ def _fill(job: Job, recipe: Recipe, threads: int | None, files: FileSet) -> dict
         ("groups", recipe.label_column),
         ("batches", recipe.batch_column or BATCH_HEADINGS),
     ):
-        if path := getattr(job, name):
+        design[name] = path = getattr(job, name)
+        if path and os.path.isabs(path):
             design[name], matched = load_labels(path, table.samples, column, encoding)
             cautions, remarks = cautions + cautions_on_labels(design[name]), remarks + matched
     filled, report = impute(

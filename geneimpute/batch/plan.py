@@ -36,7 +36,9 @@ def plan(
 ) -> list[Job]:
     """In an order that every shard agrees on, with absolute paths."""
     folder = os.path.abspath(folder)
-    groups, batches = labels = [path and os.path.abspath(path) for path in (groups, batches)]
+    # What is no file names an annotation of each matrix, or the batches that are found.
+    labels = [os.path.abspath(x) if x and os.path.exists(x) else x for x in (groups, batches)]
+    groups, batches = labels
     if os.path.isdir(source):
         entries = _folder_entries(Path(source).absolute(), Path(folder), pattern, labels)
     elif pattern is not None:

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Indexes
-from ..core.codes import Missing, without_codes
-from ..core.matrix import Matrix, as_matrix
+from ..core.codes import Missing
+from ..core.intake import intake
+from ..core.matrix import Matrix
 from ..core.methods import Declaration, MethodTable
 from ..core.normalisation import Normalisation
 from ..core.runtime import Progress, running
@@ -108,8 +109,8 @@ def biclusters(
     """
     method, delta, count = METHOD.check(method), DELTA.check(delta), COUNT.check(count)
     settings = METHODS[method].settings(options)
-    matrix = without_codes(as_matrix(X), missing)
-    normalisation = Normalisation.learn(matrix, units)
+    matrix = intake(X, units, missing)
+    normalisation = Normalisation.learn(matrix)
     least = f"at least {settings.min_genes} genes and {settings.min_samples} samples"
     found: list[Bicluster] = []
     with running(threads, seed, progress) as run:

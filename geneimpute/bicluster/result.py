@@ -117,8 +117,7 @@ class Biclusters(Sequence[Bicluster]):
     def __repr__(self) -> str:
         title = f"{len(self)} bicluster(s) by {self.method}, with delta = {self.delta:.4g}"
         table = self.summary().reset_index().to_string(index=False, float_format=_shown)
-        normalisation = self[0].normalisation
-        return "\n".join([str(normalisation)] * (normalisation.name != "none") + [title, table])
+        return "\n".join([str(self[0].normalisation), title, table])
 
 
 def _shown(figure: float) -> str:

@@ -13,6 +13,7 @@ import click
 
 from .._system.files import together
 from .._version import __version__
+from ..errors import OptionError
 from .console import reporting
 
 # In the context's `meta`: the files that `paths` has claimed, to be replaced all or none.
@@ -48,6 +49,16 @@ def _format_options(
             formatter.write_dl(records)
 
 
+def _parse_args(command: click.Command, ctx: click.Context, words: list[str]) -> list[str]:
+    """click would keep the last value of a repeated flag, and drop the others in silence."""
+    given = command.make_parser(ctx).parse_args(list(words))[2]
+    for flag in given:
+        single = isinstance(flag, click.Option) and not (flag.multiple or flag.is_flag)
+        if single and given.count(flag) > 1:
+            raise OptionError(str(flag.name), "can be given only once")
+    return click.Command.parse_args(command, ctx, words)
+
+
 class _Subcommands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(SUBCOMMANDS)
@@ -60,6 +71,7 @@ class _Subcommands(click.Group):
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         command = import_module(f".{cmd_name}", __name__).command
         command.format_options = partial(_format_options, command)
+        command.parse_args = partial(_parse_args, command)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

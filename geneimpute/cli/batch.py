@@ -23,12 +23,11 @@ from ..errors import (
     OptionError,
 )
 from ..io.output import write_results
-from .cluster import cluster_flags
 from .console import EXPECTED_ERRORS, describe, in_flags, say
-from .design import batch_column
-from .flags import seed_flag, threads_flag
+from .flags import cluster_flags, seed_flag, threads_flag
 from .impute import method_flags
-from .inputs import label_column, reading_flags
+from .inputs import reading_flags
+from .labels import named_column
 
 _COUNTS = ("genes", "samples", "filled_cells", "fallback_cells")
 _SUMMARY_COLUMNS = ("input", "output", "status", *_COUNTS, "message")
@@ -88,7 +87,7 @@ def command(
     Example:
       geneimpute batch arrays/ -o filled/ --ending tsv.gz
     """
-    columns = label_column(), batch_column()
+    columns = named_column("label_column"), named_column("batch_column")
     recipe = Recipe(method, options, reading, not no_clip, seed, *columns).checked()
     folder, given = os.path.abspath(folder), folder
     everything = plan(source, folder, pattern, ending, groups, batches)

@@ -6,23 +6,19 @@ import click
 
 from .._system.files import STREAM
 from ..bicluster.api import COUNT, DELTA, METHOD, METHODS, biclusters
-from ..core.codes import without_codes
-from ..core.units import UNITS
 from .console import progress_bar
 from .flags import flag_of, option_flags, seed_flag, threads_flag
-from .inputs import Source, label_column, label_column_flag, matrix_input
-from .labels import known_labels_flag, sample_labels
-from .paths import OUTPUT
+from .inputs import Source, matrix_input
+from .labels import known_classes_flag, label_column_flag, labels_for
+from .paths import OUTPUT, report_flag
 from .prefix import check_plain_table, write_table
-from .report import report_flag
 
 
 @click.command("bicluster")
 @flag_of(DELTA)
 @flag_of(COUNT)
 @flag_of(METHOD)
-@flag_of(UNITS)
-@known_labels_flag
+@known_classes_flag
 @label_column_flag
 @click.option(
     "-o", "--output", type=OUTPUT, help="Each bicluster's genes and samples, as TSV or CSV."
@@ -49,11 +45,10 @@ def command(
     METHODS[settings["method"]].settings(options)
     if output:
         check_plain_table(output)
-    table = source.read(settings["threads"])
-    known = labels and sample_labels(table, labels, "labels", label_column())
-    matrix = without_codes(table, source.missing)  # here, so that the report shows gaps too
+    matrix = source.read(settings["threads"])
+    known = labels_for(matrix, labels, "labels")
     with progress_bar() as progress:
-        found = biclusters(matrix, missing=[], progress=progress, **settings, **options)
+        found = biclusters(matrix, progress=progress, **settings, **options)
     if output:
         write_table(output, found.members())
     if report:

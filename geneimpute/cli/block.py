@@ -28,6 +28,6 @@ def command(
     Give the same seed and method options as to `impute`.
     """
     BISA.settings(options)
-    options |= {"missing": source.missing, "threads": threads, "seed": seed}
+    options |= {"threads": threads, "seed": seed}
     block = bisa_block(source.read(threads), gene, sample, **options)
     write_json(STREAM, asdict(block) | {"volume": block.volume})

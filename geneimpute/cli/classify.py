@@ -3,28 +3,23 @@
 import os
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from dataclasses import replace
 from typing import Any
 
 import click
 
 from .._system.files import STREAM
-from ..core.units import UNITS
 from ..errors import OptionError, require
 from ..selection.classifier import PIPELINE_HOLDS_VALUES, UNLIKE, Trainer
 from ..selection.cohort import LEAST_SHARES, NORMALISE
 from ..selection.pipeline import GENES_TRIED, RANKS_TRIED, ClassifierOptions
 from ..selection.validation import FOLDS, REPEATS, classify
-from .cluster import cluster_flags
 from .console import progress_bar, say
-from .flags import flag_of, option_flags, seed_flag, threads_flag
-from .inputs import Source, label_column, label_column_flag, matrix_input
-from .labels import file_or_name, further_labels, labels_flag, sample_labels
+from .flags import cluster_flags, flag_of, option_flags, seed_flag, sizes_flag, threads_flag
+from .inputs import Source, matrix_input
+from .labels import classes_flag, label_column_flag, labels_flag, labels_for
 from .models import include_cohort_flag, save_model_flag
-from .paths import INPUT
+from .paths import INPUT, report_flag
 from .prefix import Prefix, prefix_flag, write_table
-from .report import report_flag
-from .sizes import sizes_flag
 
 GENES_SHOWN = 10
 
@@ -50,12 +45,10 @@ def _class_weight(
 
 
 @click.command("classify")
-@labels_flag
+@classes_flag
 @label_column_flag
-@click.option(
+@labels_flag(
     "--patients",
-    metavar="FILE|NAME",
-    callback=file_or_name,
     help="Each sample's patient, whose samples stay in one fold: a table, or the name of a sample "
     "annotation or of a column in the label file.",
 )
@@ -68,7 +61,6 @@ def _class_weight(
     "and 'none' the samples.  [default: a small class counts for half of the largest]",
 )
 @flag_of(NORMALISE)
-@flag_of(UNITS)
 @click.option("--predict", type=INPUT, help="New samples to classify. Genes are matched by name.")
 @flag_of(UNLIKE)
 @sizes_flag("--genes", help=_tuned_among("genes", GENES_TRIED))
@@ -117,21 +109,19 @@ def command(
     parts = ["confusion", "genes", "samples", *(["predictions"] if predict else [])]
     files = output.claim(parts) if output else {}
     table = source.read(threads)
-    classes = sample_labels(table, labels, "labels", label_column())
-    if patients is not None:
-        settings["patients"] = further_labels(table, labels, patients, "patients")
-    new = source.read(threads, predict) if predict else None
+    classes = labels_for(table, labels, "labels")
+    settings["patients"] = labels_for(table, patients, "patients", labels)
+    new = source.read_new(threads, predict) if predict else None
     with progress_bar() as progress:
         settings |= options | {"executor": executor, "threads": threads, "progress": progress}
-        found = classify(table, classes, missing=source.missing, **settings)
+        found = classify(table, classes, **settings)
     predictions = None
     if new is not None:
         arguments: dict[str, Any] = {"missing": source.missing, "threads": threads}
         predictions = found.classifier.predict(new, unlike=unlike, **arguments)
 
     if save_model:
-        codes = found.classifier.codes.along_with(source.gap_numbers(table))
-        replace(found.classifier, codes=codes).save(save_model, include_cohort)
+        found.save(save_model, include_cohort)
     results = [found.confusion_table(), found.gene_table(), found.sample_columns(), predictions]
     for path, result in zip(files.values(), results, strict=False):
         write_table(path, result)

@@ -15,13 +15,11 @@ from ..evaluation.display import printable, problems
 from ..imputation.table import METHODS
 from ..io.output import results_format, write_results
 from ..reports import comparison_report
-from .cluster import cluster_flags
 from .console import progress_bar, say
-from .design import design_flags, design_for
-from .flags import Callback, number_or_text, seed_flag, threads_flag
+from .flags import Callback, cluster_flags, number_or_text, seed_flag, threads_flag
 from .inputs import Source, matrix_input
-from .paths import OUTPUT
-from .report import report_flag
+from .labels import design_flags, design_for
+from .paths import OUTPUT, report_flag
 
 WORDS = {"true": True, "on": True, "false": False, "off": False, "none": None}
 
@@ -97,8 +95,7 @@ def command(
             matrix,
             choices,
             sweep=swept,
-            **design_for(matrix.samples, groups, batches),
-            missing=source.missing,
+            **design_for(matrix, groups, batches),
             threads=threads,
             progress=progress,
             **settings,
@@ -109,6 +106,7 @@ def command(
         click.echo(pd.DataFrame(printable(table)).to_string(index=False))
     if report:
         comparison_report(table, source=source.name).write(report)
+    say(str(matrix.units))
     for problem in problems(table):
         say(f"Warning: {problem}")
     if table["rank"].isna().all():

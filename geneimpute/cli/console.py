@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 import click
 
-from ..errors import InputError, MissingExtraError, OptionError
+from ..errors import InputError, MissingExtraError, Note, OptionError
 from ..io import FileNote
 
 EXPECTED_ERRORS = (InputError, MissingExtraError, OSError, MemoryError)
@@ -80,7 +80,7 @@ def reporting(command: Callable[[], click.Command | None]) -> Iterator[None]:
     """Turn warnings, expected errors and signals into short lines and an exit status."""
 
     def show_warning(message: Warning | str, *place: Any) -> None:
-        kind = "Note" if isinstance(message, FileNote) else "Warning"
+        kind = "Note" if isinstance(message, Note) else "Warning"
         say(f"{kind}: {in_flags(str(message), command())}")
 
     try:

@@ -12,7 +12,7 @@ import pandas as pd
 from .._system.files import STREAM
 from ..abundance.api import differential
 from ..abundance.options import Settings
-from ..abundance.scales import Scale
+from ..abundance.scales import units_by_log
 from ..abundance.summary import by_contrast, is_f_test, summary
 from ..arrays import Indexes
 from ..errors import OptionError, StudyWarning
@@ -23,34 +23,22 @@ from ..io.table import Table, distinct
 from ..options import Option
 from .console import in_flags, progress_bar, say
 from .flags import option_flags, threads_flag
-from .inputs import Source, label_column, label_column_flag, matrix_input, sheet_labels
-from .labels import HEADINGS, file_or_name, is_file, sample_labels
-from .paths import OUTPUT
+from .inputs import Source, matrix_input
+from .labels import WHERE, file_or_name, is_file, label_column_flag, labels_flag, labels_for
+from .paths import OUTPUT, report_flag
 from .preparation import Preparation, preparation_flags
-from .report import report_flag
 
 FDR = Option("fdr", float, 0.05, above=0, below=1)
-WHERE = "a label file, or the name of a column of the sheet or of an annotation in INPUT"
 
 
 def _each(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> list[str | None]:
     return [file_or_name(ctx, param, each) for each in given]
 
 
-def _once(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> str | None:
-    """click would keep the last value of a repeated flag, and drop the others in silence."""
-    if len(set(given)) > 1:
-        raise OptionError(str(param.name), f"can be given only once, not as {' and '.join(given)}")
-    return next(iter(given if param.name == "formula" else _each(ctx, param, given)), None)
-
-
 @click.command("differential")
-@click.option(
+@labels_flag(
     "--groups",
     "--design",
-    metavar="FILE|NAME",
-    multiple=True,
-    callback=_once,
     help="Each sample's group: a sample sheet, which is matched by sample name, a CLS file, or the "
     "name of a sample annotation in INPUT (AnnData, GEO, GCT).",
 )
@@ -58,8 +46,6 @@ def _once(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) ->
 @click.option(
     "--formula",
     metavar="TEXT",
-    multiple=True,
-    callback=_once,
     help="The model, in the sheet's columns or INPUT's annotations, such as "
     "'~ bait * drug + plate'.",
 )
@@ -79,12 +65,9 @@ def _once(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) ->
     help="A term of the formula to test, such as bait:drug, or a difference such as "
     "'a - (b + c) / 2'; repeat it for more. A term of several columns gets an F-test.",
 )
-@click.option(
+@labels_flag(
     "--subjects",
     "--pairs",
-    metavar="FILE|NAME",
-    multiple=True,
-    callback=_once,
     help=f"The individual from which each sample came, for repeats and pairs: {WHERE}.",
 )
 @click.option(
@@ -150,15 +133,14 @@ def command(
     FDR.check(fdr)
     for path in filter(None, (output, hits)):
         results_format(path)
-    table = source.read(threads)
-    design, scale = (
-        _design(table, source.options.get("encoding"), **flags),
-        (settings.get("units"), settings.get("log")),
-    )
-    if preparation.normalise and Scale.of(table, *scale, source.missing)[0].units.name == "counts":
+    # --log is short for --units, and must be known before the matrix is taken in.
+    units = units_by_log(source.options.get("units"), settings.get("log"))
+    table = replace(source, options=source.options | {"units": units}).read(threads)
+    design = _design(table, source.options.get("encoding"), **flags)
+    if preparation.normalise and table.units.name == "counts":
         say("Counts need no --normalise, as the test allows for their depth.")
         preparation = replace(preparation, normalise=None)
-    table, steps = preparation.apply(table, design["groups"], source.missing, *scale)
+    table, steps = preparation.apply(table, design["groups"])
     asked = [*contrast, *tests]
     # Its advice is said last, where it is seen.
     with (
@@ -170,7 +152,6 @@ def command(
             contrast=asked if len(asked) > 1 else next(iter(asked), None),
             **design,
             **settings,
-            missing=source.missing,
             threads=threads,
             progress=progress,
         )
@@ -215,7 +196,7 @@ def _design(
             for caution in cautions_on_labels(sheet[name].dropna().tolist()):
                 say(f"Warning: {caution}")
     if groups and (sheet is None or sheet.empty):
-        labels = sample_labels(table, groups, "groups", label_column(), required=False)
+        labels = labels_for(table, groups, "groups")
     # How a sheet's names match the samples has been said once. A pipe can be read only once.
     with warnings.catch_warnings(action="ignore", category=FileNote):
         if groups and not formula and os.path.isfile(groups):
@@ -236,7 +217,7 @@ def _column(table: Table, given: str, option: str) -> Any:
     """The labels in a file, or else the name for `differential` to look up."""
     if not is_file(given):
         return given
-    return pd.Series(sheet_labels(given, table.samples, HEADINGS[option]), table.samples)
+    return pd.Series(labels_for(table, given, option), table.samples)
 
 
 def _say_counts(words: list[str], rows: pd.DataFrame, fdr: float) -> None:

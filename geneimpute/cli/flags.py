@@ -1,5 +1,6 @@
-"""Flags that derive from option declarations, and those that every computation takes."""
+"""Flags that derive from option declarations, and those that several subcommands take."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from functools import partial, wraps
 from typing import Any
@@ -8,9 +9,14 @@ import click
 
 from .._system.threads import THREADS
 from ..core.runtime import SEED
+from ..errors import OptionError
 from ..options import Option, declared_options
+from .console import say
 
 Callback = Callable[..., Any]
+
+# Each size costs a fit, so a longer range is a slip of the keyboard.
+MOST_SIZES = 1000
 
 
 def _checked_by(option: Option) -> Callback:
@@ -144,3 +150,43 @@ def _help(options: Mapping[str, Option]) -> str:
     return " ".join(
         f"({', '.join(names)}) {text}" if any(names) else text for text, names in owners.items()
     )
+
+
+def _sizes(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> list[int] | None:
+    sizes: set[int] = set()
+    text = re.sub(r"\s*(-|:|\.\.)\s*", "-", " ".join(given))
+    for word in text.replace(",", " ").split():
+        found = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", word)
+        span = range(int(found[1]), int(found[2] or found[1]) + 1) if found else range(0)
+        if not 0 < len(span) <= MOST_SIZES or 0 in span:
+            raise OptionError(
+                str(param.name),
+                f"must be whole numbers from 1, as in 5 or 2,4,8 or 2-10, with at most "
+                f"{MOST_SIZES} in a range; not {word!r}",
+            )
+        sizes.update(span)
+    return sorted(sizes) or None
+
+
+def sizes_flag(*names: str, help: str) -> Callback:
+    """The command gets an ascending list, or None."""
+    return click.option(*names, multiple=True, metavar="N,...", callback=_sizes, help=help)
+
+
+def cluster_flags(callback: Callback) -> Callback:
+    """Add --workers and --scheduler. The command gets `executor`, which is None without them."""
+
+    @wraps(callback)
+    def gather(workers: int | None, scheduler: str | None, **arguments: Any) -> Any:
+        if workers is None and scheduler is None:
+            return callback(executor=None, **arguments)
+        from ..distributed import connect
+
+        with connect(scheduler, workers=workers) as cluster:
+            if not cluster.client.nthreads():
+                say(f"Waiting for workers to join {scheduler}.")
+            return callback(executor=cluster, **arguments)
+
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")(gather)
+    click.option("--workers", type=int, metavar="N", help="Run on N local Dask workers.")(gather)
+    return gather

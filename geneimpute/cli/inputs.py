@@ -1,21 +1,20 @@
 """The matrix that a subcommand reads: its argument, and the flags that say how to read it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import click
 
+from ..core.intake import intake
 from ..core.matrix import Matrix
-from ..io.labels import Column, read_labels
 from ..io.options import LISTS, ReadOptions, read_options
 from ..io.reading import read_table
 from ..io.table import Table
 from .flags import Callback, option_flags
 from .paths import MATRIX_INPUT
 
-_LABEL_COLUMN = "geneimpute.label_column"
+Kind = TypeVar("Kind", bound=Matrix)
 
 
 @dataclass(frozen=True)
@@ -35,40 +34,21 @@ class Source:
         """The library's argument of that name."""
         return read_options(self.options).codes_to_find()
 
-    def gap_numbers(self, matrix: Matrix) -> tuple[float, ...]:
-        """Those that reading made gaps, so that a fit never saw them. Its model must know them."""
-        zero_is_gap = isinstance(matrix, Table) and matrix.annotations.zero_is_gap
-        return tuple(read_options(self.options).gap_numbers(zero_is_gap))
-
     def read(self, threads: int | None = None, path: str | None = None) -> Table:
-        """The matrix, which any function of the library takes. `path` reads another one alike."""
+        """The matrix, with its units and codes settled. `path` reads another one alike."""
+        return self.taken_in(self.read_new(threads, path))
+
+    def read_new(self, threads: int | None = None, path: str | None = None) -> Table:
+        """Samples for a model, which knows their codes."""
         return read_table(path or self.path, threads=threads, **self.options)
 
+    def taken_in(self, matrix: Kind) -> Kind:
+        """Its codes include the numbers that reading made gaps, since a model must know them."""
+        zero_is_gap = isinstance(matrix, Table) and matrix.annotations.zero_is_gap
+        marks = read_options(self.options).gap_numbers(zero_is_gap)
+        taken = intake(matrix, self.options.get("units"), self.missing)
+        return cast(Kind, taken.with_facts(known=(taken.units, taken.codes.along_with(marks))))
 
-def sheet_labels(
-    path: str, samples: Sequence[Any], column: Column, required: bool = True
-) -> list[str]:
-    """`read_labels`, in the encoding that the command was given."""
-    encoding = click.get_current_context().params.get("encoding")
-    return read_labels(path, samples, column, encoding, required=required)
-
-
-def label_column() -> str | None:
-    """What `label_column_flag` was given, if the command has it."""
-    return click.get_current_context().meta.get(_LABEL_COLUMN)
-
-
-def _note_label_column(ctx: click.Context, param: click.Parameter, name: str | None) -> None:
-    ctx.meta[_LABEL_COLUMN] = name
-
-
-label_column_flag = click.option(
-    "--label-column",
-    metavar="NAME",
-    expose_value=False,
-    callback=_note_label_column,
-    help="The label file's column to use, if it has several.",
-)
 
 reading_flags = option_flags(ReadOptions, into="reading", section="Reading the input", lists=LISTS)
 

@@ -12,17 +12,24 @@ from .._system.files import STREAM
 from .._system.isa import instruction_set
 from .._system.threads import thread_count
 from .._version import __version__
-from ..arrays import Floats, Indexes
-from ..core.codes import LOG_INTENSITIES
+from ..arrays import Indexes
+from ..core.codes import Missing
+from ..core.intake import intake
 from ..core.runtime import running
-from ..core.scale import is_raw, sorted_cells
 from ..core.survey import survey
-from ..errors import some_of
+from ..core.units import Units
+from ..errors import FileWarning, OptionError, some_of, warn_caller
 from ..io.formats.cls import ClassFileError
 from ..io.output import write_json, write_text
 from ..io.table import Table
 from .flags import threads_flag
 from .inputs import Source, matrix_input
+
+SCALES = dict.fromkeys(("log2", "ln", "log10"), "logarithms") | {
+    "counts": "counts, not logged",
+    "linear": "intensities or ratios, not logged",
+    "proportion": "proportions",
+}
 
 
 @click.command("inspect")
@@ -30,10 +37,10 @@ from .inputs import Source, matrix_input
 @threads_flag
 @matrix_input
 def command(source: Source, as_json: bool, threads: int | None) -> None:
-    """Show how INPUT is read: its shape, annotations, gaps and scale."""
+    """Show how INPUT is read: its shape, annotations, gaps and units."""
     facts: dict[str, Any] = {"file": source.name}
     try:
-        facts |= _table_facts(source.read(threads), threads)
+        facts |= _table_facts(source, threads)
     except ClassFileError as error:
         facts |= {"format": "cls", "samples": len(error.labels), "classes": Counter(error.labels)}
     facts |= {
@@ -48,12 +55,14 @@ def command(source: Source, as_json: bool, threads: int | None) -> None:
         write_text(STREAM, "".join(f"{name:<20}{text}\n" for name, text in _lines(facts).items()))
 
 
-def _table_facts(table: Table, threads: int | None) -> dict[str, Any]:
+def _table_facts(source: Source, threads: int | None) -> dict[str, Any]:
+    table = source.read_new(threads)
     genes, samples = table.values.shape
     with running(threads) as run:
         found = survey(table.values.astype(np.float64, copy=False), run)
     by_gene, by_sample = samples - found.gene_counts, genes - found.sample_counts
     observed = bool(found.gene_counts.any())
+    units = _units(table, source.missing) if observed else None
     return {
         "format": table.annotations.format,
         "genes": genes,
@@ -71,7 +80,8 @@ def _table_facts(table: Table, threads: int | None) -> dict[str, Any]:
         "zeros": int(np.count_nonzero(table.values == 0)),
         "lowest": found.lowest if observed else None,
         "highest": found.highest if observed else None,
-        "scale": _scale(table.values, found.lowest, found.highest) if observed else None,
+        "units": units and units.to_dict(),
+        "scale": units and SCALES[units.name],
     }
 
 
@@ -86,17 +96,13 @@ def _gap_facts(gaps: Indexes, names: Sequence[Any], length: int) -> dict[str, An
     }
 
 
-def _scale(values: Floats, lowest: float, highest: float) -> str:
-    """A guess, for the reader to check. It says "not logged" where imputation would log."""
-    cells, largest_log = sorted_cells(values), LOG_INTENSITIES[1]
-    if lowest >= 0 and highest <= 1:
-        return "proportions"
-    if not is_raw(cells):
-        logged = "logarithms or centred values" if lowest < 0 else "log intensities"
-        return logged if highest <= largest_log else "values on a linear scale"
-    if lowest >= 0 and not (cells % 1).any():
-        return "counts or whole-number intensities, not logged"
-    return "intensities, not logged" if highest > largest_log else "ratios or amounts, not logged"
+def _units(table: Table, missing: Missing) -> Units:
+    """A doubt about a code would stop an analysis. Here it is only shown."""
+    try:
+        return intake(table, None, missing).units
+    except OptionError as doubt:
+        warn_caller(FileWarning(str(doubt)))
+        return intake(table, missing=[]).units
 
 
 def _lines(facts: dict[str, Any]) -> dict[str, str]:
@@ -135,5 +141,5 @@ def _table_lines(facts: dict[str, Any]) -> dict[str, str]:
         )
     if facts["scale"]:
         lines["range"] = f"{facts['lowest']:g} to {facts['highest']:g}, {facts['zeros']:,} zeros"
-        lines["scale"] = f"looks like {facts['scale']}"
+        lines["units"] = "{name} ({reason})".format(**facts["units"])
     return lines

@@ -1,7 +1,6 @@
 """Model files on the command line."""
 
 import os
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import click
@@ -10,9 +9,8 @@ from ..core.model_file import is_model_file
 from ..errors import InputError
 from ..imputation.api import fit
 from ..imputation.model import Model
-from ..io.table import Table
-from .design import design_for
 from .inputs import Source
+from .labels import design_for
 from .paths import OUTPUT
 
 Kind = TypeVar("Kind")
@@ -38,19 +36,13 @@ def load_as(path: str, kind: type[Kind]) -> Kind:
     return model
 
 
-def fitted(source: Source, cohort: Table, **arguments: Any) -> Model:
-    """`fit`, to a matrix that `source` has read."""
-    model = fit(cohort, missing=source.missing, **arguments)
-    return replace(model, codes=(*model.codes, *source.gap_numbers(cohort)))
-
-
 def cohort_model(
     source: Source, path: str, labels: tuple[str | None, str | None], **arguments: Any
 ) -> Model:
     """The model in `path`, or one fitted to the matrix there, which is read like the input."""
     if not (os.path.isfile(path) and is_model_file(path)):
         cohort = source.read(arguments["threads"], path)
-        return fitted(source, cohort, **design_for(cohort.samples, *labels), **arguments)
+        return fit(cohort, **design_for(cohort, *labels), **arguments)
     model = load_as(path, Model)
     model.refuse_options(groups=labels[0], batches=labels[1], **arguments)
     return model

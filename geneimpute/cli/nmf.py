@@ -1,7 +1,7 @@
 """`geneimpute nmf`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import click
@@ -11,7 +11,6 @@ import geneimpute as gi
 
 from .._system.files import STREAM
 from ..core.matrix import Matrix
-from ..core.units import UNITS
 from ..errors import OptionError, renaming_option
 from ..factor.api import DEFAULT_SOLVER, SOLVERS, needs_logs, nmf
 from ..factor.consensus import DEFAULT_RUNS, consensus
@@ -20,19 +19,15 @@ from ..factor.programs.api import OUTLIER_DISTANCE, programs
 from ..factor.programs.result import Programs
 from ..factor.rank import choose_rank
 from ..factor.result import Factorisation
-from ..factor.sparse import SparseMatrix, dense_codes, new_without_codes
 from ..options import Option, checked_options
-from .cluster import cluster_flags
 from .console import progress_bar
-from .flags import flag_of, option_flags, seed_flag, threads_flag
-from .inputs import Source, label_column, label_column_flag, matrix_input
-from .labels import known_labels_flag, sample_labels
+from .flags import cluster_flags, flag_of, option_flags, seed_flag, sizes_flag, threads_flag
+from .inputs import Source, matrix_input
+from .labels import is_file, known_classes_flag, label_column_flag, labels_for
 from .models import include_cohort_flag, save_model_flag
 from .nmf_files import claim_files, metagene_tables, named, program_tables, read_matrix, write_all
-from .paths import MATRIX_INPUT
+from .paths import MATRIX_INPUT, report_flag
 from .prefix import Prefix, prefix_flag
-from .report import report_flag
-from .sizes import sizes_flag
 
 GENES_SHOWN = 8
 METHOD = Option("method", str, DEFAULT_SOLVER, "The solver.", choices=tuple(SOLVERS))
@@ -79,8 +74,7 @@ class _Job:
 )
 @flag_of(METHOD)
 @flag_of(RUNS)
-@flag_of(UNITS)
-@known_labels_flag
+@known_classes_flag
 @label_column_flag
 @click.option("--programs", is_flag=True, help="Find the gene programmes of single cells' counts.")
 @flag_of(OUTLIER_DISTANCE)
@@ -127,7 +121,7 @@ def command(
       geneimpute nmf ratios.tsv --negatives split --rank 2-8 --runs 30 -o metagenes
       geneimpute nmf cells.h5ad --layer counts --programs --rank 5-15 -o found.h5ad
     """
-    shared = {name: flags.pop(name) for name in ("method", "units", "executor", "threads", "seed")}
+    shared = {name: flags.pop(name) for name in ("method", "executor", "threads", "seed")}
     job = _Job(**flags, arguments=shared | options | preparation)
     solver = SOLVERS[shared["method"]]
     solver.restarter(options, runs) if runs else solver.settings(options)
@@ -151,18 +145,15 @@ def command(
 def _find_programs(job: _Job, checkpoint: str | None) -> Iterator[str]:
     by_rank = ["usages_by_rank", "genes_by_rank"] * job.choosing
     files, source = job.claim(["usages", "spectra", "scores", "ranks", *by_rank]), job.source
-    matrix, new = job.read(), job.read(job.project) if job.project else None
+    matrix, new = source.taken_in(job.read()), job.read(job.project) if job.project else None
     with progress_bar() as progress:
-        arguments: dict[str, Any] = job.arguments | {
-            "missing": source.missing,
-            "progress": progress,
-        }
+        arguments: dict[str, Any] = job.arguments | {"progress": progress}
         found = programs(matrix, job.rank, checkpoint=checkpoint, **arguments)
     if files:
         results = dict(program_tables(found, job.top))
         if new is not None:
-            own = {name: arguments[name] for name in ("missing", "units", "threads")}
-            usages = pd.DataFrame(found.project(new, **own)).to_numpy()
+            usages = found.project(source.taken_in(new), threads=arguments["threads"])
+            usages = pd.DataFrame(usages).to_numpy()
             results["projected"] = named(usages.T, new.samples, found.names, "cell")
         write_all(source, results, found.annotate, files, arguments["threads"])
     if job.save_model:
@@ -174,19 +165,14 @@ def _find_programs(job: _Job, checkpoint: str | None) -> Iterator[str]:
 
 
 def _find_metagenes(job: _Job, runs: int | None, labels: str | None) -> Iterator[str]:
-    source, arguments, table = job.source, dict(job.arguments), job.read()
+    source, arguments, table = job.source, dict(job.arguments), job.source.taken_in(job.read())
     executor, threads = arguments.pop("executor"), arguments["threads"]
-    known = None
-    if labels:
-        annotated = source.read(threads) if isinstance(table, SparseMatrix) else table
-        known = sample_labels(annotated, labels, "labels", label_column())  # type: ignore[arg-type]
-    # Once, here: the choice of rank and the fit would each warn of them.
-    codes = dense_codes(table, source.missing)
-    table, new = codes.as_gaps(table), None
-    if job.project:
-        new = new_without_codes(job.read(job.project), codes, source.missing)
+    # Only a table has the file's annotations.
+    by_name = labels and table.sparse and not is_file(labels)
+    known = labels_for(source.read_new(threads) if by_name else table, labels, "labels")
+    new = table.codes.in_new_samples(job.read(job.project), source.missing) if job.project else None
     solver = SOLVERS[arguments["method"]]
-    if not isinstance(table, SparseMatrix) and needs_logs(table, arguments["units"], solver):
+    if not table.sparse and needs_logs(table, solver):
         arguments.setdefault("log", True)
     if runs is None:
         runs = DEFAULT_RUNS if arguments.get("log") and job.choosing else 0
@@ -197,7 +183,7 @@ def _find_metagenes(job: _Job, runs: int | None, labels: str | None) -> Iterator
 
     choice = agreement = None
     with progress_bar() as progress:
-        arguments |= {"missing": [], "progress": progress}
+        arguments |= {"progress": progress}
         if job.rank is None or job.choosing:
             with renaming_option("ranks", "rank"):
                 choice = choose_rank(table, job.rank, runs=runs, executor=executor, **arguments)
@@ -218,14 +204,12 @@ def _find_metagenes(job: _Job, runs: int | None, labels: str | None) -> Iterator
             results["projected"] = named(projected, fit.metagenes, new.samples, "metagene")
         write_all(source, results, fit.annotate, files, threads)
     if job.save_model:
-        model = replace(fit, codes=codes.along_with(source.gap_numbers(table)))
-        model.save(job.save_model, job.include_cohort)
+        fit.save(job.save_model, job.include_cohort)
     if job.report:
         page = gi.reports.nmf_report(fit, agreement, choice, labels=known, source=source.name)
         page.write(job.report)
 
-    if arguments.get("log"):
-        yield str(fit.non_negative).replace(". ", ".\n")
+    yield str(fit.non_negative).replace(". ", ".\n")
     if choice:
         yield str(choice)
     yield f"Rank {fit.rank} by {fit.method}: loss {fit.loss:.6g} in {fit.iterations} iterations."

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from .._system.files import atomic
 from ..arrays import Floats, Indexes
 from ..core.matrix import Matrix
+from ..core.units import Declared
 from ..errors import OptionError
 from ..factor.consensus import Consensus
 from ..factor.programs.result import Programs
@@ -28,13 +30,14 @@ from .prefix import Prefix, write_table
 def read_matrix(source: Source, threads: int | None, path: str | None = None) -> Matrix:
     """Sparse if the file is, unless a reading flag asks for what only a table can do."""
     flags = source.options
-    if flags.keys() <= {"layer", "max_gb", "transpose"} and (
+    if flags.keys() <= {"layer", "max_gb", "transpose", "units"} and (
         found := read_sparse(path or source.path, threads=threads, **flags)
     ):
         if flags.get("transpose"):
-            return sparse_matrix(found.values.T, found.samples, found.genes)
-        return sparse_matrix(found.values, found.genes, found.samples)
-    return source.read(threads, path)
+            found = replace(found, values=found.values.T, genes=found.samples, samples=found.genes)
+        matrix = sparse_matrix(found.values, found.genes, found.samples)
+        return replace(matrix, declared=Declared.by_file(found.units))
+    return source.read_new(threads, path)
 
 
 def claim_files(source: Source, output: Prefix | None, parts: list[str]) -> dict[str, str]:

@@ -17,8 +17,8 @@ from typing import Any
 import click
 
 from .._system.files import STREAM, check_writable, file_identity
-from ..errors import FileWarning, InputError
-from ..io.output import SAMPLES_ENDING
+from ..errors import FileWarning, InputError, require
+from ..io.output import SAMPLES_ENDING, is_page
 from . import OUTPUTS
 
 _CLAIMS = "geneimpute.paths"
@@ -106,3 +106,17 @@ MATRIX_INPUT = _Input(exists=True, allow_dash=True)
 MATRIX_OUTPUT = _Output(readable=False, allow_dash=True)
 INPUT = _Input(exists=True, dir_okay=False, allow_dash=True)
 OUTPUT = _Output(dir_okay=False, readable=False, allow_dash=True)
+
+
+def _can_be_drawn(ctx: click.Context, param: click.Parameter, path: str | None) -> str | None:
+    if path and is_page(path):
+        require("matplotlib", "plot")
+    return path
+
+
+report_flag = click.option(
+    "--report",
+    type=OUTPUT,
+    callback=_can_be_drawn,
+    help="Write a report: a page with pictures if FILE ends in .html, else its facts as JSON.",
+)

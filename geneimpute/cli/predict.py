@@ -34,7 +34,7 @@ def command(
         results_format(output)
     classifier = load_as(model, Classifier)
     predictions = classifier.predict(
-        source.read(threads), unlike=unlike, missing=source.missing, threads=threads
+        source.read_new(threads), unlike=unlike, missing=source.missing, threads=threads
     )
     if output:
         write_table(output, predictions)

@@ -1,6 +1,6 @@
 """The flags that filter and normalise a matrix before it is filled or tested."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Any
 
@@ -8,7 +8,6 @@ import click
 import numpy as np
 
 from ..abundance.preparation import NORMALISATION, WITHIN, normalise, valid_genes
-from ..core.codes import Missing, without_codes
 from ..core.design import Labels
 from ..errors import OptionError, renaming_option
 from ..io.table import Table
@@ -33,18 +32,13 @@ class Preparation:
         self,
         table: Table,
         groups: Labels,
-        missing: Missing,
-        units: str | None = None,
-        log: bool | None = None,
     ) -> tuple[Table, list[str]]:
         """The table, and a sentence for each step that was asked for."""
-        if self.min_valid is None and not self.normalise:
-            return table, []
-        table, steps = table.wrap(without_codes(table, missing).values), []
+        steps = []
         if self.min_valid is not None:
             within = self.valid_in or ("total" if groups is None else "any")
             with renaming_option("within", "valid_in"):
-                kept = valid_genes(table, self.min_valid, groups, within=within, missing=[])
+                kept = valid_genes(table, self.min_valid, groups, within=within)
             if not kept.any():
                 raise OptionError("min_valid", "leaves no gene")
             least = self.min_valid
@@ -55,7 +49,7 @@ class Preparation:
             )
             table = table.only_genes(np.flatnonzero(kept))
         if self.normalise:
-            table = normalise(table, self.normalise, units=units, log=log, missing=[])
+            table = replace(table, values=normalise(table, self.normalise).values)
             steps.append(NORMALISED[self.normalise])
         return table, steps
 

@@ -1,8 +1,7 @@
-"""Match labels to samples, and the genes of a new matrix to those of a fitted model."""
+"""Line up the genes of a new matrix with those of a fitted model."""
 
 import sys
 import warnings
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -11,40 +10,12 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats, Indexes, Mask
-from ..errors import FallbackWarning, InputError, OptionError, some_of
+from ..errors import FallbackWarning, InputError, some_of
 from .matrix import Matrix, as_matrix
+from .names import examples, gene_rows
 
-# An imputer needs this share of its genes: arrays of one family share more, and others none.
-LEAST_SHARED = 0.1
-
-
-def labels_by_sample(labels: Any, matrix: Matrix, option: str) -> list[Any]:
-    """A Series or a mapping is matched by sample name; any other sequence by position."""
-    if (
-        isinstance(labels, str)
-        or not hasattr(labels, "__iter__")
-        or getattr(labels, "ndim", 1) != 1
-    ):
-        raise OptionError(option, f"must hold one label for each sample, not be {labels!r:.60}")
-    if hasattr(labels, "keys") and matrix.samples is not None:
-        by_name: dict[Any, Any] = {}
-        for name, label in labels.items():
-            if by_name.setdefault(name, label) is not label and by_name[name] != label:
-                raise OptionError(option, f"has two labels for sample '{name}'")
-        if unknown := [f"'{name}'" for name in matrix.samples if name not in by_name]:
-            raise OptionError(
-                option,
-                f"has no label for sample {some_of(unknown)}: name the labels as the samples "
-                "are named, or give a plain list in their order",
-            )
-        return [by_name[name] for name in matrix.samples]
-    in_order = [label for _, label in labels.items()] if hasattr(labels, "keys") else list(labels)
-    samples = matrix.values.shape[1]
-    if len(in_order) != samples:
-        raise OptionError(
-            option, f"has {len(in_order)} labels for {samples} samples: give one for each column"
-        )
-    return in_order
+# An imputer needs so many of its genes, or a tenth of them. Ids of two kinds share hardly any.
+FEWEST_SHARED = 50
 
 
 def with_genes(
@@ -62,7 +33,7 @@ def with_genes(
     if absent := [f"'{genes[row]}'" for row in used if rows[row] < 0]:
         lack = f"the new matrix lacks {len(absent)} of the model's {len(used)} genes"
         if 2 * len(absent) > len(used):
-            raise InputError(f"{lack} ({some_of(absent)}): give it the same identifiers, in rows")
+            raise InputError(f"{lack} ({some_of(absent)}). {_both_kinds(genes, matrix)}")
         warnings.warn(f"{lack}, which count as missing: {some_of(absent)}", stacklevel=3)
     return Matrix(np.where(rows[:, None] < 0, np.nan, matrix.values[rows]), genes, matrix.samples)
 
@@ -82,16 +53,15 @@ def _rows_of(matrix: Matrix, genes: Sequence[Any] | None, count: int) -> Indexes
         return None
     if list(genes) == list(matrix.genes):
         return None
-    theirs, ours = _numbered(matrix.genes), _numbered(genes)
-    places = {key: row for row, key in enumerate(theirs)}
-    repeated = dict.fromkeys(name for name, turn in ours + theirs if turn)
-    known = dict(ours) if repeated else {}
-    if shared := [f"'{name}'" for name in repeated if (name, 0) in places and name in known]:
-        message = (
-            f"genes of one name are paired in their order, which may be wrong: {some_of(shared)}"
-        )
-        warnings.warn(message, FallbackWarning, stacklevel=4)
-    return np.array([places.get(key, -1) for key in ours])
+    return gene_rows(genes, matrix.genes)
+
+
+def _both_kinds(genes: Sequence[Any], new: Matrix) -> str:
+    assert new.genes is not None
+    return (
+        f"The model has {examples(genes)}, and they {examples(new.genes)}: give both the same "
+        "identifiers, in rows"
+    )
 
 
 def _are_numbers(names: Sequence[Any]) -> bool:
@@ -134,11 +104,10 @@ def align_samples(given: Matrix, genes: Sequence[Any] | None, count: int) -> Ali
     if (rows := _rows_of(given, genes, count)) is None:
         return Aligned(given, given, None)
     assert genes is not None
-    if (shared := np.count_nonzero(rows >= 0)) < LEAST_SHARED * count:
+    if (shared := np.count_nonzero(rows >= 0)) < min(FEWEST_SHARED, count / 10):
         raise InputError(
-            f"the new samples share too few genes with the model: {shared:,} of its {count:,}. It "
-            f"has {some_of([repr(str(gene)) for gene in genes[:3]])}, and they {given.gene(0)}: "
-            "give both the same identifiers, in rows"
+            f"the new samples share too few genes with the model: {shared:,} of its {count:,}. "
+            + _both_kinds(genes, given)
         )
     values = np.where(rows[:, None] < 0, np.nan, given.values[rows])
     return Aligned(given, Matrix(values, genes, given.samples), rows)
@@ -165,16 +134,6 @@ class _Column(Matrix):
 
 def _series(like: Any, values: Floats, genes: Any) -> Any:
     return sys.modules["pandas"].Series(values[:, 0], genes, name=like.name)
-
-
-def _numbered(names: Sequence[Any]) -> list[tuple[str, int]]:
-    seen: Counter[str] = Counter()
-    keys = []
-    # pandas turns Entrez ids into floats if one is missing.
-    for name in (str(int(n) if isinstance(n, float) and n % 1 == 0 else n) for n in names):
-        keys.append((name, seen[name]))
-        seen[name] += 1
-    return keys
 
 
 def names_or_numbers(names: Sequence[Any] | None, count: int) -> list[Any]:

@@ -10,10 +10,10 @@ import numpy as np
 from .._kernels.cells import column_ranges
 from .._system.isa import isa_code
 from ..arrays import Floats, Mask
-from ..errors import MissingCodeWarning, OptionError
-from .caller import warn_caller
+from ..errors import MissingCodeWarning, OptionError, warn_caller
 from .matrix import Extremes, Matrix, float_type
 from .model_file import storable
+from .units import LOG_INTENSITIES, Units
 
 Missing = float | Iterable[float] | None
 
@@ -31,14 +31,14 @@ HIGHEST_PERCENTAGE = 100
 FAR = 3
 # More different numbers than this on one side are the tail of a skewed distribution.
 MOST_CODES = 3
-# A number that is no customary code must stand in so many genes, or it is one wild value.
+# A number that could be a value must stand in so many genes, or it is one.
 FEWEST_CODED = 3
 # Zero lies so many sd under nearly all log intensities, and half as far under all of them.
 # "Nearly" spares the lowest of so many cells, as a low outlier must not hide the distance.
 FAR_ZERO = 3
 CELLS_PER_OUTLIER = 500
-# Log2 intensities lie between these.
-LOG_INTENSITIES = (5, 64)
+# Zeros that stand for gaps lie in at least this share of the genes. A few may be knocked out.
+LEAST_ZERO_SHARE = 0.02
 # Counts and their multiples start near 1. Raw intensities start above the first of these, and
 # above the second nothing else does.
 RAW_INTENSITIES = (20, 1000)
@@ -60,19 +60,30 @@ class Codes:
     zeros_kept: bool = False
 
     @classmethod
-    def of(cls, matrix: Matrix, missing: Missing) -> "Codes":
-        """The numbers `missing` or, by default, the plain codes that the matrix holds."""
+    def of(cls, matrix: Matrix, missing: Missing, units: Units | None = None) -> "Codes":
+        """The numbers `missing` or, by default, the plain codes that the matrix holds.
+
+        In the `units` of counts and proportions, only a number that they cannot have is one.
+        """
         if missing is not None:
-            return cls(tuple(checked_codes(missing)), named=True)
-        numbers = find_codes(matrix.values, extremes=matrix.extremes)
-        return cls(tuple(numbers), zeros_kept=matrix.extremes.lowest == 0 and 0 not in numbers)
+            if (numbers := checked_codes(missing)) and matrix.sparse:
+                raise OptionError("missing", "applies to dense data only: store NaN in its gaps")
+            return cls(tuple(numbers), named=True)
+        if matrix.sparse:
+            return cls()
+        lowest, name = matrix.extremes.lowest, units and units.name
+        numbers = []
+        if name != "counts" or lowest < 0:
+            numbers = _codes_in(matrix.values, matrix.extremes, name in ("counts", "proportion"))
+        _warn_of(numbers)
+        return cls(tuple(numbers), zeros_kept=lowest == 0 and 0 not in numbers)
 
     def along_with(self, numbers: Iterable[float]) -> "Codes":
         return replace(self, numbers=(*self.numbers, *numbers))
 
     def as_gaps(self, matrix: Matrix) -> Matrix:
         """The matrix with NaN for these numbers."""
-        if not self.numbers:
+        if not self.numbers or matrix.sparse:
             return matrix
         return replace(matrix, values=with_gaps_for(matrix.values, list(self.numbers)))
 
@@ -82,9 +93,9 @@ class Codes:
         Each sample is judged alone, so that its batch cannot change its result.
         """
         if missing is not None:
-            return without_codes(matrix, missing)
+            return self.of(matrix, missing).as_gaps(matrix)
         matrix = self.as_gaps(matrix)
-        if self.named:
+        if self.named or matrix.sparse:
             return matrix
         values, found = matrix.values, dict[float, None]()
         for column in np.flatnonzero(_suspect_samples(values, self.zeros_kept)).tolist():
@@ -100,11 +111,6 @@ class Codes:
 NO_CODES = Codes()
 
 
-def without_codes(matrix: Matrix, missing: Missing) -> Matrix:
-    """The matrix with NaN for the numbers `missing` or, by default, for plain codes."""
-    return Codes.of(matrix, missing).as_gaps(matrix)
-
-
 def with_gaps_for(values: Floats, codes: list[float]) -> Floats:
     # A code is rounded as the values were.
     return np.where(np.isin(values, np.array(codes, values.dtype)), np.nan, values)
@@ -118,15 +124,10 @@ def checked_codes(missing: float | Iterable[float]) -> list[float]:
     return codes[codes == codes].astype(np.float64).tolist()
 
 
-def find_codes(
-    values: Floats, refuse: bool = False, extremes: Extremes | None = None
-) -> list[float]:
-    """Warn of each code that is certain, unless told to `refuse` it, and refuse one that is not."""
-    codes = _codes_in(values, extremes or Extremes.of(values))
-    if codes and refuse:
-        raise _doubt(codes[0], int(np.count_nonzero(values == codes[0])))
-    _warn_of(codes)
-    return codes
+def refuse_codes(matrix: Matrix) -> None:
+    """For a part of a matrix, whose other parts could not be made to agree."""
+    if codes := _codes_in(matrix.values, matrix.extremes):
+        raise _doubt(codes[0], int(np.count_nonzero(matrix.values == codes[0])))
 
 
 @cache
@@ -174,7 +175,16 @@ def _codes_in(values: Floats, extremes: Extremes, zeros_kept: bool = False) -> l
         zeros = not zeros_kept and (ends[0] == 0 or (codes and rest[0] > 0))
         if zeros and _zeros_are_gaps(values, rest):
             codes.append(0.0)
-    return codes
+    return [code for code in codes if not _is_a_lone_value(code, values, rest)]
+
+
+def _is_a_lone_value(number: float, values: Floats, rest: Floats) -> bool:
+    """As 99 is among percentages, and 999 among counts or ratios."""
+    if number <= 0 or np.count_nonzero((values == number).any(axis=1)) >= FEWEST_CODED:
+        return False
+    if number <= HIGHEST_PERCENTAGE or not np.any(rest % 1):
+        return True
+    return Units.of_values(rest[None], rest[0], rest[-1]).name == "linear"
 
 
 def _warn_of(codes: Iterable[float]) -> None:
@@ -221,7 +231,8 @@ def _zeros_are_gaps(values: Floats, rest: Floats) -> bool:
     ties = np.median(np.count_nonzero(positive == least, axis=0))
     counted = ties > max(TIES_BY_ROUNDING, len(values) / GENES_PER_TIE)
     # A gene of nothing but zeros says little, unless there is only one sample to go by.
-    count = int(np.count_nonzero(values[(values > 0).any(axis=1) | (values.shape[1] == 1)] == 0))
+    zeros = values[(values > 0).any(axis=1) | (values.shape[1] == 1)] == 0
+    count, scattered = int(zeros.sum()), zeros.any(axis=1).sum() >= LEAST_ZERO_SHARE * len(values)
     if (
         counted
         or count < FEWEST_CODED
@@ -229,10 +240,20 @@ def _zeros_are_gaps(values: Floats, rest: Floats) -> bool:
     ):
         return False
     logged = LOG_INTENSITIES[0] <= low and rest[-1] <= LOG_INTENSITIES[1]
+    if logged and _are_logs_of_counts(rest):
+        return False
     # A matrix that marks gaps in another way may mean its zeros.
-    if (logged or least.min() >= RAW_INTENSITIES[1]) and not np.isnan(values).any():
+    if scattered and (logged or least.min() >= RAW_INTENSITIES[1]) and not np.isnan(values).any():
         return True
     raise _doubt(0, count)
+
+
+def _are_logs_of_counts(rest: Floats) -> bool:
+    """Whether the lowest values are those of whole numbers, to a base of 2 or e."""
+    lowest = np.unique(rest)[:FEWEST_DISTINCT].astype(np.float64)
+    amounts = np.exp2(lowest), np.exp(lowest)
+    # Past a million, floats and rounded logs no longer resolve a count.
+    return any(each[-1] < 1e6 and np.abs(each - each.round()).max() < 0.1 for each in amounts)
 
 
 def _doubt(number: float, count: int) -> OptionError:

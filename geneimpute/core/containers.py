@@ -1,14 +1,15 @@
-"""The numbers inside AnnData objects and polars frames, and copies with other numbers."""
+"""The numbers inside AnnData objects and polars frames, and copies with other numbers or genes."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Indexes
 from ..errors import InputError, OptionError
 from ..io.columns import judge
 from ..io.headings import names_annotation
+from .units import Declared
 
 
 def library_of(data: Any) -> str:
@@ -45,6 +46,20 @@ def anndata_values(data: Any, layer: str | None) -> Any:
     stored = _stored(data, layer)
     stored = stored.to_memory() if hasattr(stored, "to_memory") else stored
     return stored.T.toarray(order="C") if hasattr(stored, "asformat") else np.asarray(stored).T
+
+
+def log1p_units(base: float | None) -> str | None:
+    """scanpy's log1p leaves its base in `uns`, or none for e. It names no layer."""
+    return {2: "log2", 10: "log10", np.e: "ln"}.get(base or np.e)
+
+
+def anndata_facts(data: Any, layer: str | None) -> dict[str, Any]:
+    """The fields `sheet` and `declared` of its Matrix. As arrays, columns keep their categories."""
+    logged = data.uns.get("log1p") if layer is None else None
+    return {
+        "sheet": tuple((str(name), column.array) for name, column in data.obs.items()),
+        "declared": None if logged is None else Declared.by_file(log1p_units(logged.get("base"))),
+    }
 
 
 def anndata_with(data: Any, layer: str | None, values: Floats) -> Any:
@@ -116,3 +131,49 @@ def polars_with(frame: Any, samples: list[str], values: Floats) -> Any:
     import polars as pl
 
     return frame.with_columns(pl.from_numpy(values, schema=samples, orient="row").get_columns())
+
+
+def with_other_genes(
+    data: Any, values: Floats, genes: list[Any], rows: Indexes, layer: str | None
+) -> Any:
+    """An object like `data` that holds `genes`: its own `rows` and, at -1, new ones."""
+    if library_of(data) == "polars":
+        import polars as pl
+
+        others, samples = polars_parts(data)
+        frame = data.select(pl.all().gather(pl.Series(rows).replace(-1, None)))
+        frame = frame.with_columns(pl.Series(others[0], genes, strict=False))
+        return polars_with(frame, samples, values)
+    if library_of(data) == "anndata":
+        return anndata_with(anndata_with_genes(data, genes, rows), layer, values)
+    import pandas as pd
+
+    return pd.DataFrame(values, pd.Index(genes).set_names(data.index.names), data.columns)
+
+
+def anndata_with_genes(data: Any, genes: list[Any], rows: Indexes) -> Any:
+    """New genes get NaN in every layer and table, or zero in a sparse one."""
+
+    def taken(table: Any, axis: int) -> Any:
+        if hasattr(table, "reindex"):
+            return table.reset_index(drop=True).reindex(rows).set_axis(list(map(str, genes)))
+        new = np.expand_dims(rows < 0, 1 - axis)
+        if hasattr(table, "asformat"):
+            part = table.tocsr()[:, rows] if axis else table.tocsr()[rows]
+            return part.multiply(~new).asformat(table.format)
+        return (
+            np.where(new, np.nan, table.take(rows, axis)) if new.any() else table.take(rows, axis)
+        )
+
+    return type(data)(
+        None if data.X is None else taken(data.X, 1),
+        data.obs,
+        taken(data.var, 0),
+        data.uns,
+        obsm=dict(data.obsm),
+        obsp=dict(data.obsp),
+        varm={name: taken(table, 0) for name, table in data.varm.items()},
+        varp={name: taken(taken(table, 0), 1) for name, table in data.varp.items()},
+        layers={name: taken(table, 1) for name, table in data.layers.items() if name is not None},
+        raw=data.raw and data.raw.to_adata(),
+    )

@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 
@@ -13,9 +13,10 @@ from .._system.isa import isa_code
 from ..arrays import Floats, Indexes
 from ..errors import InputError, OptionError
 from . import containers
-from .other_genes import with_other_genes
-from .runtime import Runtime
-from .survey import Survey, survey
+from .units import Declared, Units
+
+if TYPE_CHECKING:
+    from .codes import Codes
 
 # Beyond these, squares and their sums leave the range of float64.
 LARGEST_VALUE = 1e100
@@ -45,28 +46,53 @@ class Matrix:
     """Genes x samples, float32 or float64, C-contiguous, with NaN for gaps and no infinity.
 
     `values` may be the user's own memory: never write to it. `wrap` turns an array of the same
-    shape into the kind of object that the user gave.
+    shape into the kind of object that the user gave. `sheet` holds its sample annotations, and
+    `declared` the units that it came with. `known` is what `intake` has settled.
     """
+
+    sparse: ClassVar[bool] = False
 
     values: Floats
     genes: Sequence[Any] | None = None
     samples: Sequence[Any] | None = None
     wrap: Callable[[Floats], Any] = _unchanged
+    _: KW_ONLY
+    sheet: tuple[tuple[str, Sequence[Any]], ...] = ()
+    declared: Declared | None = None
+    known: "tuple[Units, Codes] | None" = None
+
+    @property
+    def units(self) -> Units:
+        assert self.known is not None
+        return self.known[0]
+
+    @property
+    def codes(self) -> "Codes":
+        assert self.known is not None
+        return self.known[1]
+
+    @property
+    def shown_values(self) -> Floats:
+        """Those by which it is judged: all, unless it is sparse."""
+        return self.values
 
     @cached_property
     def extremes(self) -> Extremes:
-        if found := self.known_survey:
-            return Extremes(found.lowest, found.highest, found.signalling)
-        return Extremes.of(self.values)
+        return Extremes.of(self.shown_values)
 
-    @property
-    def known_survey(self) -> Survey | None:
-        """If `as_matrix` made one. It is no field, so `replace` drops it with the old values."""
-        return vars(self).get("_survey")
+    def with_facts(self, **facts: Any) -> Self:
+        """As `replace`, for fields other than the values, whose extremes are not sought again."""
+        changed = replace(self, **facts)
+        vars(changed)["extremes"] = self.extremes
+        return changed
+
+    def sample_notes(self) -> list[tuple[str, Sequence[Any]]]:
+        """The name and the values of each sample annotation."""
+        return list(self.sheet)
 
     def regrown(self, values: Floats, genes: list[Any], rows: Indexes, layer: str | None) -> Any:
         """As `wrap`, for other genes, which were its `rows` or, at -1, are new."""
-        return with_other_genes(self.wrap(self.values), values, genes, rows, layer)
+        return containers.with_other_genes(self.wrap(self.values), values, genes, rows, layer)
 
     def gene(self, row: int) -> str:
         return f"row {row}" if self.genes is None else f"'{self.genes[row]}'"
@@ -80,14 +106,28 @@ class Matrix:
         return f"{gene}{self.gene(row)}, {sample}{self.sample(column)}"
 
 
-def as_matrix(data: Any, layer: str | None = None, surveying: Runtime | None = None) -> Matrix:
-    """Accept an array of any layout, nested lists, a data frame, AnnData or a Matrix.
+@dataclass(frozen=True)
+class _Frame(Matrix):
+    def __post_init__(self) -> None:
+        wrap = partial(as_frame, genes=self.genes, samples=self.samples, declared=self.declared)
+        object.__setattr__(self, "wrap", wrap)
 
-    For a caller that will need a survey, `surveying` lets the pass that checks float64 make it.
-    """
+
+def as_frame(values: Floats, genes: Any, samples: Any, declared: Declared | None) -> Any:
+    import pandas as pd
+
+    frame = pd.DataFrame(values, genes, samples, copy=False)
+    frame.attrs = {} if declared is None else declared.attrs()
+    return frame
+
+
+def as_matrix(data: Any, layer: str | None = None) -> Matrix:
+    """Accept an array of any layout, nested lists, a data frame, AnnData or a Matrix."""
     pandas, library = sys.modules.get("pandas"), containers.library_of(data)
     if layer is not None and library != "anndata":
         raise OptionError("layer", "applies to AnnData only")
+    if isinstance(data, Matrix) and data.sparse:
+        return data
     if isinstance(data, Matrix):
         matrix = replace(data)  # without its extremes: the user may have changed a cell since
     elif pandas is not None and isinstance(data, pandas.DataFrame):
@@ -97,14 +137,13 @@ def as_matrix(data: Any, layer: str | None = None, surveying: Runtime | None = N
     elif library == "anndata":
         genes, samples = data.var_names, data.obs_names
         values = as_floats(containers.anndata_values(data, layer), genes, samples)
-        matrix = Matrix(values, genes, samples, partial(containers.anndata_with, data, layer))
+        wrap = partial(containers.anndata_with, data, layer)
+        matrix = Matrix(values, genes, samples, wrap, **containers.anndata_facts(data, layer))
     else:
         matrix = Matrix(_from_array(data))
     if matrix.values.size == 0:
         rows, columns = matrix.values.shape
         raise InputError(f"the matrix is empty: {rows} genes x {columns} samples")
-    if surveying and matrix.values.dtype == np.float64:
-        vars(matrix)["_survey"] = survey(matrix.values, surveying)
     if matrix.extremes.signalling:
         # R's NA is a signalling NaN, which fmin and its kin treat unlike any other.
         matrix = replace(matrix, values=np.where(np.isnan(matrix.values), np.nan, matrix.values))
@@ -127,8 +166,6 @@ def check_scale(magnitude: float) -> None:
 
 
 def _from_frame(frame: Any) -> Matrix:
-    import pandas as pd
-
     # A sparse column's cells are of its subtype.
     dtypes = {getattr(dtype, "subtype", dtype) for dtype in frame.dtypes}
     if all(dtype.kind in "fiub" for dtype in dtypes):
@@ -140,12 +177,8 @@ def _from_frame(frame: Any) -> Matrix:
             )
     else:
         cells = frame.to_numpy(object, na_value=np.nan)
-    return Matrix(
-        as_floats(cells, frame.index, frame.columns),
-        frame.index,
-        frame.columns,
-        lambda values: pd.DataFrame(values, frame.index, frame.columns, copy=False),
-    )
+    values = as_floats(cells, frame.index, frame.columns)
+    return _Frame(values, frame.index, frame.columns, declared=Declared.from_attrs(frame.attrs))
 
 
 def _from_polars(frame: Any) -> Matrix:

@@ -1,6 +1,7 @@
 """Make samples comparable, each by itself, in a way that a model can repeat for new ones."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -43,27 +44,31 @@ class Normalisation:
     shares: Doubles | None = None
 
     @classmethod
-    def learn(cls, matrix: Matrix, units: str | None, how: str = "auto") -> "Normalisation":
+    def learn(cls, matrix: Matrix, how: str = "auto") -> "Normalisation":
         """`how`: 'auto' logs counts, 'log' logs linear values too, or 'ranks', or 'none'."""
-        known, values = Units.of(matrix, units), matrix.values
+        known, values = matrix.units, matrix.values
         if how == "ranks":
             # Ties at the bottom, such as zeros, are more in some samples than in others.
             tied = (values == np.fmin.reduce(values, axis=0)).sum(axis=0)
             return cls("ranks", known, float(np.max(tied / (values == values).sum(axis=0).clip(1))))
-        if how != "none" and known.name == "counts" and (units or len(values) >= FEWEST_GENES):
+        if how == "log":
+            known.certain()
+        elif how == "auto" and len(values) >= FEWEST_GENES:
+            known.certain("counts")
+        if how != "none" and has_depths(matrix):
             means = _gene_means(values)
             depth = min(float(means.sum()), DEEPEST)
             return cls("log_cpm", known, depth, means / (means.sum() or 1))
-        if how == "log" and known.name in ("counts", "linear"):
+        if how == "log" and known.is_amount:
             return cls("log2", known, float(matrix.extremes.lowest == 0))
         return cls("none", known)
 
     def __str__(self) -> str:
-        known = f"The units are {self.units.name} ({self.units.reason}). " if self.units else ""
-        return f"{known}The values were {DESCRIPTIONS[self.name]}."
+        changed = f" They were {DESCRIPTIONS[self.name]}." * (self.name != "none")
+        return f"{self.units or ''}{changed}".strip()
 
-    def to_dict(self) -> dict[str, str | None]:
-        return {"units": self.units.name if self.units else None, "normalisation": self.name}
+    def to_dict(self) -> dict[str, Any]:
+        return {"units": self.units and self.units.to_dict(), "normalisation": self.name}
 
     def apply(self, matrix: Matrix, run: Runtime) -> Matrix:
         """To samples that have the training matrix's genes. Gaps stay gaps."""
@@ -106,6 +111,12 @@ class Normalisation:
         else:
             samples = np.log2(np.maximum(samples + self.level, np.finfo(np.float32).tiny))
         result[:, band] = samples.T
+
+
+def has_depths(matrix: Matrix) -> bool:
+    """Whether these are counts whose totals tell the depth of sequencing."""
+    enough = matrix.units.is_stated or matrix.values.shape[0] >= FEWEST_GENES
+    return matrix.units.name == "counts" and enough
 
 
 def _gene_means(values: Floats) -> Doubles:

@@ -10,6 +10,7 @@ import scipy
 from .._version import __version__
 from ..arrays import Doubles, Mask
 from .model_file import storable
+from .units import Units
 
 FORMAT_VERSION = 1
 
@@ -40,6 +41,8 @@ class Report:
         The method's options, with those chosen from the data filled in. They repeat the run.
     filled, fallback : ndarray of bool
         The gaps, and those of them that got a simpler estimate than the method's own.
+    units : Units
+        What the values were taken for (`name`), and why (`reason`).
     details, per_cell : dict
         Facts and arrays particular to the method. The arrays are NaN where they do not apply.
 
@@ -64,6 +67,7 @@ class Report:
     threads: int
     instruction_set: str
     versions: dict[str, str]
+    units: Units | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The facts as JSON would hold them, with counts in place of the arrays."""
@@ -71,6 +75,7 @@ class Report:
         return {
             "method": self.method,
             "parameters": self.parameters,
+            "units": self.units and self.units.to_dict(),
             "genes": genes,
             "samples": samples,
             "filled_cells": int(self.filled.sum()),

@@ -1,4 +1,4 @@
-"""The one rule for raw or logged, and the scale on which values are most nearly normal."""
+"""The scale on which values are most nearly normal."""
 
 from dataclasses import dataclass
 
@@ -118,7 +118,7 @@ def _quantiles(cells: Doubles, shares: list[float]) -> Doubles:
     return cells[np.rint(np.multiply(shares, cells.size - 1)).astype(np.intp)]
 
 
-def is_raw(cells: Doubles) -> bool:
+def wants_logs(cells: Doubles) -> bool:
     """Whether sorted cells are skewed enough to want a logarithm, as intensities are."""
     if cells.size == 0 or cells[-1] <= 0:
         return False

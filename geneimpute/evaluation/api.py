@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Doubles, Indexes
-from ..core.codes import Missing, without_codes
+from ..core.codes import Missing
 from ..core.design import Design, Labels
 from ..core.holdout import HIDE, HIDERS, Hider, count_at_rate
+from ..core.intake import intake
 from ..core.jobs import outcomes
-from ..core.matrix import Matrix, as_matrix
+from ..core.matrix import Matrix
 from ..core.runtime import Progress, Runtime, running
 from ..core.survey import Survey, survey
 from ..errors import InputError, OptionError
@@ -41,6 +42,7 @@ def compare(
     log: bool = False,
     groups: Labels = None,
     batches: Labels = None,
+    units: str | None = None,
     missing: Missing = None,
     threads: int | None = None,
     seed: int = 0,
@@ -67,7 +69,7 @@ def compare(
         Values to try, such as {"k": [5, 10, 20]}, on every method that has the option.
     log : bool, default False
         Measure errors on a log2 scale, as suits raw intensities and counts.
-    groups, batches, missing, threads, seed, progress
+    groups, batches, units, missing, threads, seed, progress
         As for `impute`. The seed also picks the cells.
     executor : concurrent.futures.Executor, optional
         Runs the trials side by side; `threads` then counts for each of them.
@@ -88,7 +90,7 @@ def compare(
     ways = dict.fromkeys(map(HIDE.check, as_list("hide", hide)))
     rates = dict.fromkeys(map(RATE.check, as_list("rates", rates)))
     repeats = REPEATS.check(repeats)
-    matrix = without_codes(as_matrix(X), missing)
+    matrix = intake(X, units, missing)
     values = matrix.values.astype(np.float64, copy=False)
     results: dict[Setting, dict[Candidate, list[Score | Exception]]]
     results = defaultdict(lambda: defaultdict(list))
@@ -101,11 +103,11 @@ def compare(
         threads = run.threads if executor is None else threads
         design, hiders = Design.of(matrix, groups, batches), dict(HIDERS)
         if "matched" in ways or any(entrant.weighs_causes for entrant in entrants):
-            gaps = GapModel.of(values, design, run)
+            gaps = GapModel.of(values, design, matrix.units, run)
             design, hiders["matched"] = gaps.for_trials(design), gaps.hide
             if gaps.at_random:
                 ways = dict.fromkeys("random" if way == "matched" else way for way in ways)
-        conditions = Conditions(design, offset, threads, run.seed)
+        conditions = Conditions(design, offset, threads, run.seed, matrix.units)
         settings = list(product(ways, rates))
 
         def calls() -> Iterator[tuple[Any, ...]]:
@@ -133,6 +135,7 @@ def compare(
         "repeats": repeats,
         "seed": run.seed,
         "log_offset": offset,
+        "units": matrix.units.to_dict(),
     }
     return table
 

@@ -8,9 +8,9 @@ import numpy as np
 from ..arrays import Doubles, Floats
 from ..core.design import Design
 from ..core.holdout import HIDE, HIDERS, count_at_rate
+from ..core.intake import intake
 from ..core.report import Report
 from ..core.runtime import running
-from ..core.scale import is_raw, sorted_cells
 from ..core.survey import survey
 from ..imputation.table import METHODS
 from .candidates import Candidate
@@ -36,10 +36,11 @@ class View:
     log_offset: float | None
 
     @classmethod
-    def of(cls, values: Floats) -> "View":
+    def of(cls, X: Any) -> "View":
         """Raw intensities and counts are seen logged."""
-        part = np.ascontiguousarray(values[:: gene_step(values)], np.float64)
-        raw = is_raw(sorted_cells(values)) and not (part < 0).any()
+        matrix = intake(X, missing=[])
+        part = np.ascontiguousarray(matrix.values[:: gene_step(matrix.values)], np.float64)
+        raw = matrix.units.is_amount and not (part < 0).any()
         return cls(part, log_offset(part) if raw else None)
 
     @property
@@ -93,7 +94,7 @@ def gap_model(view: View, report: Report, design: Design) -> GapModel:
     if "random_cells" in report.details:
         return GapModel(report.details, report.parameters)
     with running(report.threads, report.seed) as run:
-        return GapModel.of(view.values, design, run)
+        return GapModel.of(view.values, design, report.units, run)
 
 
 def check_on_hidden_cells(
@@ -114,7 +115,7 @@ def check_on_hidden_cells(
         return None
     names = [field.name for field in fields(METHODS[report.method].options)]
     candidate = Candidate(report.method, tuple((name, report.parameters[name]) for name in names))
-    conditions = Conditions(design, view.log_offset, report.threads, report.seed)
+    conditions = Conditions(design, view.log_offset, report.threads, report.seed, report.units)
     fills, truth, score = fill_hidden(values, cells, candidate, conditions)
     return HiddenCheck(
         hide, truth, fills, score, run_trial(values, cells, Candidate("mean"), conditions)

@@ -11,6 +11,7 @@ from ..core.design import Design
 from ..core.holdout import hide_at_random, hide_batches, hide_low_values, without
 from ..core.runtime import Runtime, running
 from ..core.survey import Survey, survey
+from ..core.units import Units
 from ..imputation.gaussian.method import GAUSSIAN
 from ..imputation.method import Problem
 from ..missingness.causes import BatchOrConditionError
@@ -32,15 +33,15 @@ class GapModel:
     ambiguous: bool = False
 
     @classmethod
-    def of(cls, values: Doubles, design: Design, run: Runtime) -> "GapModel":
+    def of(cls, values: Doubles, design: Design, units: Units | None, run: Runtime) -> "GapModel":
         """As the default method sees them. Sets in doubt are copied whole, whatever their cause."""
-        problem = Problem(values, run.quiet(), design)
+        problem = Problem(values, run.quiet(), design, None, units)
         if not problem.survey.gene_counts.any():
             return cls({}, {})
         try:
             fill = GAUSSIAN.complete(problem, GAUSSIAN.settings({}))
         except BatchOrConditionError:
-            found = cls.of(values, replace(design, found_batches=True), run)
+            found = cls.of(values, replace(design, found_batches=True), units, run)
             return replace(found, ambiguous=True)
         return cls(fill.details, fill.chosen)
 

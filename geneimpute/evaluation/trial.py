@@ -9,6 +9,7 @@ from ..arrays import Doubles, Floats, Indexes
 from ..core.design import Design
 from ..core.holdout import without
 from ..core.runtime import running
+from ..core.units import Units
 from ..imputation.method import Problem
 from ..imputation.table import METHODS
 from .candidates import Candidate
@@ -22,6 +23,7 @@ class Conditions:
     log_offset: float | None = None
     threads: int | None = None
     seed: int = 0
+    units: Units | None = None
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,9 @@ def fill_hidden(
     holed = without(values, cells)
     with running(conditions.threads, conditions.seed) as run:
         began = perf_counter()
-        fill = method.complete(Problem(holed, run, conditions.design), settings)
+        fill = method.complete(
+            Problem(holed, run, conditions.design, None, conditions.units), settings
+        )
         seconds = perf_counter() - began
     fills = on_scale(fill.values.take(cells), conditions.log_offset)
     truth = on_scale(values.take(cells), conditions.log_offset)

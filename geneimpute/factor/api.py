@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Mask
-from ..core.caller import warn_caller
-from ..core.codes import Codes, Missing
+from ..core.codes import Missing
+from ..core.intake import intake
 from ..core.matrix import Matrix
 from ..core.methods import MethodTable
-from ..core.normalisation import FEWEST_GENES
+from ..core.normalisation import has_depths
 from ..core.runtime import Progress, Runtime, running
-from ..errors import FallbackWarning, OptionError, some_of
+from ..errors import FallbackWarning, OptionError, some_of, warn_caller
 from ..options import checked_options
 from .descent import GNMF, HALS, KL, MU
 from .method import Fitter, Solution, Solver
 from .mrcnmf import MRCNMF
 from .preparation import Conversion, PreparationOptions
 from .result import Factorisation
-from .sparse import dense_codes, intake, staying_sparse, units_of
+from .sparse import keeping_sparse, staying_sparse
 from .start import Factors, with_unit_columns
 from .target import Target
 
@@ -115,7 +115,6 @@ class Prepared:
     matrix: Matrix
     preparation: Conversion
     target: Target
-    codes: Codes
 
     @classmethod
     def of(
@@ -130,24 +129,23 @@ class Prepared:
     ) -> "Prepared":
         options = checked_options(PreparationOptions, asdict(options), "nmf")
         obstacle = solver.name if solver.dense_copies else options.obstacle
-        matrix = intake(X, layer)
-        codes = dense_codes(matrix, missing)
-        matrix = staying_sparse(codes.as_gaps(matrix), obstacle, max(solver.dense_copies, 3))
-        if options.log is None and needs_logs(matrix, units, solver):
+        matrix = intake(keeping_sparse(X, layer), units, missing)
+        matrix = staying_sparse(matrix, obstacle, max(solver.dense_copies, 3))
+        if options.log is None and needs_logs(matrix, solver):
             message = (
                 "these are raw counts, so squared error follows the depth of sequencing and the "
                 "few largest genes. For subtypes, set `log=True`; for single cells, use "
                 "`programs`; to factorise them as they are, set `log=False`"
             )
             warn_caller(FallbackWarning(message))
-        preparation = Conversion.learn(matrix, units, options, run)
+        preparation = Conversion.learn(matrix, options, run)
         target = Target(preparation.apply(matrix, run))
         if target.has_gaps:
             gaps: Any = np.isnan(matrix.values)
             warn_of(gaps.all(1), matrix.gene, "gene(s) with no observed value get zero loadings")
             warn_of(gaps.all(0), matrix.sample, "sample(s) with no observed value count as average")
         warn_of(target.zero_samples, matrix.sample, "all-zero sample(s) get no cluster")
-        return cls(matrix, preparation, target, codes)
+        return cls(matrix, preparation, target)
 
     def result(self, fitter: Fitter, solution: Solution, run: Runtime) -> Factorisation:
         dtype, exponent = self.target.values.dtype, self.target.exponent
@@ -171,14 +169,13 @@ class Prepared:
             samples=self.matrix.samples,
             non_negative=self.preparation,
             seed=run.seed,
-            codes=self.codes,
+            codes=self.matrix.codes,
         )
 
 
-def needs_logs(matrix: Matrix, units: str | None, solver: Solver[Any]) -> bool:
+def needs_logs(matrix: Matrix, solver: Solver[Any]) -> bool:
     """Whether squared error would be taken of raw counts."""
-    counts = units_of(matrix, units).name == "counts"
-    return counts and solver.degree == 2 and matrix.values.shape[0] >= FEWEST_GENES
+    return solver.degree == 2 and has_depths(matrix)
 
 
 def warn_of(lines: Mask, name: Callable[[int], str], problem: str) -> None:

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..arrays import Floats
-from ..core.caller import warn_caller
 from ..core.methods import Declaration
 from ..core.runtime import Runtime
-from ..errors import ConvergenceWarning, OptionError
+from ..errors import ConvergenceWarning, OptionError, warn_caller
 from ..options import Option, Options, option
 from .start import Factors, starting_factors, with_unit_columns, without_zeros
 from .target import Target

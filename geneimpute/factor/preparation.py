@@ -69,12 +69,10 @@ class Conversion:
     chosen: Mask | None = None
 
     @classmethod
-    def learn(
-        cls, matrix: Matrix, units: str | None, options: PreparationOptions, run: Runtime
-    ) -> "Conversion":
+    def learn(cls, matrix: Matrix, options: PreparationOptions, run: Runtime) -> "Conversion":
         if isinstance(matrix, SparseMatrix):
-            return cls("refuse")
-        normalisation = Normalisation.learn(matrix, units, "log" if options.log else "none")
+            return cls("refuse", normalisation=Normalisation(units=matrix.units))
+        normalisation = Normalisation.learn(matrix, "log" if options.log else "none")
         values, chosen, floors = normalisation.apply(matrix, run).values, None, None
         count = options.variable_genes or (USUAL_GENES if options.log else len(values))
         if count < len(values):

@@ -19,7 +19,7 @@ from ..errors import InputError
 from ..options import Option
 from .preparation import Conversion
 from .projection import project
-from .sparse import SparseMatrix, intake, new_without_codes, staying_sparse
+from .sparse import SparseMatrix, keeping_sparse, staying_sparse
 
 NO_CLUSTER = -1
 _COUNT = Option("count", int, minimum=1)
@@ -223,7 +223,7 @@ class Factorisation(Saveable):
         squares, without their regularisers. `missing` is as for `nmf`; by default, the numbers
         that marked gaps there do so here.
         """
-        matrix = new_without_codes(intake(X, layer), self.codes, missing)
+        matrix = self.codes.in_new_samples(keeping_sparse(X, layer), missing)
         return labelled(self.coefficients_of(matrix, threads), self.metagenes, matrix.samples)
 
     def coefficients_of(self, matrix: Matrix, threads: int | None = None) -> Floats:

@@ -2,19 +2,17 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
 from .._kernels.nmf import repeats_a_position
 from .._system.memory import require_memory, size_in_words
-from ..arrays import Indexes
+from ..arrays import Floats, Indexes
 from ..core import containers
-from ..core.codes import Codes, Missing, checked_codes
 from ..core.matrix import Matrix, as_floats, as_matrix
-from ..core.units import Units
-from ..errors import FallbackWarning, InputError, OptionError
+from ..errors import FallbackWarning, InputError
 from ..options import LARGEST_COUNT
 
 BAND_VALUES = 1 << 20  # stored values at a time, which bounds temporary arrays
@@ -28,7 +26,15 @@ class SparseMatrix(Matrix):
     The zeros that are left out are observed values. The arrays may be the user's own.
     """
 
+    sparse: ClassVar[bool] = True
+
     values: Any
+
+    @property
+    def shown_values(self) -> Floats:
+        """Some of the stored values, and a zero."""
+        stored = self.values.data
+        return np.append(stored[:: 1 + len(stored) // SHOWN_VALUES], 0)[:, None]
 
     def stored_cell(self, place: int) -> str:
         column = int(np.searchsorted(self.values.indptr, place, "right")) - 1
@@ -39,42 +45,19 @@ def is_sparse(values: Any) -> bool:
     return hasattr(values, "tocsc")
 
 
-def intake(data: Any, layer: str | None = None) -> Matrix:
+def keeping_sparse(data: Any, layer: str | None = None) -> Matrix:
     """`as_matrix`, except that what is sparse becomes a SparseMatrix."""
     if containers.library_of(data) == "anndata":
         stored = data.X if layer is None else data.layers.get(layer)
         stored = stored.to_memory() if hasattr(stored, "to_memory") else stored
         if is_sparse(stored):
-            return sparse_matrix(stored.T, data.var_names, data.obs_names)
-    elif layer is None and isinstance(data, SparseMatrix):
+            matrix = sparse_matrix(stored.T, data.var_names, data.obs_names)
+            return replace(matrix, **containers.anndata_facts(data, layer))
+    elif layer is None and isinstance(data, Matrix) and data.known:
         return data
     elif layer is None and is_sparse(data) and data.ndim == 2:
         return sparse_matrix(data)
     return as_matrix(data, layer)
-
-
-def units_of(matrix: Matrix, units: str | None) -> Units:
-    """`Units.of`, which for sparse data is shown a zero and some of the stored values."""
-    if isinstance(matrix, SparseMatrix):
-        stored = matrix.values.data
-        matrix = Matrix(np.append(stored[:: 1 + len(stored) // SHOWN_VALUES], 0)[:, None])
-    return Units.of(matrix, units)
-
-
-def dense_codes(matrix: Matrix, missing: Missing) -> Codes:
-    """`Codes.of`. Sparse data has none: its zeros are observed values."""
-    if not isinstance(matrix, SparseMatrix):
-        return Codes.of(matrix, missing)
-    if missing is not None and checked_codes(missing):
-        raise OptionError("missing", "applies to dense data only: store NaN in a sparse one's gaps")
-    return Codes(named=missing is not None)
-
-
-def new_without_codes(matrix: Matrix, codes: Codes, missing: Missing) -> Matrix:
-    """`codes.in_new_samples`, which leaves sparse data alone."""
-    if isinstance(matrix, SparseMatrix):
-        return dense_codes(matrix, missing).as_gaps(matrix)
-    return codes.in_new_samples(matrix, missing)
 
 
 def sparse_matrix(
@@ -134,7 +117,8 @@ def staying_sparse(matrix: Matrix, obstacle: str | None, copies: int = 1) -> Mat
         FallbackWarning,
         stacklevel=4,
     )
-    return as_matrix(Matrix(matrix.values.toarray(order="C"), matrix.genes, matrix.samples))
+    dense = matrix.values.toarray(order="C")
+    return as_matrix(Matrix(dense, matrix.genes, matrix.samples, known=matrix.known))
 
 
 def with_values(values: Any, data: Any) -> Any:

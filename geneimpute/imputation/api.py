@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Any, Literal, TypeVar, overload
 
-from ..core.codes import Codes, Missing, without_codes
+from ..core.codes import Missing
 from ..core.containers import library_of
 from ..core.design import Design, Labels
-from ..core.matrix import as_matrix
+from ..core.intake import intake
 from ..core.report import Report
 from ..core.runtime import Progress, running
 from ..errors import OptionError
@@ -35,6 +35,7 @@ def impute(
     batches: Labels = None,
     genes: Genes = None,
     reference: Any = None,
+    units: str | None = None,
     missing: Missing = None,
     clip: bool = True,
     layer: str | None = None,
@@ -52,19 +53,24 @@ def impute(
         With NaN for gaps. It is never changed.
     method : str, default "auto"
         One of those under Notes.
-    groups : sequence or mapping, optional
-        Each sample's biological condition. auto and gaussian use them.
-    batches : sequence or mapping, optional
-        Each sample's platform, plex or study. By default they are found from the gaps.
+    groups : sequence, mapping or str, optional
+        Each sample's biological condition, or the name of a sample annotation. auto and gaussian
+        use them.
+    batches : like `groups`, or "found", optional
+        Each sample's platform, plex or study. "found" takes the sets of samples that the gaps
+        show, as the default does unless there is a detection limit.
     genes : sequence, optional
         Fill only these: names, row numbers or a mask. The others inform the fills, and keep their
         gaps. auto and gaussian then skip their work for the others.
     reference : matrix or Model, optional
         A cohort to fill from: the same as `fit(reference, ...).transform(X)`.
+    units : {"counts", "linear", "log2", "ln", "log10", "proportion"}, optional
+        What the values are. By default the file's format says, or else the values.
     missing : number or list of numbers, optional
         Those that mark gaps. By default, codes such as -999 are looked for; [] says there are none.
     clip : bool, default True
-        Keep non-negative data non-negative, and data within [0, 1] within it.
+        Keep non-negative data non-negative, and data within [0, 1] within it. Values whose `units`
+        are stated to be logs have no such bounds, unless they start at zero.
     layer : str, optional
         The AnnData layer to fill in place of X.
     threads : int, optional
@@ -104,7 +110,13 @@ def impute(
             raise OptionError("genes", "cannot be used with reference, which fills every gene")
         given: dict[str, Any] = {"groups": groups, "batches": batches} | options
         if not isinstance(reference, Model):
-            given |= {"missing": missing, "clip": clip, "threads": threads, "progress": progress}
+            given |= {
+                "units": units,
+                "missing": missing,
+                "clip": clip,
+                "threads": threads,
+                "progress": progress,
+            }
             own_layer = layer if library_of(reference) == "anndata" else None
             reference = fit(reference, method, layer=own_layer, seed=seed, **given)
         else:
@@ -117,10 +129,10 @@ def impute(
 
             labels = groups, batches
             results = impute_dask_array(
-                X, chosen, settings, labels, genes, missing, clip, threads, run
+                X, chosen, settings, labels, genes, units, missing, clip, threads, run
             )
             return results if return_report else results[0]
-        matrix = without_codes(as_matrix(X, layer, run), missing)
+        matrix = intake(X, units, missing, layer)
         named = named_rows(genes, matrix.genes, len(matrix.values))
         design = Design.of(matrix, groups, batches)
         filled, report = chosen.impute(matrix, design, settings, clip, run, named)
@@ -136,6 +148,7 @@ def fit(
     *,
     groups: Labels = None,
     batches: Labels = None,
+    units: str | None = None,
     missing: Missing = None,
     clip: bool = True,
     layer: str | None = None,
@@ -150,7 +163,7 @@ def fit(
     ----------
     X : matrix of genes x samples
         The cohort, with or without gaps.
-    method, groups, batches, missing, clip, layer, threads, seed, progress, **options
+    method, groups, batches, units, missing, clip, layer, threads, seed, progress, **options
         As for `impute`. They govern `Model.transform` too.
 
     Returns
@@ -167,8 +180,7 @@ def fit(
     chosen = METHODS.named(method)
     settings, clip = chosen.settings(options), CLIP.check(clip)
     with running(threads, seed, progress) as run:
-        matrix = as_matrix(X, layer, run)
-        codes = Codes.of(matrix, missing)
-        matrix = codes.as_gaps(matrix)
+        matrix = intake(X, units, missing, layer)
+        codes = matrix.codes
         model = chosen.fit(matrix, Design.of(matrix, groups, batches), settings, clip, run)
         return replace(model, codes=codes.numbers, codes_named=codes.named).prepared(run)

@@ -7,12 +7,11 @@ import numpy as np
 
 from .._system.isa import instruction_set
 from ..arrays import Mask
-from ..core.caller import warn_caller
 from ..core.matrix import Matrix
 from ..core.report import Report, versions
 from ..core.runtime import Runtime
 from ..core.survey import Survey
-from ..errors import ConvergenceWarning, FallbackWarning, some_of
+from ..errors import ConvergenceWarning, FallbackWarning, Note, OptionError, some_of, warn_caller
 from .problem import Fill
 
 
@@ -38,7 +37,20 @@ def report_of(
         threads=run.threads,
         instruction_set=instruction_set(),
         versions=versions(),
+        units=fill.units,
     )
+
+
+def refuse_zeros_of_counts(matrix: Matrix, survey: Survey) -> None:
+    """Filling them from the counts that are left would multiply the mean."""
+    if 0 in matrix.codes.numbers and matrix.units.name == "counts" and survey.missing_share > 0.5:
+        raise OptionError(
+            "missing",
+            "cannot be 0 for sparse counts: a zero says that the gene is faint or off, and filling "
+            f"{survey.missing_share:.0%} of the cells from the positive counts would raise them "
+            "all. Use the counts as they are, or find their programmes. If the values are no "
+            "counts, pass `units=linear`",
+        )
 
 
 def warn_of_cautions(
@@ -72,6 +84,13 @@ def warn_of_cautions(
                     "they got a simpler estimate"
                 )
             )
+    if fill.units and fill.units.name == "counts" and not survey.missing_share:
+        cautions.append(
+            Note(
+                "nothing was filled: these are counts without gaps, and a count of zero is a "
+                "measurement. differential, nmf and classify take counts as they are"
+            )
+        )
     if not fill.converged:
         cautions.append(
             ConvergenceWarning(

@@ -1,7 +1,7 @@
 """How an imputation method is declared, and fitted to a user's matrix."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ..core.methods import Declaration
 from ..core.report import Report
 from ..core.runtime import Runtime
 from ..options import Options
-from .cautions import report_of, warn_of_cautions
+from .cautions import refuse_zeros_of_counts, report_of, warn_of_cautions
 from .model import Model, Transfer
 from .named import only_named, without_others
 from .problem import Fill as Fill
@@ -46,11 +46,13 @@ class Method(Declaration[Options]):
             fill = on_observed_part(lambda part: self.fill(part, options), problem, survey)
         else:
             fill = Fill(problem.values.copy())
+        clip &= problem.units.have_a_floor(survey.lowest)
         fill = finished(fill, problem.values, survey, self.constant, clip, problem.run)
         return fill if problem.named is None else only_named(fill, problem.values, problem.named)
 
-    def problem(self, values: Floats, design: Design, named: Mask | None, run: Runtime) -> Problem:
-        return Problem(values.astype(np.float64, copy=False), run, design, named)
+    def problem(self, matrix: Matrix, design: Design, named: Mask | None, run: Runtime) -> Problem:
+        values = matrix.values.astype(np.float64, copy=False)
+        return Problem(values, run, design, named, matrix.units)
 
     def impute(
         self,
@@ -62,8 +64,10 @@ class Method(Declaration[Options]):
         named: Mask | None = None,
     ) -> tuple[Floats, Callable[[], Report]]:
         """The completed matrix, and a function that makes the report, which costs another pass."""
-        problem = self.problem(matrix.values, design, named, run).knowing(matrix.known_survey)
+        problem = self.problem(matrix, design, named, run)
+        refuse_zeros_of_counts(matrix, problem.survey)
         fill = self.complete(problem, options, clip)
+        fill = replace(fill, units=matrix.units)
         cautions = warn_of_cautions(
             self.name, self.constant, matrix, without_others(problem.survey, named), fill
         )

@@ -4,12 +4,12 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
-from ..core.codes import Missing, without_codes
+from ..core.codes import Missing
 from ..core.design import Design, Labels
-from ..core.matrix import as_matrix
+from ..core.intake import intake
 from ..core.runtime import Progress, running
 from ..options import Option
-from .cautions import warn_of_cautions
+from .cautions import refuse_zeros_of_counts, warn_of_cautions
 from .gaussian.method import fit_in_memory
 from .table import CHUNKED_METHODS, DEFAULT_METHOD
 
@@ -24,6 +24,7 @@ def multiple_imputations(
     *,
     groups: Labels = None,
     batches: Labels = None,
+    units: str | None = None,
     missing: Missing = None,
     clip: bool = True,
     layer: str | None = None,
@@ -42,7 +43,7 @@ def multiple_imputations(
     X : matrix of genes x samples
     count : int, default 5
     method : {"auto", "gaussian"}
-    groups, batches, missing, clip, layer, threads, seed, progress, **options
+    groups, batches, units, missing, clip, layer, threads, seed, progress, **options
         As for `impute`.
 
     Returns
@@ -61,10 +62,11 @@ def multiple_imputations(
     count, chosen = COUNT.check(count), CHUNKED_METHODS.named(method)
     settings = chosen.settings(options)
     clip = Option("clip", bool).check(clip)
-    matrix = without_codes(as_matrix(X, layer), missing)
+    matrix = intake(X, units, missing, layer)
     completions = []
     with running(threads, seed, progress) as run:
-        problem = chosen.problem(matrix.values, Design.of(matrix, groups, batches), None, run)
+        problem = chosen.problem(matrix, Design.of(matrix, groups, batches), None, run)
+        refuse_zeros_of_counts(matrix, problem.survey)
         settings = replace(settings, standard_errors=True)
         model, values, plan = fit_in_memory(problem, settings, clip, count)
         for fill in islice(model.draws(values, run, plan.survey), count):

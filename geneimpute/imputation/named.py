@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats, Mask
+from ..core.names import as_text, examples, gene_rows
 from ..core.survey import Survey
 from ..errors import OptionError, some_of
 from .problem import Fill
@@ -37,12 +38,17 @@ def named_rows(genes: Genes, names: Sequence[Any] | None, count: int) -> Mask | 
         return np.bincount(np.array(wanted, np.intp), minlength=count) > 0
     if names is None:
         raise OptionError("genes", "must be row numbers, since this matrix has no gene names")
-    known, chosen = set(listed), set(wanted)
-    if unknown := [f"'{gene}'" for gene in dict.fromkeys(wanted) if gene not in known]:
+    texts = list(map(as_text, listed))
+    distinct, wanted = list(dict.fromkeys(texts)), list(dict.fromkeys(map(as_text, wanted)))
+    rows = gene_rows(wanted, distinct)
+    if unknown := [f"'{wanted[at]}'" for at in np.flatnonzero(rows < 0)]:
         raise OptionError(
-            "genes", f"names {len(unknown)} that the matrix lacks: {some_of(unknown)}"
+            "genes",
+            f"names {len(unknown)} that the matrix lacks: {some_of(unknown)}. Its own are like "
+            + examples(distinct),
         )
-    return np.fromiter((name in chosen for name in listed), bool, count)
+    chosen = {distinct[row] for row in rows}
+    return np.fromiter((name in chosen for name in texts), bool, count)
 
 
 def over_chunk(named: Mask | None, start: int, rows: int, transposed: bool) -> Mask | None:

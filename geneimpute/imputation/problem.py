@@ -10,6 +10,7 @@ from ..arrays import Doubles, Mask
 from ..core.design import Design
 from ..core.runtime import Runtime
 from ..core.survey import Survey, survey
+from ..core.units import Units
 
 
 @dataclass(frozen=True)
@@ -18,22 +19,23 @@ class Problem:
 
     Every gene and sample has an observed value, and there is a gap, so both sides are at least 2.
     `design` has the samples' groups and batches. A method may skip the genes that are not `named`.
+    A user's matrix brings its `settled_units`.
     """
 
     values: Doubles
     run: Runtime
     design: Design | None = None
     named: Mask | None = None
+    settled_units: Units | None = None
 
     @cached_property
     def survey(self) -> Survey:
         return survey(self.values, self.run)
 
-    def knowing(self, found: Survey | None) -> "Problem":
-        """Take over a survey of these values, if there is one."""
-        if found is not None:
-            vars(self)["survey"] = found
-        return self
+    @cached_property
+    def units(self) -> Units:
+        extremes = self.survey.lowest, self.survey.highest
+        return self.settled_units or Units.of_values(self.values, *extremes)
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Fill:
     never_seen: from a method that takes gaps for low values, a row of fills for a gene with no
         observed value, or a column for such a sample.
     counts: the expected numbers of gaps: all, structural, censored and absent.
+    units: what the values were taken for, if the method had to judge that.
     """
 
     values: Doubles
@@ -61,6 +64,7 @@ class Fill:
     per_cell: dict[str, Doubles] = field(default_factory=dict)
     never_seen: Doubles | None = None
     counts: Doubles | None = None
+    units: Units | None = None
 
     def transposed(self) -> "Fill":
         def flip(array: Any) -> Any:

@@ -67,7 +67,7 @@ def on_observed_part(
         return whole
 
     design = problem.design and problem.design.take(samples)
-    fill = fill_part(Problem(values[part], problem.run, design))
+    fill = fill_part(Problem(values[part], problem.run, design, None, problem.settled_units))
     filled = expand(fill.values, np.nan)
     if fill.never_seen is not None:
         filled[np.ix_(survey.gene_counts == 0, samples)] = fill.never_seen

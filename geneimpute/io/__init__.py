@@ -6,6 +6,8 @@ Parquet file's, go to `long` if it has a line for each gene in each sample. Othe
 its columns into labels, annotations and data. Each format gives a `table.Table`.
 """
 
+from ..errors import Note
 
-class FileNote(UserWarning):
+
+class FileNote(Note):
     """Says what a reader left out of the matrix, or took for a gap. Nothing need be wrong."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..arrays import Doubles, Floats, Indexes
 from ..core.matrix import as_floats
+from ..core.units import Declared
 from ..errors import InputError, OptionError, some_of
 from .columns import judge
 from .headings import names_annotation, names_labels, names_peptide, names_qualifier, names_summary
@@ -302,7 +303,9 @@ class _Body:
             headings = [*samples, *(note.name for note in notes.genes + notes.samples)]
             notes = replace(notes, margins=Margins(head, foot, headings, bool(ids), layout.gap))
         units = found.units_of(data) if found else None if self.chosen.data else layout.units
-        return Table(values, self.genes, samples, annotations=notes, units=units)
+        return Table(
+            values, self.genes, samples, annotations=notes, declared=Declared.by_file(units)
+        )
 
     def _not_a_number(self, row: Any, column: int) -> InputError:
         nouns = ["gene", "sample"][:: -1 if self.options.transpose else 1]
@@ -333,7 +336,7 @@ def typed_table(
             remarks=(*notes.remarks, f"not taken for data: {some_of([*others.values()], 8)}"),
         )
         values, samples = values[:, kept], [samples[at] for at in kept]
-    return Table(values, genes, samples, annotations=notes, units=units)
+    return Table(values, genes, samples, annotations=notes, declared=Declared.by_file(units))
 
 
 def chosen_samples(samples: Sequence[Any], options: ReadOptions) -> list[int]:

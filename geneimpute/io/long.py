@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from .._kernels import pivot as kernels
 from ..arrays import Doubles, Indexes, Mask
+from ..core.units import Declared
 from ..errors import InputError, OptionError, some_of
 from .body import Cells, joined, last_row_total, no_flags, not_a_number
 from .columns import NEAR, pattern, unlikeness
@@ -304,8 +305,8 @@ def _table(
         remarks=(f"read as a long report: {read}", *remarks),
         zero_is_gap=lines.zero_is_gap,
     )
-    units = report.units_of(data) if report else None
-    return Table(matrix[rows][:, columns], genes, titles, annotations=notes, units=units)
+    declared = Declared.by_file(report.units_of(data) if report else None)
+    return Table(matrix[rows][:, columns], genes, titles, annotations=notes, declared=declared)
 
 
 def _matrix(

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from ..core.units import UNITS
 from ..errors import InputError, OptionError, some_of
 from ..options import checked_options, option
 
@@ -28,6 +29,7 @@ class ReadOptions:
         None, "In a long table, the column that names each line's sample, or several; or 'none'."
     )
     transpose: bool = option(False, "The file has samples in rows.")
+    units: str | None = option(None, UNITS.help, choices=UNITS.choices)
     missing: str | None = option(
         None, "Further marks for a gap: 'n.d.,-999'. 'none': every number is a value."
     )

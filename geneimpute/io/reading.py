@@ -15,6 +15,7 @@ from .._system.isa import isa_code
 from .._system.threads import thread_count
 from ..core.matrix import as_matrix
 from ..core.runtime import Runtime
+from ..core.units import GIVEN, Declared, Units
 from ..errors import FileWarning, InputError, OptionError, some_of
 from . import FileNote
 from .body import no_flags
@@ -58,8 +59,8 @@ def read(
     Returns
     -------
     pandas.DataFrame
-        For a CLS file, a Series of labels. `attrs["units"]` has the units that the format
-        declares, or None. pandas copies them to what you compute from the frame, logs included.
+        For a CLS file, a Series of labels. Units that the format states, or that were given, go
+        along in `attrs["units"]`. They hold until the values are changed, as by taking logs.
 
     Examples
     --------
@@ -90,9 +91,9 @@ def read_table(path: PathLike, *, threads: int | None = None, **options: Any) ->
         By default, all that this process may use.
     **options
         `columns`, `annotations`, `id_column` and `sample_column` say which columns are what, and
-        `transpose` that samples are rows. `missing` and `zero_missing` say what marks a gap. The
-        others are `drop_flagged`, `sheet`, `layer`, `header`, `skip_lines`, `separator`,
-        `decimal`, `encoding` and `max_gb`.
+        `transpose` that samples are rows. `units` says what the values are, and `missing` and
+        `zero_missing` what marks a gap. The others are `drop_flagged`, `sheet`, `layer`, `header`,
+        `skip_lines`, `separator`, `decimal`, `encoding` and `max_gb`.
 
     Returns
     -------
@@ -163,7 +164,9 @@ def load_table(path: PathLike, threads: int | None, options: dict[str, Any]) -> 
     table = table.flipped() if settings.transpose or olink else table
     notes = replace(table.annotations, remarks=tuple(remarks))
     notes = replace(notes, transposed=False) if olink else notes
-    return replace(table, annotations=_with_date_caution(notes, table.genes))
+    declared = Declared(Units(settings.units, GIVEN)) if settings.units else table.declared
+    declared = declared and declared.witnessed(table.values)
+    return replace(table, annotations=_with_date_caution(notes, table.genes), declared=declared)
 
 
 def _with_date_caution(notes: Annotations, genes: Sequence[Any]) -> Annotations:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from ..arrays import Floats, Indexes
-from ..core.matrix import Matrix, as_floats, dense_cells
+from ..core.matrix import Matrix, as_floats, as_frame, dense_cells
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -82,9 +82,6 @@ class Table(Matrix):
         The labels of the rows and of the columns.
     annotations : Annotations, optional
         What else the file held, and the reader's `remarks` and `cautions`.
-    units : str, optional
-        What the file's format says that the values are: counts, linear, log2, ln, log10 or
-        proportion. None where it does not say.
 
     Examples
     --------
@@ -96,13 +93,12 @@ class Table(Matrix):
     genes: Sequence[Any] = ()
     samples: Sequence[Any] = ()
     annotations: Annotations = Annotations()
-    units: str | None = None
 
     def __post_init__(self) -> None:
         # Users build Tables too, and the kernels take only contiguous floats.
         object.__setattr__(self, "values", as_floats(dense_cells(self.values), None, None))
         wrap = partial(Table, genes=self.genes, samples=self.samples, annotations=self.annotations)
-        object.__setattr__(self, "wrap", partial(wrap, units=self.units))
+        object.__setattr__(self, "wrap", partial(wrap, declared=self.declared))
 
     def __repr__(self) -> str:
         return f"Table({len(self.genes)} genes x {len(self.samples)} samples)"
@@ -130,12 +126,19 @@ class Table(Matrix):
         return self.regrown(self.values[rows], list(_taken(self.genes, rows)), rows, None)
 
     def to_frame(self) -> "pd.DataFrame":
-        """The numbers, with genes in rows, and with the `units` in the frame's `attrs`."""
-        import pandas as pd
+        """The numbers, with genes in rows. Units that the file states go into its `attrs`."""
+        return as_frame(self.values, self._gene_index(), list(self.samples), self.declared)
 
-        frame = pd.DataFrame(self.values, self._gene_index(), pd.Index(self.samples), copy=False)
-        frame.attrs["units"] = self.units
-        return frame
+    def sample_notes(self) -> list[tuple[str, Sequence[Any]]]:
+        plain = [(note.name, note.values) for note in self.annotations.samples]
+        # GEO's characteristics are "name: value", and a name need not keep to one line.
+        keyed: dict[str, list[Any]] = {}
+        for values in (values for name, values in plain if name.startswith("characteristics")):
+            for sample, cell in enumerate(values):
+                name, colon, value = str(cell).partition(":")
+                if colon:
+                    keyed.setdefault(name.strip(), [None] * len(values))[sample] = value.strip()
+        return [*keyed.items(), *(note for note in plain if note[0] not in keyed)]
 
     def gene_annotations(self) -> "pd.DataFrame":
         """A DataFrame with a row for each gene."""
@@ -152,7 +155,7 @@ class Table(Matrix):
             notes, genes=notes.samples, samples=notes.genes, transposed=not notes.transposed
         )
         values = np.ascontiguousarray(self.values.T)
-        return Table(values, self.samples, self.genes, annotations=swapped, units=self.units)
+        return Table(values, self.samples, self.genes, annotations=swapped, declared=self.declared)
 
     def as_filed(self) -> "Table":
         """The same way round as its file."""

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..arrays import Doubles, Indexes
+from ..core.design import looked_up
 from ..core.matrix import Matrix, as_matrix
 from ..core.runtime import running
 from ..errors import InputError
-from ..selection.annotations import annotated
 from .style import (
     BLUE,
     FAINT,
@@ -44,7 +44,7 @@ def bicluster(X: Any, block: "Bicluster", ax: Axes = None, *, labels: Any = None
     name_ticks(ax.xaxis, matrix.samples, order)
     name_ticks(ax.yaxis, matrix.genes, rows)
     if labels is not None:
-        label_strips(ax, annotated(X, labels, "labels"), matrix.samples, order)
+        label_strips(ax, looked_up(labels, matrix, "labels"), matrix.samples, order)
     return ax.figure
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from ..core.alignment import with_genes
 from ..core.matrix import as_matrix
 from ..core.runtime import running
-from ..selection.annotations import annotated
 from .style import (
     BLUE,
     COLOURS,
@@ -109,10 +108,11 @@ def gene_stability(found: "Classification", ax: Axes = None) -> Figure:
 
 def markers(ranking: "GeneRanking", X: Any, labels: Any, ax: Axes = None) -> Figure:
     """The best genes of the matrix that was ranked, each standardised. Samples go by class."""
-    from ..selection.cohort import Classes
+    from ..selection.cohort import Classes, only_labelled
 
-    matrix = with_genes(as_matrix(X), ranking.genes, len(ranking))
-    classes = Classes.of(annotated(X, labels, "labels"), matrix)
+    matrix, labels, _ = only_labelled(as_matrix(X), labels, quietly=True)
+    matrix = with_genes(matrix, ranking.genes, len(ranking))
+    classes = Classes.of(labels, matrix)
     rows = ranking.order[:MOST_NAMES][np.argsort(ranking.marks[:MOST_NAMES], kind="stable")]
     with running(1) as run:
         values = ranking.normalisation.apply(matrix, run).values

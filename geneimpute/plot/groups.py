@@ -6,7 +6,7 @@ import numpy as np
 
 from ..abundance.components import principal_components
 from ..core.design import Design
-from ..core.logs import looks_raw
+from ..core.intake import intake
 from ..core.matrix import Matrix, as_matrix
 from ..errors import InputError, OptionError
 from .style import (
@@ -80,7 +80,7 @@ def pca_before_and_after(X: Any, filled: Any, groups: Any) -> Figure:
     >>> X[0, 0] = np.nan
     >>> figure = gi.plot.pca_before_and_after(X, gi.impute(X), ["a", "a", "b", "b"])
     """
-    matrix, after = as_matrix(X), as_matrix(filled).values
+    matrix, after = intake(X, missing=[]), as_matrix(filled).values
     if matrix.values.shape != after.shape:
         raise InputError(f"X has shape {matrix.values.shape}, but filled has shape {after.shape}")
     # If only some genes were filled, the others that have gaps are left out.
@@ -90,7 +90,7 @@ def pca_before_and_after(X: Any, filled: Any, groups: Any) -> Figure:
     members, rows = _members(matrix, groups), rows[:: rows.size * after.shape[1] // MOST_CELLS + 1]
     before, after = matrix.values[rows], after[rows].astype(np.float64)
     missing = np.isnan(before)
-    if looks_raw(before):
+    if matrix.units.is_amount:
         # A fill may lie under all intensities, even at zero.
         after = np.log2(after.clip(np.min(before, where=before > 0, initial=np.inf) / 2))
     complete = ~missing.any(axis=1)

@@ -36,7 +36,7 @@ MOST_DOTS = 3000
 def gaps(X: Any, ax: Axes = None) -> Figure:
     """Where the gaps are: samples across, and bands of genes from the lowest mean upwards."""
     matrix = as_matrix(X)
-    missing = View.of(matrix.values).genes_by_intensity()[1]
+    missing = View.of(X).genes_by_intensity()[1]
     if missing.size == 0:
         raise InputError("every value is missing, so there is no pattern to draw")
     shares = np.array(
@@ -52,7 +52,7 @@ def gaps(X: Any, ax: Axes = None) -> Figure:
 
 def missing_by_intensity(X: Any, ax: Axes = None) -> Figure:
     """The share of missing cells against the genes' mean. A fall to the right means censoring."""
-    view = View.of(as_matrix(X).values)
+    view = View.of(X)
     profile = IntensityProfile.of(view)
     ax = styled(ax, f"Gene's mean {view.unit}", "Missing")
     ax.plot(profile.intensity, profile.missing, "o-", color=BLUE, markersize=4, clip_on=False)
@@ -67,7 +67,7 @@ def observed_and_filled(X: Any, filled: Any, ax: Axes = None) -> Figure:
     values, complete = as_matrix(X).values, as_matrix(filled).values
     if values.shape != complete.shape:
         raise InputError(f"X has shape {values.shape}, but filled has shape {complete.shape}")
-    view = View.of(values)
+    view = View.of(X)
     missing = np.isnan(view.values)
     scaled = view.scaled(complete[:: gene_step(values)].astype(np.float64))
     parts = {"observed": scaled[~missing], "filled": scaled[missing & ~np.isnan(scaled)]}
@@ -88,7 +88,7 @@ def hidden_accuracy(
 ) -> Figure:
     """Fills against true values, after repeating the reported imputation with 5% more hidden."""
     matrix = as_matrix(X)
-    view = View.of(matrix.values)
+    view = View.of(X)
     check = check_on_hidden_cells(view, report, HIDE.check(hide), Design.of(matrix, groups))
     if check is None:
         raise InputError("the matrix has too few observed values to hide any")

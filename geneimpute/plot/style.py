@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.alignment import labels_by_sample
+from ..core.design import labels_of
 from ..core.matrix import Matrix
 from ..errors import require
 
@@ -92,7 +92,7 @@ def label_strips(ax: Axes, labels: Any, samples: Sequence[Any] | None, order: An
     matrix, patches = Matrix(np.empty((0, len(order))), None, samples), list[Any]()
     tracks = labels.items() if isinstance(labels, pd.DataFrame) else [("", labels)]
     for place, (title, track) in enumerate(tracks):
-        given = pd.Series(labels_by_sample(track, matrix, "labels"), dtype=object)
+        given = pd.Series(labels_of(track, matrix, "labels"), dtype=object)
         codes, names = pd.factorize(given.map(str, na_action="ignore"), sort=True)
         colours = [
             LABEL_COLOURS[(len(patches) + n) % len(LABEL_COLOURS)] for n in range(len(names))

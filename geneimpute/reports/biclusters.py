@@ -4,9 +4,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .. import plot
+from ..core.design import looked_up
 from ..core.matrix import Matrix, as_matrix
 from ..errors import some_of
-from ..selection.annotations import annotated
 from .document import Document
 from .parts import Listing, Part, Picture
 from .wording import SOFTWARE, dimensions, fact_rows, settings_phrase, shown
@@ -44,7 +44,7 @@ def bicluster_report(
         ]
     }
     for number, block in enumerate(found[:MOST_DRAWN], 1):
-        sections[f"Bicluster {number}"] = _parts(matrix, block, annotated(X, labels, "labels"))
+        sections[f"Bicluster {number}"] = _parts(matrix, block, looked_up(labels, matrix, "labels"))
     settings = {"delta": found.delta, **found.parameters, "seed": found.seed}
     sections["Details"] = [Listing("Settings", [*fact_rows(settings)])]
     paragraph = (

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import plot
+from ..core.codes import NO_CODES
 from ..core.design import Design
 from ..core.matrix import Matrix, as_matrix
 from ..core.report import Report
@@ -49,7 +50,8 @@ def imputation_report(
     # Numbers that were taken for gaps are gaps here too.
     left = np.isnan(as_matrix(filled).values)  # in the genes that `genes` did not name
     matrix = replace(matrix, values=np.where(report.filled | left, np.nan, matrix.values))
-    view = View.of(matrix.values)
+    known = (report.units, NO_CODES) if report.units else None
+    view = View.of(matrix := replace(matrix, known=known))
     profile = IntensityProfile.of(view)
     causes = {why: report.details.get(f"{why}_cells", 0) for why in CAUSES}
     design = Design.of(matrix, groups, batches)

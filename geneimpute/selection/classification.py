@@ -203,7 +203,8 @@ class Classification:
         repeats, design, (low, high) = len(self.fold_of), self._design, self.accuracy_interval
         true, predicted = ([f"{side} {c}" for c in self.classes] for side in ("true", "predicted"))
         normalisation = self.classifier.normalisation
-        lines = [str(normalisation)] * (normalisation.name != "none") + [
+        lines = [
+            str(normalisation),
             f"Cross-validated accuracy {self.accuracy:.1%} over {repeats} repeat(s) (95% interval "
             f"{low:.1%} to {high:.1%}), balanced {self.balanced_accuracy:.1%}; guessing the "
             f"largest class gives {self.baseline:.1%}.",

@@ -9,13 +9,12 @@ import pandas as pd
 
 from ..arrays import Doubles, Floats
 from ..core.alignment import as_samples, names_or_numbers, with_genes
-from ..core.caller import warn_caller
 from ..core.codes import NO_CODES, Codes, Missing
 from ..core.matrix import Matrix
 from ..core.model_file import Saveable, storable
 from ..core.normalisation import AS_GIVEN, Normalisation
 from ..core.runtime import Runtime, running
-from ..errors import FallbackWarning, OptionError, some_of
+from ..errors import FallbackWarning, OptionError, some_of, warn_caller
 from ..options import Option, checked_options
 from .calibration import PlattScaling
 from .cohort import Cohort

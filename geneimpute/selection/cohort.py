@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Doubles, Floats, Indexes
-from ..core.alignment import labels_by_sample
-from ..core.caller import warn_caller
+from ..core.design import labels_of
 from ..core.matrix import Matrix, check_scale
 from ..core.normalisation import Normalisation
 from ..core.runtime import Runtime
-from ..errors import InputError, OptionError, some_of
+from ..errors import InputError, OptionError, StudyWarning, some_of, warn_caller
 from ..options import Option
 from .folds import draw_folds, near_copies
 
@@ -42,9 +41,8 @@ class Classes:
     codes: Indexes
 
     @classmethod
-    def of(cls, labels: Any, matrix: Matrix) -> "Classes":
+    def of(cls, given: list[Any], matrix: Matrix) -> "Classes":
         """At least two classes, each of at least two samples, and values to tell them by."""
-        given = one_for_each_sample(labels, matrix, "label")
         try:
             names = sorted(set(given))
         except TypeError:
@@ -68,21 +66,25 @@ class Classes:
         return cls(names, codes)
 
 
-def one_for_each_sample(labels: Any, matrix: Matrix, noun: str) -> list[Any]:
-    """Plain Python values, none of them blank. The option at fault is the plural of `noun`."""
-    given = [
-        label.item() if isinstance(label, np.generic) else label
-        for label in labels_by_sample(labels, matrix, f"{noun}s")
-    ]
-    if blank := [matrix.sample(j) for j, label in enumerate(given) if _is_blank(label)]:
-        raise InputError(f"the {noun} of sample {some_of(blank)} is missing: label or drop it")
-    return given
-
-
-def _is_blank(label: Any) -> bool:
-    if isinstance(label, str):
-        return not label.strip()
-    return str(label) in ("None", "nan", "<NA>", "NaT")
+def only_labelled(
+    matrix: Matrix, labels: Any, patients: Any = None, quietly: bool = False
+) -> tuple[Matrix, list[Any], list[Any] | None]:
+    """The samples that have a label, with their labels and patients."""
+    labels = labels_of(labels, matrix, "labels")
+    patients = None if patients is None else labels_of(patients, matrix, "patients")
+    kept = [j for j, label in enumerate(labels) if label is not None]
+    if len(kept) == len(labels):
+        return matrix, labels, patients
+    if not kept:
+        raise OptionError("labels", "has no label for any sample")
+    if not quietly:
+        blank = [matrix.sample(j) for j, label in enumerate(labels) if label is None]
+        warn_caller(
+            StudyWarning(f"{len(blank)} sample(s) without a label left out: {some_of(blank)}")
+        )
+    samples = kept if matrix.samples is None else [matrix.samples[j] for j in kept]
+    part = Matrix(matrix.values.take(kept, axis=1), matrix.genes, samples, known=matrix.known)
+    return part, [labels[j] for j in kept], patients and [patients[j] for j in kept]
 
 
 @dataclass(frozen=True)
@@ -104,10 +106,9 @@ class Cohort:
     def of(
         cls,
         matrix: Matrix,
-        labels: Any,
-        patients: Any,
+        labels: list[Any],
+        patients: list[Any] | None,
         class_weight: Any,
-        units: str | None,
         normalise: str,
         run: Runtime,
     ) -> "Cohort":
@@ -118,7 +119,7 @@ class Cohort:
             raise InputError(f"sample {some_of(empty)} has no observed value: drop it")
         if (rare := gaps.shape[1] - gaps.sum(axis=1) < FEWEST_VALUES).any():
             matrix = replace(matrix, values=np.where(rare[:, None], np.nan, matrix.values))
-        normalisation = Normalisation.learn(matrix, units, normalise)
+        normalisation = Normalisation.learn(matrix, normalise)
         values, columns = normalisation.apply(matrix, run).values, np.arange(len(classes.codes))
         if patients is None:
             groups = _groups_of_copies(near_copies(values, classes.codes, run), matrix)
@@ -178,8 +179,10 @@ def _groups_of_copies(groups: Indexes, matrix: Matrix) -> Indexes | None:
     return groups
 
 
-def _patient_codes(patients: Any, matrix: Matrix, classes: Classes) -> Indexes:
-    codes = pd.Series(one_for_each_sample(patients, matrix, "patient")).factorize()[0]
+def _patient_codes(patients: list[Any], matrix: Matrix, classes: Classes) -> Indexes:
+    if blank := [matrix.sample(j) for j, patient in enumerate(patients) if patient is None]:
+        raise InputError(f"the patient of sample {some_of(blank)} is missing: label or drop it")
+    codes = pd.Series(patients).factorize()[0]
     if lone := [
         f"'{name}'"
         for code, name in enumerate(classes.names)

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Doubles, Indexes
-from ..core.codes import Missing, without_codes
-from ..core.matrix import as_matrix
+from ..core.codes import Missing
+from ..core.intake import intake
 from ..core.normalisation import Normalisation
 from ..core.runtime import running
 from ..options import Option, checked_options
-from .annotations import annotated
-from .cohort import Classes
+from .cohort import Classes, only_labelled
 from .scores import ScoreOptions, chosen_genes, class_scores
 
 USUAL_CLUSTERS = 50
@@ -115,7 +114,7 @@ def rank_genes(
         Genes x samples, or AnnData.
     labels : sequence, Series, mapping or str
         Two or more classes. A Series or a mapping is matched by sample name, and text names one
-        of the sample annotations of `X`.
+        of the sample annotations of `X`. Samples without a label are left out, with a warning.
     score : {"rfsc", "s2n", "clustered_s2n"}
         s2n is signal to noise, rfsc also rewards unequal spread, and clustered_s2n keeps one gene
         of each correlated group.
@@ -142,9 +141,8 @@ def rank_genes(
     """
     options = checked_options(ScoreOptions, {"score": score, "keep": keep}, "rank_genes")
     count = GENES.check(genes)
-    matrix = without_codes(as_matrix(X), missing)
-    classes = Classes.of(annotated(X, labels, "labels"), matrix)
-    normalisation = Normalisation.learn(matrix, units)
+    matrix, labels, _ = only_labelled(intake(X, units, missing), labels)
+    classes, normalisation = Classes.of(labels, matrix), Normalisation.learn(matrix)
     if count is None:
         count = USUAL_CLUSTERS if options.score == "clustered_s2n" else len(matrix.values)
     members = [np.flatnonzero(classes.codes == code) for code in range(len(classes.names))]

@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Doubles, Indexes
-from ..core.codes import Codes, Missing
+from ..core.codes import Missing
+from ..core.intake import intake
 from ..core.jobs import each_result
-from ..core.matrix import as_matrix
 from ..core.runtime import Progress, Runtime, running
 from ..errors import InputError
 from ..options import Option
-from .annotations import annotated
 from .classification import Classification
 from .classifier import Classifier, Fitted, Trainer
-from .cohort import NORMALISE, Cohort
+from .cohort import NORMALISE, Cohort, only_labelled
 from .folds import draw_folds
 from .pipeline import Pipeline
 
@@ -102,14 +101,11 @@ def classify(
     >>> found.predict(X[:, [0, 29]]).tolist()
     ['a', 'b']
     """
-    matrix = as_matrix(X)
-    codes = Codes.of(matrix, missing)
-    matrix = codes.as_gaps(matrix)
-    labels, patients = annotated(X, labels, "labels"), annotated(X, patients, "patients")
+    matrix, labels, patients = only_labelled(intake(X, units, missing), labels, patients)
     trainer = Trainer.of(genes, rank, options, matrix.values.shape, "classify")
     folds, repeats = FOLDS.check(folds), REPEATS.check(repeats)
     with running(threads, seed, progress) as run:
-        cohort = Cohort.of(matrix, labels, patients, class_weight, units, normalise, run)
+        cohort = Cohort.of(matrix, labels, patients, class_weight, normalise, run)
         draw = partial(draw_folds, cohort.codes, cohort.patients, folds)
         fold_of = np.array([draw(run.random(4, repeat)) for repeat in range(repeats)])
         held = [
@@ -124,7 +120,7 @@ def classify(
         probabilities = np.empty((*fold_of.shape, len(cohort.classes)))
         fold_genes, fold_designs = [], []
         with closing(each_result(fit_without, (cohort, trainer), calls, run, executor)) as results:
-            classifier = Classifier.of(next(results)[0], cohort, matrix.genes, codes)
+            classifier = Classifier.of(next(results)[0], cohort, matrix.genes, matrix.codes)
             for place, ((model, _), chances) in zip(held, results, strict=True):
                 probabilities[place] = chances
                 fold_genes.append(model.rows)

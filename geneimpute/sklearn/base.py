@@ -10,8 +10,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from ..core.codes import Codes, Missing
+from ..core.intake import intake
 from ..core.matrix import Matrix, as_matrix
-from ..factor.sparse import dense_codes, new_without_codes
+from ..core.units import Declared
 from ..options import declared_options
 
 Init = TypeVar("Init", bound=Callable[..., None])
@@ -62,6 +63,7 @@ class _Transposed(Matrix):
 class Estimator(BaseEstimator):  # type: ignore[misc]
     """Takes samples x genes, with NaN or the numbers `missing` for gaps."""
 
+    units: str | None
     missing: Missing
     _codes: Codes
 
@@ -75,9 +77,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """`_as_given`, with NaN for codes. `reset` notes those too, for new samples."""
         matrix = self._as_given(X, reset, fewest_samples)
         if not reset:
-            return new_without_codes(matrix, self._codes, self.missing)
-        self._codes = dense_codes(matrix, self.missing)
-        return self._codes.as_gaps(matrix)
+            return self._codes.in_new_samples(matrix, self.missing)
+        matrix = intake(matrix, self.units, self.missing)
+        self._codes = matrix.codes
+        return matrix
 
     def _as_given(self, X: Any, reset: bool, fewest_samples: int = 1) -> Matrix:
         """Genes x samples. `reset` notes the genes; otherwise they are checked against those."""
@@ -91,7 +94,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         )
         samples = X.index if hasattr(X, "iloc") else None
         genes = getattr(self, "feature_names_in_", None)
-        return as_matrix(_Transposed(np.ascontiguousarray(values.T), genes, samples))
+        declared = Declared.from_attrs(X.attrs) if hasattr(X, "iloc") else None
+        cells = np.ascontiguousarray(values.T)
+        return as_matrix(_Transposed(cells, genes, samples, declared=declared))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,6 +1,5 @@
 """The NMF estimator."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -31,7 +30,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
     ----------
     n_components : int, optional
         The rank. None chooses it, from 1 to 10, on held-out cells.
-    method, missing, negatives, threads, seed, **options
+    method, units, missing, negatives, threads, seed, **options
         As for `geneimpute.nmf`.
 
     Attributes
@@ -54,6 +53,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
         n_components: int | None = None,
         *,
         method: str = DEFAULT_SOLVER,
+        units: str | None = None,
         missing: Missing = None,
         negatives: str = "refuse",
         threads: int | None = None,
@@ -62,6 +62,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
     ) -> None:
         self.n_components = n_components
         self.method = method
+        self.units = units
         self.missing = missing
         self.negatives = negatives
         self.threads = threads
@@ -87,7 +88,6 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
 
     def _fit(self, matrix: Matrix) -> None:
         shared: dict[str, Any] = {
-            "missing": [],
             "log": False,
             "negatives": self.negatives,
             "threads": self.threads,
@@ -99,7 +99,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
             if rank is None:
                 rank = choose_rank(matrix, None, self.method, runs=0, **shared).rank
             fit = nmf(matrix, rank, self.method, **shared)
-        self.factorisation_, self.components_ = replace(fit, codes=self._codes), fit.loadings.T
+        self.factorisation_, self.components_ = fit, fit.loadings.T
         self.n_components_, self.n_iter_, self.loss_ = fit.rank, fit.iterations, fit.loss
 
     def transform(self, X: Any) -> Floats:

@@ -42,6 +42,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignor
         self,
         method: str = DEFAULT_METHOD,
         *,
+        units: str | None = None,
         missing: Missing = None,
         clip: bool = True,
         threads: int | None = None,
@@ -49,6 +50,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignor
         **options: Any,
     ) -> None:
         self.method = method
+        self.units = units
         self.missing = missing
         self.clip = clip
         self.threads = threads
@@ -58,6 +60,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignor
         self.model_ = fit(
             self._as_given(X, reset=True),
             self.method,
+            units=self.units,
             missing=self.missing,
             clip=self.clip,
             threads=self.threads,

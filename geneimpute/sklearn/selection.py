@@ -12,11 +12,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..arrays import Doubles, Mask
 from ..core.codes import Missing
+from ..core.design import is_no_label
 from ..core.matrix import Matrix
 from ..core.runtime import running
 from ..errors import FallbackWarning, InputError, renaming_option
 from ..selection.classifier import UNLIKE, Classifier, Trainer
-from ..selection.cohort import NORMALISE, Cohort
+from ..selection.cohort import NORMALISE, Cohort, only_labelled
 from ..selection.pipeline import ClassifierOptions, Pipeline
 from ..selection.ranking import rank_genes
 from ..selection.scores import ScoreOptions
@@ -32,7 +33,7 @@ class _Supervised(Estimator):
         """Labels go by position, as everywhere in scikit-learn."""
         labels = validate_data(self, y=y)
         check_classification_targets(labels)
-        self.classes_ = np.unique(labels)
+        self.classes_ = np.array([x for x in np.unique(labels) if not is_no_label(x)], labels.dtype)
         return self._matrix(X, reset=True, fewest_samples=2), labels
 
     def __sklearn_tags__(self) -> Any:
@@ -89,8 +90,6 @@ class GeneSelector(SelectorMixin, _Supervised):  # type: ignore[misc]
             self.ranking_ = rank_genes(
                 *self._labelled(X, y),
                 genes=self.genes,
-                units=self.units,
-                missing=[],
                 threads=self.threads,
                 **self._options(),
             )
@@ -170,14 +169,13 @@ class TumorClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, patients: Any = None) -> Self:
         """`patients`, one for each row, keeps a patient's samples together in the inner folds."""
         UNLIKE.check(self.unlike)
-        matrix, labels = self._labelled(X, y)
         patients = None if patients is None else np.asarray(patients)
+        matrix, labels, patients = only_labelled(*self._labelled(X, y), patients)
         with renaming_option("score", "criterion"):
             options, shape = self._options(), matrix.values.shape
             trainer = Trainer.of(self.genes, self.rank, options, shape, type(self).__name__)
         with running(self.threads, self.seed) as run:
-            settings = self.class_weight, self.units, self.normalise
-            cohort = Cohort.of(matrix, labels, patients, *settings, run)
+            cohort = Cohort.of(matrix, labels, patients, self.class_weight, self.normalise, run)
             fitted = trainer.fit(cohort, run)
             self.classifier_ = Classifier.of(fitted, cohort, matrix.genes, self._codes)
         model = self.classifier_.model

@@ -79,7 +79,7 @@ def test_an_h5ad_layer_has_samples_in_rows():
     flags = "--dataset", "layers/log", "--groups", "groups.txt"
     assert "2,000 genes x 8 samples" in run("impute", "in.h5ad", "-o", "out.h5ad", *flags).stderr
     data = anndata.read_h5ad("out.h5ad")
-    assert (data.layers["log"] == gi.impute(X, groups="aaaabbbb").T).all()
+    assert (data.layers["log"] == gi.impute(X, groups=list("aaaabbbb")).T).all()
     assert (data.X == 1).all()
 
 

@@ -96,7 +96,7 @@ def test_a_dask_array_gets_the_single_machine_fills_even_if_a_worker_is_killed(c
 
     # The worker that dies holds the fitted model, and some finished blocks.
     def holds_model(dask_worker):
-        return any(str(key).startswith("apply") for key in dask_worker.data) and os.getpid()
+        return any(str(key).startswith("fit") for key in dask_worker.data) and os.getpid()
 
     victim = max(cluster.client.run(holds_model).values())
     assert victim

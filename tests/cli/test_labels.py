@@ -31,9 +31,9 @@ def test_a_sheet_s_classes_do_not_stand_in_for_its_batches():
     sheet("batch")
     assert run(*line).exit_code == 0
     sheet("batch", last="")
-    assert "no label for sample 's7'" in run(*line).stderr
+    assert "were left out: 's7'" in run(*line).stderr
     sheet("day")
-    assert "head one of them 'batch'" in run(*line).stderr
+    assert "keep only one headed 'batch'" in run(*line).stderr
 
 
 @pytest.mark.parametrize(

@@ -137,12 +137,12 @@ def test_degenerate_matrices_get_a_page(values, pictures):
 
 def test_pictures_draw_the_data_and_leave_matplotlib_alone():
     settings = matplotlib.rcParams.copy()
-    values = np.arange(40.0)[::-1, None] + np.zeros(4)
+    values = np.arange(40.0)[::-1, None] + np.full(4, 0.5)
     values[-10:, 1] = np.nan
     image = plot.gaps(values).axes[0].images[0].get_array()
     assert np.array_equal(image, np.isnan(values)[::-1])
     line = plot.missing_by_intensity(values).axes[0].lines[0]
-    assert line.get_xydata().tolist() == [[4.5, 0.25], [14.5, 0], [24.5, 0], [34.5, 0]]
+    assert line.get_xydata().tolist() == [[5, 0.25], [15, 0], [25, 0], [35, 0]]
     table = gi.compare(X, ["zero", "mean"], 0.1)
     ax = plot.comparison(table, "rmse").axes[0]
     assert [label.get_text() for label in ax.get_yticklabels()] == ["mean", "zero"]

@@ -10,10 +10,8 @@ from numpy.testing import assert_array_equal
 
 import geneimpute as gi
 from benchmarks.datasets import synthetic
-from geneimpute._system.isa import isa_code
 from geneimpute.cli import main
 from geneimpute.core.matrix import Extremes, as_matrix
-from geneimpute.core.runtime import Runtime
 
 X = synthetic(120, 12)
 GAPS = np.isnan(X)
@@ -85,6 +83,7 @@ def test_counts_their_logs_and_proportions_keep_their_zeros(seed):
         counts / counts.max(),
     ):
         with warnings.catch_warnings(action="error"):
+            warnings.simplefilter("ignore", gi.Note)
             assert_array_equal(gi.impute(values, "mean"), values)
 
 
@@ -125,7 +124,6 @@ def test_a_group_may_be_called_none_but_a_missing_label_is_no_group():
 @pytest.mark.parametrize(("dtype", "signalling"), [("f4", 0xFF8007A2), ("f8", 0x7FF00000000007A2)])
 @pytest.mark.parametrize("size", [1, 7, 64, 77])
 def test_the_first_pass_sees_every_cell(isa, dtype, signalling, size):
-    run = Runtime(1, isa_code())
     for place in range(size):
         values = np.full((1, size), np.nan, dtype)
         values[0, ::2], values[0, place] = 2, 3
@@ -133,11 +131,10 @@ def test_the_first_pass_sees_every_cell(isa, dtype, signalling, size):
         assert Extremes.of(-values) == (-3, -np.nanmin(values), False)
         values.view(dtype.replace("f", "u"))[0, place] = signalling
         assert Extremes.of(values).signalling
-        assert not Extremes.of(as_matrix(values, None, run).values).signalling
+        assert not Extremes.of(as_matrix(values).values).signalling
         values[0, place] = (-1) ** place * np.inf
-        for surveying in None, run:
-            with pytest.raises(gi.InputError, match=f"column {place} is -?inf"):
-                as_matrix(values, None, surveying)
+        with pytest.raises(gi.InputError, match=f"column {place} is -?inf"):
+            as_matrix(values)
 
 
 def test_a_table_that_was_changed_is_checked_again():

@@ -63,7 +63,7 @@ def test_empty_genes_and_samples_get_means_and_are_named(small_blocks):
         gi.impute_blocks(X, out, groups=list("aaaaabbbbbb"))
     assert "row 700" in str(caught[0].message)
     assert "column 3" in str(caught[1].message)
-    assert_allclose(out, gi.impute(X, groups="aaaaabbbbbb"), rtol=1e-12)
+    assert_allclose(out, gi.impute(X, groups=list("aaaaabbbbbb")), rtol=1e-12)
 
 
 def fitted(values, run):

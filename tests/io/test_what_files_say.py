@@ -32,6 +32,10 @@ def read(tmp_path):
     return read
 
 
+def stated(frame):
+    return frame.attrs.get("units", {}).get("name")
+
+
 @pytest.mark.parametrize(
     ("text", "options", "units"),
     [
@@ -61,9 +65,9 @@ def read(tmp_path):
 )
 def test_units(read, text, options, units):
     table = read(text, **options)
-    assert table.units == table.to_frame().attrs["units"] == units
-    assert table.flipped().units == table.wrap(table.values).units == units
-    assert table.only_genes(np.array([0])).units == units
+    assert stated(table.to_frame()) == units
+    for same in table.flipped(), table.wrap(table.values), table.only_genes(np.array([0])):
+        assert stated(same.to_frame()) == units
 
 
 @pytest.mark.parametrize(
@@ -84,8 +88,8 @@ def test_an_h5ad_file_s_logs(tmp_path, uns, units):
     pytest.importorskip("anndata").AnnData(cells, layers={"counts": cells}, uns=uns).write_h5ad(
         path
     )
-    assert gi.read(path).attrs["units"] == read_sparse(path).units == units
-    assert gi.read(path, layer="counts").attrs["units"] is None
+    assert stated(gi.read(path)) == read_sparse(path).units == units
+    assert stated(gi.read(path, layer="counts")) is None
 
 
 def test_olink_s_samples_are_its_rows(read, tmp_path):

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
+from geneimpute.core.intake import intake
 from geneimpute.core.matrix import as_matrix
 from geneimpute.core.normalisation import FEWEST_GENES, Normalisation
 from geneimpute.core.runtime import running
@@ -28,7 +29,7 @@ def study(samples=36, depth=1.0, seed=0):
 
 
 def normalised(values, how="auto", units=None, new=None):
-    learned = Normalisation.learn(as_matrix(values), units, how)
+    learned = Normalisation.learn(intake(values, units), how)
     with running(2) as threads:
         return learned.apply(as_matrix(values if new is None else new), threads).values
 

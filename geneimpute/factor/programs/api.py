@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Doubles, Floats, Indexes
-from ...core.caller import warn_caller
 from ...core.codes import Missing
 from ...core.jobs import each_result
 from ...core.runtime import Progress, Runtime, running
-from ...errors import FallbackWarning, InputError
+from ...errors import FallbackWarning, InputError, warn_caller
 from ...options import Option
 from ..api import DEFAULT_SOLVER, SOLVERS, warn_of
 from ..descent import HALS
@@ -116,7 +115,12 @@ def programs(
         shared = counts, rows, target, outlier_distance
         by_rank = dict(zip(ranks, each_result(_finished, shared, factors, run), strict=True))
         chosen, errors = _chosen(by_rank, target, run)
-    own = {"runs": runs, "variable_genes": variable_genes, "outlier_distance": outlier_distance}
+    own: dict[str, Any] = {
+        "runs": runs,
+        "variable_genes": variable_genes,
+        "outlier_distance": outlier_distance,
+    }
+    own["units"] = matrix.units.to_dict()
     found = Programs(
         method=fitter.solver.name,
         parameters=own | asdict(fitter.settings),

@@ -1,6 +1,6 @@
 """Take in counts, choose their variable genes, and express programmes in all genes and cells."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import iadd
 from typing import Any
@@ -10,10 +10,11 @@ import numpy as np
 from ..._kernels.nmf import Columns
 from ...arrays import Doubles, Indexes, highest
 from ...core.codes import Missing
+from ...core.intake import intake
 from ...core.runtime import Runtime
 from ...errors import InputError
 from ..projection import least_squares, sparse_cross
-from ..sparse import SparseMatrix, bands, dense_codes, intake, sparse_matrix, units_of, with_values
+from ..sparse import SparseMatrix, bands, keeping_sparse, sparse_matrix, with_values
 
 PER_MILLION = 1e6
 # The genes whose variation gives the floor that depth cannot lower, as in Kotliar et al.
@@ -23,10 +24,10 @@ ABUNDANT_GENES = 20
 def checked_counts(X: Any, missing: Missing, layer: str | None, units: str | None) -> SparseMatrix:
     from scipy.sparse import csc_array
 
-    matrix = intake(X, layer)
-    matrix = dense_codes(matrix, missing).as_gaps(matrix)
+    matrix = intake(keeping_sparse(X, layer), units, missing)
     if not isinstance(matrix, SparseMatrix):
-        matrix = sparse_matrix(csc_array(matrix.values), matrix.genes, matrix.samples)
+        sparse = sparse_matrix(csc_array(matrix.values), matrix.genes, matrix.samples)
+        matrix = replace(sparse, known=matrix.known)
     data = matrix.values.data
     remedy = "give the raw counts, which an AnnData often keeps in a layer (`layer`)"
     if not 0 <= data.min(initial=0) <= data.max(initial=0) < np.inf:
@@ -39,9 +40,9 @@ def checked_counts(X: Any, missing: Missing, layer: str | None, units: str | Non
         raise InputError(
             f"{matrix.stored_cell(place)} is {data[place]:g}, which is no count: {remedy}"
         )
-    if (known := units_of(matrix, units)).name in ("log2", "ln", "log10"):
+    if matrix.units.is_log:
         raise InputError(
-            f"the search for programmes needs counts, but these are logs ({known.reason}): "
+            f"the search for programmes needs counts, but these are logs ({matrix.units.reason}): "
             f"{remedy}. If they are counts all the same, set `units=counts`"
         )
     return matrix

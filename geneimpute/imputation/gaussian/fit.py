@@ -8,6 +8,8 @@ from ..._system.pages import release_freed_memory
 from ...arrays import Doubles, Floats, Indexes
 from ...core.runtime import Runtime
 from ...core.scale import Scale
+from ...core.survey import survey
+from ...core.units import Units
 from ...missingness.summaries import Additive
 from ..rules import has_inner_gaps
 from .covariance import first_covariance
@@ -38,8 +40,11 @@ def fit(plan: Plan, matrix: Floats, rows: Indexes, run: Runtime) -> GaussianMode
     whole, options = plan.survey, plan.options
     # Every worker of a cluster gets the model, so it holds nothing for each gene of the matrix.
     slim = replace(whole, gene_counts=np.empty(0, np.intp), gene_means=np.empty(0))
+    if (units := plan.units) is None:
+        units = Units.of_values(matrix, whole.lowest, whole.highest)
+        plan = replace(plan, units=units)
     if not has_inner_gaps(whole):
-        return GaussianModel(slim, options, plan.clip)
+        return GaussianModel(slim, options, plan.clip, units)
     # The fills are estimates, not draws: nothing is gained by letting them follow the seed.
     run = replace(run, seed=0)
     if (fitting := _Fitting.start(plan, matrix, rows, run)) is None:
@@ -56,7 +61,7 @@ def fit(plan: Plan, matrix: Floats, rows: Indexes, run: Runtime) -> GaussianMode
             tuning = {name: getattr(fitted, name) for name in ("weights", "accuracy", "low")}
             fitted = replace(fitting.result(local, adjacent), **tuning)
         fitted = with_expected_error(fitted, matrix, rows, em.order, run)
-    model = GaussianModel(slim, options, plan.clip, fitted, em.iterations, em.converged)
+    model = GaussianModel(slim, options, plan.clip, units, fitted, em.iterations, em.converged)
     size = em.rows.values.nbytes
     del em, fitting
     release_freed_memory(size)
@@ -81,8 +86,12 @@ class _Fitting:
         # Columns and genes are taken in orders that their values give, so the user's do not matter.
         columns = np.flatnonzero(whole.sample_counts)
         columns = columns[np.argsort(whole.sample_means[columns], kind="stable")]
-        scale = choose_scale(matrix, rows, columns, options, run)
+        scale = choose_scale(matrix, rows, columns, plan, run)
         values, units = on_scale(matrix, rows, columns, scale, run)
+        if scale.cofactor is not None:
+            # So that raw values and their logs are taken in one order.
+            by_level = np.argsort(survey(values, run).sample_means, kind="stable")
+            columns, values = columns[by_level], values.take(by_level, axis=1)
         given = Rows.of(values, run)
         order = given.gaps.keys.argsort()[run.random(2).permutation(rows.size)]
         start = Additive.of(values[order[: max(START_CELLS // columns.size, START_GENES)]])

@@ -9,6 +9,7 @@ import numpy as np
 from ..._system.memory import require_memory
 from ...arrays import Doubles, Floats, Mask
 from ...core.design import Design
+from ...core.matrix import Matrix
 from ...core.runtime import Runtime
 from ..method import Fill, Method, Problem
 from ..named import over_chunk
@@ -29,7 +30,10 @@ def fit_in_memory(
     for transposed in orientations(problem.values.shape):
         values = problem.values.T if transposed else problem.values
         survey = problem.survey.transposed() if transposed else problem.survey
-        plan, (genes, samples) = Plan.of(survey, design, transposed, options, clip), values.shape
+        plan, (genes, samples) = (
+            Plan.of(survey, design, problem.units, transposed, options, clip),
+            values.shape,
+        )
         fitting = working_bytes(genes, genes, samples, survey.missing_share, problem.run.threads, 0)
         # The sample is gone, all but its residuals, before the results are made.
         freed = 4 * samples * sample_size(genes, samples)
@@ -55,9 +59,9 @@ def fill_gaussian(problem: Problem, options: GaussianOptions, clip: bool = True)
 class GaussianMethod(Method[GaussianOptions]):
     """It fills a matrix in chunks, each of which keeps the rules for empty genes and for range."""
 
-    def problem(self, values: Floats, design: Design, named: Mask | None, run: Runtime) -> Problem:
+    def problem(self, matrix: Matrix, design: Design, named: Mask | None, run: Runtime) -> Problem:
         """Float32 stays as it is."""
-        return Problem(cast(Doubles, values), run, design, named)
+        return Problem(cast(Doubles, matrix.values), run, design, named, matrix.units)
 
     def complete(self, problem: Problem, options: GaussianOptions, clip: bool = True) -> Fill:
         return fill_gaussian(problem, options, clip)

@@ -12,6 +12,7 @@ from ...arrays import Doubles, Floats, Indexes, KeepsAlignment, Mask, Singles
 from ...core.runtime import Runtime
 from ...core.scale import Scale
 from ...core.survey import Survey, survey
+from ...core.units import Units
 from ..problem import Fill
 from .accuracy import Accuracy, multiples
 from .limit import LowFills
@@ -107,6 +108,7 @@ class GaussianModel(KeepsAlignment):
     whole: Survey
     options: GaussianOptions
     clip: bool
+    units: Units
     fitted: Fitted | None = None
     iterations: int | None = None
     converged: bool = True
@@ -230,7 +232,7 @@ class GaussianModel(KeepsAlignment):
     def summary(self, counts: Doubles | None, unsettled: int = 0) -> Fill:
         """What the report says of the model, with no values. `counts` are those of all chunks."""
         if (fitted := self.fitted) is None:
-            return Fill(np.empty((0, 0)))
+            return Fill(np.empty((0, 0)), units=self.units)
         reading, never_seen = fitted.pool.reading, None
         if fitted.low is not None:
             never_seen = fitted.restored(
@@ -249,6 +251,7 @@ class GaussianModel(KeepsAlignment):
             details=_details(fitted, counts),
             never_seen=never_seen,
             counts=counts,
+            units=self.units,
         )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from ...arrays import Indexes
 from ...core.design import Design
 from ...core.survey import Survey
+from ...core.units import Units
 from ...missingness.batches import MOST_SAMPLES
 from ...options import option
 from ..rules import check_fillable
@@ -57,11 +58,15 @@ def orientations(shape: tuple[int, ...]) -> tuple[bool, bool]:
 
 @dataclass(frozen=True)
 class Plan:
-    """`survey` is that of the matrix, perhaps `transposed`. It is fitted on the rows `genes`."""
+    """`survey` is that of the matrix, perhaps `transposed`. It is fitted on the rows `genes`.
+
+    A matrix that is not in memory has `units` only if they were given; those genes then tell them.
+    """
 
     survey: Survey
     genes: Indexes
     design: Design
+    units: Units | None
     transposed: bool
     options: GaussianOptions
     clip: bool
@@ -82,6 +87,7 @@ class Plan:
         cls,
         survey: Survey,
         design: Design,
+        units: Units | None,
         transposed: bool,
         options: GaussianOptions,
         clip: bool,
@@ -89,6 +95,7 @@ class Plan:
     ) -> "Plan":
         """On up to `most` genes: whole segments, one drawn from each equal part of the matrix."""
         check_fillable(survey)
+        clip &= units is None or units.have_a_floor(survey.lowest)
         genes = np.flatnonzero(survey.gene_counts)
         count = sample_size(most or MOST_SAMPLED_GENES, survey.observed_shape[1])
         if genes.size > count:
@@ -97,7 +104,7 @@ class Plan:
             bounds = np.arange(parts + 1) * (edges.size - 1) // parts
             drawn = np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
             genes = np.concatenate([genes[edges[at] : edges[at + 1]] for at in drawn])
-        return cls(survey, genes, design, transposed, options, clip)
+        return cls(survey, genes, design, units, transposed, options, clip)
 
 
 def sample_size(most: int, samples: int) -> int:

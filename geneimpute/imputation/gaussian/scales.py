@@ -6,11 +6,11 @@ import numpy as np
 
 from ...arrays import Doubles, Floats, Indexes
 from ...core.runtime import Runtime
-from ...core.scale import Scale, is_raw, sorted_cells
+from ...core.scale import Scale, sorted_cells, wants_logs
 from ...missingness.summaries import Additive
 from .covariance import first_covariance
 from .em import EM
-from .plan import GaussianOptions
+from .plan import Plan
 from .rows import Rows, on_scale
 from .trial import Trial
 
@@ -24,16 +24,18 @@ TRIAL_SHAPE = (1500, 48)
 
 
 def choose_scale(
-    matrix: Floats, rows: Indexes, columns: Indexes, options: GaussianOptions, run: Runtime
+    matrix: Floats, rows: Indexes, columns: Indexes, plan: Plan, run: Runtime
 ) -> Scale:
-    """Only strongly skewed data is tried on the log-like scale, and hidden cells then decide."""
-    cells = sorted_cells(matrix, rows, columns)
+    """Skewed values that are no logs are tried on the log-like scale; hidden cells then decide."""
+    cells, options = sorted_cells(matrix, rows, columns), plan.options
+    logs = plan.units is not None and plan.units.is_log
     linear, logarithmic = Scale.of(cells, None), options.scale == "log"
-    if cells[0] < 0 and not (options.censored or logarithmic):
+    if (logs or cells[0] < 0) and not (options.censored or logarithmic):
         some = matrix[rows[:: rows.size // 256 + 1]].astype(np.float64)
         if evenness := _evenness(some, linear):
             return replace(linear, evenness=evenness)
-    if options.scale == "linear" or cells[-1] <= 0 or not (logarithmic or is_raw(cells)):
+    tried = options.scale is None and not logs and wants_logs(cells)
+    if cells[-1] <= 0 or not (logarithmic or tried):
         return linear
     logged = Scale.logarithmic(cells)
     if logarithmic:
@@ -62,11 +64,9 @@ def _evenness(values: Doubles, scale: Scale) -> float:
     if varied.sum() < 16:
         return 0.0
     squares, means = squares[varied], means[varied]
-    low, high = np.sort(np.log(squares - means**2) / 2)[
-        [squares.size // 20, -1 - squares.size // 20]
-    ]
     # Chance alone gives the log of a root mean square of n values a variance of 1 / (2n - 2).
-    excess = ((high - low) / 3.29) ** 2 - 1 / (2 * (counts.mean() - 1))
+    before, after = (_spread(1 - means**2 / squares, by) for by in (squares, 1.0))
+    excess = before - max(after, 1 / (2 * (counts.mean() - 1)))
     if excess <= UNEVEN[0] ** 2:
         return 0.0
     # Intensities are left alone: their levels make up their size, or large ones have one sign.
@@ -74,6 +74,12 @@ def _evenness(values: Doubles, scale: Scale) -> float:
     if np.median(means**2 / squares) > (0.8 if 0.15 < rising < 0.85 else 0.25):
         return 0.0
     return float(np.interp(excess**0.5, UNEVEN, (0, 1)))
+
+
+def _spread(shares: Doubles, squares: Doubles | float) -> float:
+    """The variance of the log of genes' sds, whose squares are those `shares` of the `squares`."""
+    low, high = np.sort(np.log(shares * squares) / 2)[[shares.size // 20, -1 - shares.size // 20]]
+    return float((high - low) / 3.29) ** 2
 
 
 def _predicts_better(other: Scale, presumed: Scale, part: Doubles, run: Runtime) -> bool:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Doubles, Indexes
-from ...core.codes import Missing, without_codes
-from ...core.matrix import as_matrix
+from ...core.codes import Missing
+from ...core.intake import intake
 from ...core.runtime import running
 from ...core.survey import survey
 from ...errors import InputError, OptionError
@@ -46,6 +46,7 @@ def bisa_block(
     gene: Any,
     sample: Any,
     *,
+    units: str | None = None,
     missing: Missing = None,
     threads: int | None = None,
     seed: int = 0,
@@ -58,7 +59,7 @@ def bisa_block(
     X : matrix of genes x samples
     gene, sample : name or int
         Of the gap: names if X has them, and otherwise positions.
-    missing, threads, seed, **options
+    units, missing, threads, seed, **options
         As for `impute`.
 
     Returns
@@ -74,7 +75,7 @@ def bisa_block(
     'FillingBlock'
     """
     settings = BISA.settings(options)
-    matrix = without_codes(as_matrix(X), missing)
+    matrix = intake(X, units, missing)
     values = matrix.values.astype(np.float64, copy=False)
     row = _position("gene", gene, matrix.genes, values.shape[0])
     column = _position("sample", sample, matrix.samples, values.shape[1])

@@ -16,4 +16,4 @@ def first_fill(problem: Problem, start: str) -> Doubles:
     run = problem.run.quiet()
     if start == "mean":
         return cells.fill_rows(problem.values, problem.survey.gene_means, run.threads, run.isa)
-    return fill_bpca(replace(problem, run=run).knowing(problem.survey), QUICK_BPCA).values
+    return fill_bpca(replace(problem, run=run), QUICK_BPCA).values

@@ -6,10 +6,9 @@ import numpy as np
 
 from ..._kernels import cells
 from ...arrays import Doubles, Indexes, Mask
-from ...core.logs import looks_raw
 from ...core.model_file import storable
 from ...core.runtime import Runtime
-from ...core.scale import is_raw, sorted_cells
+from ...core.units import BITS
 from ...errors import OptionError
 from ...options import option
 from ..method import Fill, Method, Problem
@@ -93,15 +92,17 @@ def fill_qrilc(problem: Problem, options: QrilcOptions) -> Fill:
 def fill_halfmin(problem: Problem, options: HalfMinOptions) -> Fill:
     values, logged, signed = problem.values, options.logged, problem.survey.lowest < 0
     if logged is None:
-        logged = signed or not looks_raw(values)
-    if signed and not logged:
+        logged = problem.units.certain("log2").is_log
+    elif signed and not logged:
         raise OptionError("logged", "can be off only if no observed value is negative")
+    # As a share of 2 to the power of the values.
+    fraction = options.fraction ** (1 / BITS.get(problem.units.name, 1) if logged else 1)
     if options.lowest_of == "sample":
-        fills = unseen = _under(_sample_minima(values, logged)[None], options.fraction, logged)
+        fills = unseen = _under(_sample_minima(values, logged)[None], fraction, logged)
     else:
         minima = _gene_minima(values, logged, problem.run)[:, None]
-        unseen = _under(minima.min(keepdims=True), options.fraction, logged)
-        fills = _under(minima, options.fraction, logged) if options.lowest_of == "gene" else unseen
+        unseen = _under(minima.min(keepdims=True), fraction, logged)
+        fills = _under(minima, fraction, logged) if options.lowest_of == "gene" else unseen
     spread = np.broadcast_to(fills, values.shape)
     finite_column = fills.shape[1] == 1 and not np.isnan(fills).any()
     return Fill(spread if finite_column else spread.copy(), {"logged": logged}, never_seen=unseen)
@@ -153,7 +154,7 @@ def _on_scale(problem: Problem, scale: str | None) -> tuple[Problem, str]:
     if scale == "log" and not positive:
         raise OptionError("scale", "can be log only if every observed value is above zero")
     if scale is None:
-        scale = "log" if positive and is_raw(sorted_cells(values)) else "linear"
+        scale = "log" if positive and problem.units.certain("log2").is_amount else "linear"
     return Problem(np.log(values), problem.run) if scale == "log" else problem, scale
 
 
@@ -241,7 +242,11 @@ class HalfMinima:
     def _logged(model: Model) -> bool:
         # A cohort without gaps has settled nothing.
         logged = model.chosen["logged"]
-        return model.values.min() < 0 or not looks_raw(model.values) if logged is None else logged
+        return (
+            (model.report.units or Problem(model.values, Runtime(1, 0)).units).is_log
+            if logged is None
+            else logged
+        )
 
 
 DOWNSHIFT = Method(

@@ -40,7 +40,9 @@ class SharedAxes:
             if done < ROUNDS and squares:
                 sizes, turn = np.linalg.eigh(products)
                 kept = (turn * (sizes / (sizes + REFILL_RIDGE * squares / samples))) @ turn.T
-                fills = product(basis, product(kept, loadings.T.copy(), *self.machine), *self.machine)
+                fills = product(
+                    basis, product(kept, loadings.T.copy(), *self.machine), *self.machine
+                )
                 np.copyto(deviations, fills, where=gaps)
                 del fills
             run.tick("finding shared axes", done, ROUNDS)

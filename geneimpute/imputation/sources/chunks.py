@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Floats
-from ...core.codes import find_codes, with_gaps_for
+from ...core.codes import refuse_codes, with_gaps_for
 from ...core.matrix import Matrix, as_floats, as_matrix, dense_cells
 from ...core.survey import Survey
 
@@ -22,7 +22,7 @@ def checked_chunk(cells: Any, start: int, transposed: bool, codes: list[float] |
     matrix = as_matrix(Matrix(as_floats(dense_cells(cells), genes, samples), genes, samples))
     values = matrix.values
     if codes is None:
-        find_codes(values, refuse=True, extremes=matrix.extremes)
+        refuse_codes(matrix)
     elif codes:
         values = with_gaps_for(values, codes)
     return np.ascontiguousarray(values.T if transposed else values)

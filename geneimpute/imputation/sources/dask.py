@@ -15,12 +15,14 @@ from ..._system.isa import isa_code
 from ..._system.memory import require_memory
 from ..._system.threads import thread_count
 from ...arrays import Floats, Indexes, Mask
-from ...core.codes import Missing, checked_codes, without_codes
+from ...core.codes import Missing, checked_codes
 from ...core.design import Design, Labels
-from ...core.matrix import Matrix, as_matrix, float_type
+from ...core.intake import intake
+from ...core.matrix import Matrix, float_type
 from ...core.report import Report
 from ...core.runtime import Runtime, running
 from ...core.survey import Survey, survey
+from ...core.units import Units
 from ...errors import InputError
 from ..cautions import report_of, warn_of_cautions
 from ..gaussian.fit import fit
@@ -142,6 +144,7 @@ def impute_dask_array(
     settings: Any,
     labels: tuple[Labels, Labels],
     genes: Genes,
+    units: str | None,
     missing: Missing,
     clip: bool,
     threads: int | None,
@@ -159,7 +162,7 @@ def impute_dask_array(
         # A method that needs all the genes at once runs in this process.
         job, remedy = f"gathering this array for {method.name}", "use auto, which works in blocks"
         require_memory(2 * X.nbytes, job, remedy)
-        matrix = without_codes(as_matrix(X.compute()), missing)
+        matrix = intake(X.compute(), units, missing)
         gathered, report = method.impute(matrix, design, settings, clip, run, named)
         return arrays.from_array(gathered, X.chunks, name=False), report()
 
@@ -167,7 +170,9 @@ def impute_dask_array(
     for transposed in orientations(X.shape):
         source = _InDask(X, codes, transposed, threads, run.isa)
         whole = source.survey(run)
-        model = source.fit(Plan.of(whole, design, transposed, settings, clip), run)
+        model = source.fit(
+            Plan.of(whole, design, Units.given(units), transposed, settings, clip), run
+        )
         if lazily(bool)(model).compute():
             break
     # Only filling every chunk would count the gaps by cause.

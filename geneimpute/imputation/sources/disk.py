@@ -16,6 +16,7 @@ from ...core.design import Design, Labels
 from ...core.matrix import Matrix, float_type
 from ...core.runtime import Progress, Runtime, running
 from ...core.survey import Survey, survey
+from ...core.units import Units
 from ...errors import InputError, OptionError
 from ...options import Option
 from ..cautions import report_of, warn_of_cautions
@@ -42,6 +43,7 @@ def impute_blocks(
     groups: Labels = None,
     batches: Labels = None,
     genes: Genes = None,
+    units: str | None = None,
     missing: Missing = None,
     clip: bool = True,
     threads: int | None = None,
@@ -62,7 +64,7 @@ def impute_blocks(
         What the job may add to the process: bytes, or text such as "500M". By default, all.
     errors : array, optional
         A third array, which receives the standard errors.
-    groups, batches, genes, missing, clip, threads, seed, progress, **options
+    groups, batches, genes, units, missing, clip, threads, seed, progress, **options
         As for `impute`, except that a number which seems to mark gaps must be named.
 
     Returns
@@ -88,6 +90,7 @@ def impute_blocks(
     names = Matrix(np.empty((0, source.shape[1])))
     design = Design.of(names, groups, batches)
     named = named_rows(genes, None, source.shape[0])
+    stated = Units.given(units)
     codes = None if missing is None else checked_codes(missing)
 
     with running(threads, seed, progress) as run:
@@ -98,7 +101,7 @@ def impute_blocks(
             stored = _OnDisk(source, transposed, budget, codes)
             whole = stored.survey(run)
             most = budget.sampled_genes(whole.missing_share)
-            plan = Plan.of(whole, design, transposed, settings, clip, most)
+            plan = Plan.of(whole, design, stated, transposed, settings, clip, most)
             if model := fit(plan, stored.gather(plan.genes, run), np.arange(plan.genes.size), run):
                 break
         assert model is not None

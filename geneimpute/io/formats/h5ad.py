@@ -11,8 +11,7 @@ import numpy as np
 
 from ..._system.files import PathLike
 from ...arrays import Indexes
-from ...core.containers import anndata_values, anndata_with
-from ...core.other_genes import anndata_with_genes
+from ...core.containers import anndata_values, anndata_with, anndata_with_genes, log1p_units
 from ...core.runtime import Runtime
 from ...errors import InputError, require
 from ..body import chosen_samples, typed_table
@@ -66,12 +65,10 @@ def _content(path: PathLike, options: ReadOptions) -> Bytes | PathLike:
 
 
 def _units(file: Any, layer: str | None) -> str | None:
-    """scanpy's log1p leaves its base in `uns`, or none for e. It names no layer."""
     if layer is not None or "uns/log1p" not in file:
         return None
     base = file.get("uns/log1p/base")
-    number = np.e if base is None or base.shape is None else float(base[()])
-    return {2: "log2", 10: "log10", np.e: "ln"}.get(number)
+    return log1p_units(None if base is None or base.shape is None else float(base[()]))
 
 
 def read(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> Table:
