@@ -44,8 +44,13 @@ static ptrdiff_t scratch_size(const gi_precision *p)
     return carve(p, NULL, &w);
 }
 
+static float spread_of(const gi_precision *p, float distance, float cells)
+{
+    return (p->spread_prior + distance / p->usual_distance) / (p->spread_prior + cells);
+}
+
 /* Moves the fills to their means under the present sites. Returns the move's squared size in units of
- * the gene's variance, or infinity if the solve stopped short. */
+ * the model's variances, or infinity if the solve stopped short. */
 static float move_fills(workspace *w, float *scores, gi_tolerance tolerance)
 {
     gi_solver *s = &w->solver;
@@ -65,11 +70,7 @@ static float move_fills(workspace *w, float *scores, gi_tolerance tolerance)
         vf_store(scores + c, vf_load(scores + c) + vf_load(s->moved_scores + c));
     w->distance = GI_MAX(w->distance + vf_sum(change), RESOLUTION * w->distance);
     w->information = p->columns - s->count + vf_sum(shares);
-    /* Only the observed cells set the spread. Fills under a limit would widen their gene, and that would
-     * lower them further, until a protein that is merely hard to detect lay far under its own values. */
-    if (!(vf_sum(shares) > 0))
-        w->spread = (p->spread_prior + w->distance / p->usual_distance) / (p->spread_prior + w->information);
-    return failed ? INFINITY : vf_sum(moves) / (w->spread * p->usual_distance);
+    return failed ? INFINITY : vf_sum(moves) / p->usual_distance;
 }
 
 /* New sites, from each gap's prediction without its own site. With that at mean m and variance v, and
@@ -102,13 +103,19 @@ static void update_sites(const gi_pass *pass, ptrdiff_t first, workspace *w, flo
 }
 
 /* Returns whether the fills failed to settle. */
-static int censor(const gi_pass *pass, ptrdiff_t first, float *scores, workspace *w)
+static int censor(const gi_pass *pass, ptrdiff_t first, float left_out, float *scores, workspace *w)
 {
     const gi_censoring *c = &pass->censoring;
     gi_solver *s = &w->solver;
     const float *mean = s->p->mean;
     gi_prepare(s);
-    move_fills(w, scores, ROUGH);
+    /* Only the observed cells set the spread. Fills under a limit would widen their gene, and that would
+     * lower them further, until a protein that is merely hard to detect lay far under its own values. */
+    for (ptrdiff_t i = 0; i < s->count; i += VF) vf_store(w->b + i, vf_load(w->gradient + i));
+    gi_solve(s, w->b, w->x, ROUGH, w->distance);
+    float of_fills = 0;
+    for (ptrdiff_t i = 0; i < s->count; i++) of_fills += w->x[i] * w->gradient[i];
+    w->spread = spread_of(s->p, GI_MAX(w->distance - of_fills / left_out, 0), s->p->columns - s->count);
     int carried = 0;
     gi_clear_tail(s, w->limits), gi_clear_tail(s, w->shares);
     for (ptrdiff_t i = 0; i < s->count; i++) {
@@ -116,9 +123,10 @@ static int censor(const gi_pass *pass, ptrdiff_t first, float *scores, workspace
         s->sites[i] = c->precisions[first + i], w->pulls[i] = c->pulls[first + i] - s->sites[i] * mean[s->gaps[i]];
         carried |= s->sites[i] > 0;
     }
-    const float least = s->count * (pass->rough ? ROUGH_MOVE : FINAL_MOVE);
+    const float least = w->spread * s->count * (pass->rough ? ROUGH_MOVE : FINAL_MOVE);
     int rounds = pass->rough ? ROUGH_ROUNDS : FINAL_ROUNDS, settled = 0;
-    if (carried) gi_prepare(s), move_fills(w, scores, ROUGH);
+    if (carried) gi_prepare(s);
+    move_fills(w, scores, ROUGH);
     /* Late rounds take ever shorter steps, which ends any swing. */
     for (int round = 0; round < rounds && !settled; round++) {
         update_sites(pass, first, w, round < 8 ? DAMPING : DAMPING * 8 / round);
@@ -183,7 +191,7 @@ static void condition_gene(const gi_rows *rows, const gi_pass *pass, ptrdiff_t g
     w->distance *= left_out;
     gi_choose_gene(s, rows, gene);
     if (!s->count) {
-        w->information = m, w->spread = (p->spread_prior + w->distance / p->usual_distance) / (p->spread_prior + m);
+        w->information = m, w->spread = spread_of(p, w->distance, m);
         return;
     }
     gi_clear_tail(s, w->fills), gi_clear_tail(s, w->gradient);
@@ -192,10 +200,11 @@ static void condition_gene(const gi_rows *rows, const gi_pass *pass, ptrdiff_t g
     for (ptrdiff_t i = 0; i < s->count; i += VF) vf_store(w->gradient + i, left_out * vf_load(w->gradient + i));
     memset(w->pulls, 0, s->padded * sizeof(float));
     int failed = 0;
-    if (pass->censoring.limits) failed = censor(pass, first, scores, w);
+    if (pass->censoring.limits) failed = censor(pass, first, left_out, scores, w);
     else gi_prepare(s);
     if (!pass->censoring.limits || !(pass->rough || s->direct))
         failed |= move_fills(w, scores, pass->rough ? ROUGH : FINAL) == INFINITY;
+    if (!pass->censoring.limits) w->spread = spread_of(p, w->distance, w->information);
 
     const float scale = w->spread * p->usual_distance, beyond = cold || !pass->weighted ? 0 : GI_MIN(pass->stride, LONGEST_STEP / left_out) - 1;
     float moves = 0;
