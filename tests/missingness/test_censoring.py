@@ -53,9 +53,9 @@ def test_groups_need_not_be_neighbours(shape):
     assert report.details["absent_cells"] >= shape[1] // 2
 
 
-def test_groups_of_an_array_may_be_letters_or_a_mapping_in_order():
+def test_groups_of_an_array_may_be_a_list_or_a_mapping_in_order():
     X = np.vstack([proteome()[1], [24, _, 24, _, 24, _]])
-    for groups in "ABABAB", dict(enumerate("ABABAB")):
+    for groups in list("ABABAB"), dict(enumerate("ABABAB")):
         assert_allclose(gi.impute(X, groups=groups)[-1, 1::2], 18, atol=0.7)
 
 

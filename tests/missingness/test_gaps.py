@@ -47,7 +47,7 @@ def test_platforms_and_plexes_are_not_censoring(name, most):
     assert report.details["structural_cells"] == np.isnan(X).sum()
 
 
-@pytest.mark.parametrize("groups", [None, "aaabbb"])
+@pytest.mark.parametrize("groups", [None, list("aaabbb")])
 def test_a_pull_down_is_censored(groups):
     X = fixture("pulldown")
     lacking = np.isnan(X[:, 3:]).all(axis=1)
@@ -75,7 +75,7 @@ def test_a_bound_at_which_values_pile_up_holds():
 
 
 def test_groups_inform_a_lone_gap():
-    assert gi.impute(fixture("lone_gap"), groups="AAAABBBB")[0, 2] == pytest.approx(28, abs=0.3)
+    assert gi.impute(fixture("lone_gap"), groups=list("AAAABBBB"))[0, 2] == pytest.approx(28, abs=0.3)
 
 
 @pytest.mark.parametrize("name", STRUCTURAL)
