@@ -108,6 +108,6 @@ def checked_options(declaration: type[Options], given: Mapping[str, Any], owner:
     known = declared_options(declaration)  # type: ignore[arg-type]
     for name in given:
         if name not in known:
-            offered = f"its options are {', '.join(known)}" if known else "it has none"
+            offered = f"its options are `{'`, `'.join(known)}`" if known else "it has none"
             raise OptionError(name, f"is not an option of {owner}: {offered}")
     return declaration(**{name: known[name].check(value) for name, value in given.items()})

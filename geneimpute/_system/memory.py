@@ -1,5 +1,6 @@
 """Refuse a job that cannot fit, before it starts: past the limit, the system would kill it."""
 
+import ctypes
 import math
 import os
 import sys
@@ -10,6 +11,8 @@ from .cgroups import cgroup_folders, words
 
 # Asking the system costs more than a job of this size can.
 SMALL_JOB = 64 << 20
+# From a job of this size on, handing memory back is worth the cost of asking for it again.
+LARGE_JOB = 1 << 27
 
 
 def require_memory(needed: float, job: str, remedy: str, limit: float = math.inf) -> None:
@@ -68,3 +71,9 @@ def _table(path: Path) -> dict[str, int]:
 
 def size_in_words(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
+
+
+def release_freed_memory(job: int) -> None:
+    """glibc keeps freed arrays of up to 32 MB, so one stage of a job would add to the next."""
+    if job >= LARGE_JOB and sys.platform == "linux":
+        getattr(ctypes.CDLL(None), "malloc_trim", lambda _: 0)(ctypes.c_size_t(0))

@@ -7,9 +7,9 @@ import numpy as np
 from ..core.matrix import Matrix
 from ..core.runtime import Runtime
 from ..errors import some_of
-from .components import principal_components
 from .preparation import column_medians
 from .study import Study
+from .summary import principal_components
 
 # Even if a quarter of the genes rise, the median t stays under this. Among so many genes, chance
 # moves it by about 0.1.

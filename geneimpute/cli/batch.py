@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 import click
+import pandas as pd
 
 from .._system.files import remove_drafts
 from ..batch.job import Job, Outcome, Recipe, run_job
@@ -116,7 +117,7 @@ def command(
             tally["kept" if outcome.kept else rows[-1]["status"]] += 1
             if not outcome.kept:
                 say(f"[{number}/{len(jobs)}] {_news(rows[-1])}")
-    write_results(summary, {name: [row[name] for row in rows] for name in _SUMMARY_COLUMNS})
+    write_results(summary, pd.DataFrame(rows, columns=_SUMMARY_COLUMNS, dtype=object))
     # The whole's summary outdates those of shards, and a shard's new results outdate the whole's.
     if not part:
         for name in filter(
@@ -154,7 +155,7 @@ def _row(job: Job, outcome: Outcome, folder: str) -> dict[str, Any]:
         "input": click.format_filename(_within(job.input, os.getcwd())),
         "output": click.format_filename(_within(job.output, folder)),
         "status": "failed" if error else "done",
-        **{name: report.get(name, "NA") for name in _COUNTS},
+        **{name: report.get(name) for name in _COUNTS},
         "message": message,
     }
 

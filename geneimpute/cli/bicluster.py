@@ -6,12 +6,13 @@ import click
 
 from .._system.files import STREAM
 from ..bicluster.api import COUNT, DELTA, METHOD, METHODS, biclusters
+from ..io.output import write_results
 from .console import progress_bar
 from .flags import flag_of, option_flags, seed_flag, threads_flag
 from .inputs import Source, matrix_input
 from .labels import known_classes_flag, label_column_flag, labels_for
 from .paths import OUTPUT, report_flag
-from .prefix import check_plain_table, write_table
+from .prefix import check_plain_table
 
 
 @click.command("bicluster")
@@ -50,7 +51,7 @@ def command(
     with progress_bar() as progress:
         found = biclusters(matrix, progress=progress, **settings, **options)
     if output:
-        write_table(output, found.members())
+        write_results(output, found.members(), gap=None)
     if report:
         from ..reports import bicluster_report
 

@@ -9,6 +9,7 @@ import click
 
 from .._system.files import STREAM
 from ..errors import OptionError, require
+from ..io.output import write_results
 from ..selection.classifier import PIPELINE_HOLDS_VALUES, UNLIKE, Trainer
 from ..selection.cohort import LEAST_SHARES, NORMALISE
 from ..selection.pipeline import GENES_TRIED, RANKS_TRIED, ClassifierOptions
@@ -19,7 +20,7 @@ from .inputs import Source, matrix_input
 from .labels import classes_flag, label_column_flag, labels_flag, labels_for
 from .models import include_cohort_flag, save_model_flag
 from .paths import INPUT, report_flag
-from .prefix import Prefix, prefix_flag, write_table
+from .prefix import Prefix, prefix_flag
 
 GENES_SHOWN = 10
 
@@ -124,7 +125,7 @@ def command(
         found.save(save_model, include_cohort)
     results = [found.confusion_table(), found.gene_table(), found.sample_columns(), predictions]
     for path, result in zip(files.values(), results, strict=False):
-        write_table(path, result)
+        write_results(path, result, gap=None)
     if report:
         from ..reports import classification_report
 

@@ -101,7 +101,7 @@ def command(
             **settings,
         )
     if output:
-        write_results(output, table.astype(object).where(table.notna(), "NA"))
+        write_results(output, table)
     if STREAM not in (output, report):
         click.echo(pd.DataFrame(printable(table)).to_string(index=False))
     if report:

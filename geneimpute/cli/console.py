@@ -54,12 +54,8 @@ def in_flags(message: str, command: click.Command | None) -> str:
 def describe(error: BaseException, command: click.Command | None) -> str:
     """One of EXPECTED_ERRORS, in the command's words."""
     if isinstance(error, OptionError):
-        flags = _flags(command)
-        problem, marker, offered = error.problem.partition("its options are ")
-        offered = ", ".join(flags.get(name, name) for name in offered.split(", "))
-        return (
-            f"{flags.get(error.option, error.option)} {in_flags(problem, command)}{marker}{offered}"
-        )
+        flag = _flags(command).get(error.option, error.option)
+        return f"{flag} {in_flags(error.problem, command)}"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, MemoryError):

@@ -14,7 +14,6 @@ from ..abundance.api import differential
 from ..abundance.options import Settings
 from ..abundance.scales import units_by_log
 from ..abundance.summary import by_contrast, is_f_test, summary
-from ..arrays import Indexes
 from ..errors import OptionError, StudyWarning
 from ..io import FileNote
 from ..io.labels import cautions_on_labels, read_design
@@ -155,12 +154,13 @@ def command(
             threads=threads,
             progress=progress,
         )
+    whole = _annotated(result, table)
     if output or STREAM not in (report, hits):
-        write_results(output or STREAM, _columns(result, table, np.arange(len(result))))
+        write_results(output or STREAM, whole)
     if hits:
         changed = np.flatnonzero(result["q"] < fdr)
         order = np.lexsort((result["p"].to_numpy()[changed], changed // len(table.genes)))
-        write_results(hits, _columns(result, table, changed[order]))
+        write_results(hits, whole.iloc[changed[order]])
     if report:
         from ..reports import differential_report
 
@@ -233,15 +233,9 @@ def _say_counts(words: list[str], rows: pd.DataFrame, fdr: float) -> None:
         say(f"Not tested: {count:,} ({reason}).")
 
 
-def _columns(result: pd.DataFrame, table: Table, rows: Indexes) -> dict[str, list[Any]]:
-    """Those rows of the result, with the genes' names before it and their annotations after."""
-    genes = (rows % len(table.genes)).tolist()
-    notes = table.annotations
-    columns = {name: result[name].to_numpy()[rows].tolist() for name in result.columns}
-    names = distinct(["gene", *columns, *(note.name for note in notes.genes)])
-    cells = [[table.genes[gene] for gene in genes], *columns.values()]
-    cells += [[note.values[gene] for gene in genes] for note in notes.genes]
-    return {
-        name: ["NA" if isinstance(cell, float) and cell != cell else cell for cell in column]
-        for name, column in zip(names, cells, strict=True)
-    }
+def _annotated(result: pd.DataFrame, table: Table) -> pd.DataFrame:
+    """With the genes' names before it, and their annotations after."""
+    notes = table.gene_annotations().iloc[np.arange(len(result)) % len(table.genes)]
+    parts = [pd.DataFrame({"gene": notes.index}), result, notes]
+    whole = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
+    return whole.set_axis(distinct(list(whole)), axis=1)

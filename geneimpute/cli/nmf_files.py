@@ -18,13 +18,14 @@ from ..factor.programs.result import Programs
 from ..factor.result import Factorisation
 from ..factor.sparse import sparse_matrix
 from ..io.formats import h5ad
+from ..io.output import write_results
 from ..io.reading import read_sparse
 from ..io.table import Annotations, Table
 from ..io.writing import write
 from .console import say
 from .inputs import Source
 from .paths import claim_output
-from .prefix import Prefix, write_table
+from .prefix import Prefix
 
 
 def read_matrix(source: Source, threads: int | None, path: str | None = None) -> Matrix:
@@ -116,5 +117,5 @@ def write_all(
         if isinstance(content, Table):
             write(content, files[part], threads=threads)
         else:
-            write_table(files[part], content)
+            write_results(files[part], content, gap=None)
     say(f"Wrote {', '.join(files.values())}.")

@@ -2,14 +2,13 @@
 
 import click
 
-from ..io.output import results_format
+from ..io.output import results_format, write_results
 from ..selection.classifier import UNLIKE, Classifier
 from .classify import prediction_lines
 from .flags import flag_of, threads_flag
 from .inputs import Source, matrix_input
 from .models import load_as
 from .paths import INPUT, OUTPUT
-from .prefix import write_table
 
 
 @click.command("predict")
@@ -37,7 +36,7 @@ def command(
         source.read_new(threads), unlike=unlike, missing=source.missing, threads=threads
     )
     if output:
-        write_table(output, predictions)
+        write_results(output, predictions, gap=None)
     else:
         click.echo("\n".join(prediction_lines(predictions)))
     if predictions["class"].isna().all():

@@ -3,13 +3,12 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import click
 
 from .._system.files import STREAM
 from ..errors import OptionError
-from ..io.output import split_name, write_results
+from ..io.output import split_name
 from ..io.writing import format_of
 from .flags import Callback
 from .paths import claim_output, retire
@@ -70,12 +69,6 @@ class Prefix:
         optional = _OPTIONAL_PARTS[click.get_current_context().command.name or ""]
         retire([self.stem + part + self.ending for part in optional], files.values())
         return files
-
-
-def write_table(path: str, table: Any) -> None:
-    """A DataFrame of results, with its index if that has a name, and nothing in place of NaN."""
-    table = table.reset_index() if table.index.name else table
-    write_results(path, table.astype(object).where(table.notna(), None))
 
 
 def prefix_flag(contents: str, h5ad: bool = False) -> Callback:

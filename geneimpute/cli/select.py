@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from .._system.files import STREAM
+from ..io.output import write_results
 from ..options import checked_options
 from ..selection.ranking import GENES, rank_genes
 from ..selection.scores import ScoreOptions
@@ -13,7 +14,7 @@ from .flags import option_flags, threads_flag
 from .inputs import Source, matrix_input
 from .labels import classes_flag, label_column_flag, labels_for
 from .paths import OUTPUT, report_flag
-from .prefix import check_plain_table, write_table
+from .prefix import check_plain_table
 
 
 @click.command("select")
@@ -50,7 +51,7 @@ def command(
     classes = labels_for(matrix, labels, "labels")
     ranking = rank_genes(matrix, classes, genes=genes, threads=threads, **options)
     if output or report != STREAM:
-        write_table(output or STREAM, ranking.to_frame())
+        write_results(output or STREAM, ranking.to_frame(), gap=None)
     if report:
         from ..reports import selection_report
 

@@ -5,14 +5,17 @@ import io
 import json
 import os
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._system.files import PathLike, atomic
 from ..errors import InputError, require
 from .formats.table import FOREIGN_ENDINGS, WRITTEN_AS
 from .text.writing import disarmed
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Of the file beside a matrix that holds its sample annotations.
 SAMPLES_ENDING = ".samples.tsv"
@@ -95,24 +98,25 @@ def results_format(path: PathLike) -> str:
     return name
 
 
-def write_results(path: PathLike, columns: Mapping[str, Iterable[Any]]) -> None:
-    """A table of named columns, from a dict or a DataFrame (whose index is left out)."""
-    format = results_format(path)
-    rows = [list(columns), *map(list, zip(*(columns[name] for name in columns), strict=True))]
-    if format in ("tsv", "csv"):
-        if format == "csv":
-            rows = [disarmed(["" if cell is None else str(cell) for cell in row]) for row in rows]
-        text, separator = io.StringIO(), "," if format == "csv" else "\t"
-        csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
-        write_text(path, text.getvalue())
+def write_results(path: PathLike, table: "pd.DataFrame", gap: str | None = "NA") -> None:
+    """With its index, if that has a name. `gap` stands for NaN, save in Parquet, which has null."""
+    format, table = results_format(path), table.reset_index() if table.index.name else table
+    if format == "parquet":
+        # A column of Parquet has one type.
+        kinds = {
+            name: set(map(type, own.dropna())) for name, own in table.items() if own.dtype == object
+        }
+        mixed = [name for name, types in kinds.items() if str in types and len(types) > 1]
+        with atomic(path) as file:
+            table.astype(dict.fromkeys(mixed, "string")).to_parquet(file, index=False)
         return
-    with atomic(path) as file:
-        if format == "xlsx":
+    rows = [list(table), *table.astype(object).where(table.notna(), gap).to_numpy().tolist()]
+    if format == "xlsx":
+        with atomic(path) as file:
             import_module(".formats.xlsx", __package__).write_rows(rows, file)
-            return
-        frame = import_module("pandas").DataFrame(rows[1:], columns=rows[0])
-        for name in frame.columns:
-            if len({isinstance(cell, str) for cell in frame[name]}) > 1:  # NA among numbers
-                cells = frame[name].where(frame[name] != "NA").infer_objects()
-                frame[name] = cells.astype("string") if cells.dtype == object else cells
-        frame.to_parquet(file, index=False)
+        return
+    if format == "csv":
+        rows = [disarmed(["" if cell is None else str(cell) for cell in row]) for row in rows]
+    text, separator = io.StringIO(), "," if format == "csv" else "\t"
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
+    write_text(path, text.getvalue())

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..abundance.components import principal_components
+from ..abundance.summary import principal_components
 from ..core.design import Design
 from ..core.intake import intake
 from ..core.matrix import Matrix, as_matrix

@@ -32,7 +32,7 @@ def test_formulas_are_text_in_csv_and_read_back():
     ordinary = ["-", "+", "+Dox", "-/-", "-1e-5", "'quoted'", "5'UTR", "(+)-catechin"]
     names = formulas + ordinary
     gi.write(pd.DataFrame(np.random.default_rng(0).normal(size=(14, 14)), names, names), "x.csv")
-    write_results("results.csv", {"gene": names})
+    write_results("results.csv", pd.DataFrame({"gene": names}))
     for path in ("x.csv", "results.csv"):
         cells = [row[0] for row in csv.reader(Path(path).read_text().splitlines())][1:]
         assert cells == ["'" + name for name in formulas] + ordinary
@@ -62,12 +62,14 @@ def test_an_older_side_file_goes_unless_it_is_an_input(frame):
 
 @pytest.mark.parametrize("ending", ["xlsx", "parquet"])
 def test_results_take_the_format_of_their_ending(ending):
-    write_results(f"x.{ending}", {"gene": ["=a", "b"], "n": np.arange(2), "error": [0.5, "NA"]})
+    write_results(
+        f"x.{ending}", pd.DataFrame({"gene": ["=a", "b"], "n": np.arange(2), "error": [0.5, None]})
+    )
     found = pd.read_excel("x.xlsx") if ending == "xlsx" else pd.read_parquet("x.parquet")
     expected = pd.DataFrame({"gene": ["=a", "b"], "n": [0, 1], "error": [0.5, np.nan]})
     pd.testing.assert_frame_equal(found, expected)
     with pytest.raises(gi.InputError, match=r"cannot be written as \.h5ad"):
-        write_results("x.h5ad", {"gene": ["a"]})
+        write_results("x.h5ad", pd.DataFrame({"gene": ["a"]}))
 
 
 def test_every_subcommand_and_the_batch_say_what_was_taken_for_what(frame):

@@ -179,9 +179,9 @@ def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
 
 def test_results_too_long_for_a_sheet_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("geneimpute.io.formats.xlsx.MOST_ROWS", 3)
-    write_results(tmp_path / "fits.xlsx", {"p": [0.1, 0.2]})
+    write_results(tmp_path / "fits.xlsx", pd.DataFrame({"p": [0.1, 0.2]}))
     with pytest.raises(gi.InputError, match="too few for this table"):
-        write_results(tmp_path / "long.xlsx", {"p": [0.1, 0.2, 0.3]})
+        write_results(tmp_path / "long.xlsx", pd.DataFrame({"p": [0.1, 0.2, 0.3]}))
     assert [path.name for path in tmp_path.iterdir()] == ["fits.xlsx"]
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._system.pages import release_freed_memory
+from ..._system.memory import release_freed_memory
 from ...arrays import Doubles, Floats, Indexes
 from ...core.runtime import Runtime
 from ...core.scale import Scale
