@@ -29,6 +29,8 @@ LEAST_RATIO_SPAN = 8
 LOWEST_WHOLE = (10, 1000)
 # A lowest value that this share of the cells equals is a floor, which filtered counts do not have.
 FLOOR_SHARE = 0.02
+# Values under 1 whose median is below this are amounts as shares of their total.
+TINY = 0.01
 WITNESSES = 32
 
 
@@ -52,6 +54,8 @@ class Units:
     def of_values(cls, values: Floats, lowest: float, highest: float) -> "Units":
         """The last resort. A constant added to logs changes nothing, short of an absurd one."""
         cells = sorted_cells(values)
+        if cells.size and 0 < lowest <= highest <= 1 and cells[cells.size // 2] < TINY:
+            return cls("linear", "the values are positive, and most are tiny")
         if not cells.size or 0 <= lowest <= highest <= 1:
             return cls("proportion", "the values lie from 0 to 1")
         whole = lowest >= 0 and np.array_equal(cells, np.rint(cells))

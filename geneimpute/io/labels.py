@@ -207,9 +207,7 @@ class _Sheet:
         if absent := [f"'{name}'" for name in names if name not in pairs]:
             taken = {"", *pairs.values()}
             others = examples(cell for cell in reversed(places) if cell not in taken)
-            rest = f"; the names that match no sample are like {others}" * (
-                len(places) > len(taken) + 1
-            )
+            rest = f"; the names there that match no sample are like {others}" * bool(others)
             raise InputError(f"there is no label for sample {some_of(absent)}{rest}")
         used = [places[pairs[name]] for name in names]
         rows = [[table[row] for row in own] for own in used]

@@ -51,6 +51,8 @@ def units_of(values, **given):
         (WHOLE.clip(100), "linear", ""),
         (np.where(LOGS > 6, WHOLE + 11, np.nan), "linear", ""),
         (RNG.random((400, 8)), "proportion", ""),
+        (RATIOS / 90, "proportion", ""),
+        (RATIOS / 110, "linear", ""),
         (100 * RNG.random((400, 8)), "linear", "proportion"),
         (110 * RNG.random((400, 8)), "linear", ""),
     ],

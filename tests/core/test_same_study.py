@@ -41,7 +41,7 @@ FORMS = {
     "ln": logs("ln", np.log(2)),
     "log10": logs("log10", np.log10(2), -7),
     "linear": (lambda frame, _: 2**frame, None, np.log2),
-    "small amounts": (lambda frame, _: 2 ** (frame - 40), "linear", lambda x: np.log2(x) + 40),
+    "small amounts": (lambda frame, _: 2 ** (frame - 40), None, lambda x: np.log2(x) + 40),
     "float32": (lambda frame, _: frame.astype("f4"), None, same),
     "columns reordered": (
         lambda frame, _: frame.sample(frac=1, axis=1, random_state=1),
