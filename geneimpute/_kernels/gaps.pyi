@@ -12,7 +12,8 @@ def summaries(
     parts: int,
     farthest: float,
     threads: int,
-) -> tuple[Singles, Singles, Singles, NDArray[np.uint64], Singles]: ...
+    isa: int,
+) -> tuple[Singles, Singles, Singles, NDArray[np.uint64], Singles, Singles, Singles]: ...
 def score_curve(
     samples: NDArray[np.int32],
     means: Singles,

@@ -1,13 +1,32 @@
 """Counts on the pattern of gaps, and the likelihood of a detection curve."""
 
 from cython.parallel cimport prange
-from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 import numpy as np
 
 cdef extern from "gaps.h" nogil:
+    enum:
+        GI_SUMMARY_TILE
+
+    ctypedef struct gi_summaries:
+        Py_ssize_t genes, samples, parts, gene_stride, sample_stride
+        const float *values
+        const float *offsets
+        const Py_ssize_t *part_of
+        const Py_ssize_t *order
+        const uint64_t *keys
+        float farthest
+        float *seen
+        float *means
+        float *squares
+        uint64_t *patterns
+        float *lowest
+        float *depths
+        float *sds
+
     ctypedef struct gi_gaps_kernels:
+        void summarise(const gi_summaries *job, Py_ssize_t first) nogil
         void count_shared(
             Py_ssize_t samples, Py_ssize_t words, const uint64_t *bits, float *shared
         ) nogil
@@ -54,39 +73,27 @@ def shared_gaps(missing, const Py_ssize_t[:] genes, const Py_ssize_t[:] samples,
 
 def summaries(
     const float[:, :] values, const float[::1] offsets, const Py_ssize_t[::1] part_of,
-    const uint64_t[::1] keys, Py_ssize_t parts, float farthest, int threads,
+    const uint64_t[::1] keys, Py_ssize_t parts, float farthest, int threads, int isa,
 ):
-    """For each gene and part of the samples: its values' number, mean and sum of squares about
-    that. Each value is less its sample's offset, and clipped. Then by gene, the sum of its gaps'
-    `keys`, and its lowest value."""
-    cdef Py_ssize_t n = values.shape[0], m = values.shape[1], i, j, part
-    cdef float x, least, count, total, squares
-    cdef uint64_t key
-    results = np.zeros((3, n, parts), np.float32), np.empty(n, np.uint64), np.empty(n, np.float32)
-    cdef float[:, :, ::1] out = results[0]
+    """The outputs of gi_summaries, in csrc/gaps.h, in its order."""
+    cdef Py_ssize_t n = values.shape[0], tile
+    results = np.zeros((3, n, parts), np.float32), np.zeros(n, np.uint64), np.zeros((3, n), "f")
+    cdef float[:, :, ::1] by_part = results[0]
     cdef uint64_t[::1] patterns = results[1]
-    cdef float[::1] lowest = results[2]
-    for i in prange(n, nogil=True, num_threads=threads):
-        key, least, count, total, squares = 0, INFINITY, 0, 0, 0
-        for j in range(m):
-            x = values[i, j]
-            if x != x:
-                key = key + keys[j]
-            else:
-                least, x = min(least, x), min(max(x - offsets[j], -farthest), farthest)
-                count, total, squares = count + 1, total + x, squares + x * x
-            # The sums stay in registers for as long as the part is the same.
-            if j + 1 == m or part_of[j + 1] != part_of[j]:
-                out[0, i, part_of[j]] += count
-                out[1, i, part_of[j]] += total
-                out[2, i, part_of[j]] += squares
-                count, total, squares = 0, 0, 0
-        patterns[i], lowest[i] = key, least
-        for part in range(parts):
-            x = out[1, i, part] / max(out[0, i, part], <float>1)
-            out[2, i, part] = max(out[2, i, part] - x * out[1, i, part], <float>0)
-            out[1, i, part] = x
-    return (*results[0], *results[1:])
+    cdef float[:, ::1] by_gene = results[2]
+    cdef const Py_ssize_t[::1] order = np.argsort(part_of, kind="stable")
+    cdef gi_summaries job
+    if n and values.shape[1]:
+        job = gi_summaries(
+            n, values.shape[1], parts, values.strides[0] // 4, values.strides[1] // 4,
+            &values[0, 0], &offsets[0], &part_of[0], &order[0], &keys[0], farthest,
+            &by_part[0, 0, 0], &by_part[1, 0, 0], &by_part[2, 0, 0], &patterns[0],
+            &by_gene[0, 0], &by_gene[1, 0], &by_gene[2, 0])
+        for tile in prange(
+            (n + GI_SUMMARY_TILE - 1) // GI_SUMMARY_TILE, nogil=True, num_threads=threads
+        ):
+            gi_gaps(isa).summarise(&job, tile * GI_SUMMARY_TILE)
+    return (*results[0], results[1], *results[2])
 
 
 def score_curve(

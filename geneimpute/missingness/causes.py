@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Indexes, Mask, Singles
+from ..arrays import Doubles, Indexes, Mask, Singles
 from ..core.design import Design
 from ..core.runtime import Runtime
 from ..errors import OptionError, some_of
 from .absence import Absence, lowering
 from .batches import MOST_GENES, find_sets
 from .detection import Cells, Detection
-from .structure import Structure
+from .structure import TIMES_CHANCE, Structure
 from .summaries import Parts, Summaries
 
 # Under a limit, with nothing declared, sets of samples may lack up to this share of the gaps beyond
@@ -26,6 +26,11 @@ OWN_SHORTFALL = 0.3
 LEAST_Z = 3.1
 # ...and a shared limit would have to be blurred over more than so many sd of all values.
 SOFTEST_SHARED = 1.0
+# Or its values end as abruptly as if cut off: this share of the way from a whole normal, by so many
+# standard errors, though the shared limit is blurred over so many of the genes' own sd.
+OWN_ABRUPTNESS, ABRUPT_Z, SOFTEST_ABRUPT = 0.7, 2.3, 1.5
+# So many values show how a gene's lower tail ends.
+FEWEST_FOR_A_TAIL = 5
 # A gene's variance within groups is estimated as if it had this many more typical residuals.
 PRIOR_FREEDOM = 4.0
 # Absences are fitted on at most so many genes.
@@ -56,7 +61,10 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Predicted:
-    """Some gaps, as predicted were they at random, each standing for `weight` of the `values`."""
+    """Some gaps, as predicted were they at random, each standing for `weight` of the `values`.
+
+    The sample holds at most the share `sampled` of a gene's cells.
+    """
 
     genes: Places
     samples: Places
@@ -64,6 +72,7 @@ class Predicted:
     variances: Singles
     weight: float
     values: tuple[Places, Singles]
+    sampled: float
 
     def cells(self, shares: Singles) -> Cells:
         """Each gap counts as far as its share."""
@@ -123,16 +132,23 @@ class Causes:
             np.minimum(ragged, 1 - each.chances(summaries, censored=True), out=ragged)
             held &= ~((summaries.seen_in(each.sets) == 0) @ each.sets)
         cells = gaps.cells(ragged[places])
-        shared = Detection.evident(cells, samples, _clustering(summaries, ragged), run)
-        evident = shared is not None
-        sharp = shared is not None and shared.softness < SOFTEST_SHARED * cells.sd
-        own = not sharp and _lie_under_their_genes(summaries, gaps, held[places])
-        if not (evident or own or censored):
+        clustering = 1 + gaps.sampled * (_clustering(summaries, ragged) - 1)
+        shared = Detection.evident(
+            cells, samples, clustering, run, self._expects_a_limit(summaries, censored)
+        )
+        own = (
+            shared is None or shared.softness > SOFTEST_SHARED * cells.sd
+        ) and _lie_under_their_genes(summaries, gaps, held[places])
+        if shared is None and not (own or censored):
             return self
+        if shared is None:
+            own |= 2 * cells.gaps > gaps.genes.size
+        else:
+            own |= _end_abruptly(summaries, held.all(axis=1), shared.softness)
 
         causes = replace(self, batches=self._batches_under_a_limit(summaries, censored))
         shares = causes._not_structural(summaries)
-        if own or (not evident and 2 * cells.gaps > gaps.genes.size):
+        if own:
             return replace(causes, detection=Detection.at_lowest_values(cells, samples))
         some = np.argsort(summaries.levels)[:: len(shares) // ABSENCE_GENES + 1]
         groups = self.groups if len(self.groups) else None
@@ -140,6 +156,16 @@ class Causes:
         shares *= 1 - lowering(absence.chances(summaries, shares))
         cells = gaps.cells(shares[places])
         return replace(causes, absence=absence, detection=Detection.fit(cells, samples, run))
+
+    def _expects_a_limit(self, summaries: Summaries, censored: bool | None) -> bool:
+        """Whether the user says that there is one, or names a condition that some gene lacks."""
+        if censored or not len(self.groups) or self.design.batches is not None:
+            return bool(censored)
+        gaps, sizes = self.parts.part_of.size - summaries.observed, self.groups @ self.parts.sizes
+        by_chance = len(gaps) * np.sum((gaps.mean() / self.parts.part_of.size) ** sizes)
+        return bool(
+            np.count_nonzero(summaries.seen_in(self.groups) == 0) > TIMES_CHANCE * by_chance
+        )
 
     def _batches_under_a_limit(
         self, summaries: Summaries, censored: bool | None
@@ -231,3 +257,33 @@ def _lie_under_their_genes(summaries: Summaries, gaps: Predicted, counted: Mask)
     )
     sums = np.bincount(genes, scores)
     return bool(scores.mean() > OWN_SHORTFALL and sums.sum() > LEAST_Z * np.sqrt(sums @ sums))
+
+
+def _end_abruptly(summaries: Summaries, counted: Mask, softness: float) -> bool:
+    """Whether the genes with gaps lack their lower tails, which so soft a limit would leave them.
+
+    The `counted` genes must hold most of the gaps.
+    """
+    counts, samples = summaries.observed, summaries.parts.part_of.size
+    counted = counted & (counts >= FEWEST_FOR_A_TAIL) & (counts < samples) & (summaries.sds > 0)
+    if 2 * (samples - counts[counted]).sum() <= (samples - counts).sum():
+        return False
+    if softness < SOFTEST_ABRUPT * np.median(summaries.sds[counted]):
+        return False
+    counts, depths = counts[counted].astype(np.float64), summaries.depths[counted]
+    whole = _expected_depths(counts, 1e-9)
+    cut = whole - _expected_depths(counts, 1 - counts / samples)
+    scores = cut * (whole - depths / summaries.sds[counted])
+    return bool(scores.sum() > max(OWN_ABRUPTNESS * cut @ cut, ABRUPT_Z * np.sqrt(scores @ scores)))
+
+
+def _expected_depths(counts: Doubles, lost: Doubles | float) -> Doubles:
+    """By how many of their sd the lowest of so many values lies under their mean, if they come from
+    a normal that has `lost` that share of its lowest. The lowest is at Blom's position."""
+    from scipy.special import ndtri
+
+    edges = ndtri(lost)
+    means = np.exp(-(edges**2) / 2) / (np.sqrt(2 * np.pi) * (1 - lost))
+    lowest = ndtri(lost + (1 - lost) * 0.625 / (counts + 0.25))
+    # A sample's sd falls short of the normal's by about a quarter over its freedom.
+    return (means - lowest) / np.sqrt(1 + edges * means - means**2) / (1 - 0.25 / (counts - 1))

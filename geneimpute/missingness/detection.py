@@ -21,10 +21,11 @@ LEAST_GAIN, MOST_STEPS = 1e-3, 20
 FEWEST_VALUES = 20
 # The information that holds a parameter still.
 PINNED = 1e12
-# No curve is tried unless the gaps are predicted so many standard errors under the other cells.
-TRIED_Z = 2.0
-# Chance gives a falling curve this gain in log likelihood in one matrix of a thousand.
-LEAST_EVIDENCE = 6.2
+# For a limit, the gaps must be predicted so many standard errors under the other cells, and a
+# falling curve must gain so much in log likelihood. Chance does that in one matrix of a thousand.
+LEAST_EVIDENCE = (2.0, 6.2)
+# Where a limit is expected, one in ten will do.
+EXPECTED_EVIDENCE = (1.0, 1.6)
 # A limit both misses many of the lowest values, this share of all, and is steep. Their chance of
 # being missed, over the softness in sd, is 0.2 or more in label-free proteomics. It is at most 0.05
 # on arrays, whose flagged spots lean low too.
@@ -71,15 +72,14 @@ class Cells:
         return float(self.values[int(share * (self.values.size - 1))])
 
     def likelihood_at_random(self) -> float:
-        """Its log, if each sample misses its cells at a rate of its own."""
+        """Its log, if each sample misses cells at its own rate, less what those gain by chance."""
         from scipy.special import xlogy
 
-        missed, seen = (
-            np.bincount(self.samples, each.clip(0)) for each in (self.weights, -self.weights)
-        )
-        return float(
-            (xlogy(missed, missed) + xlogy(seen, seen) - xlogy(missed + seen, missed + seen)).sum()
-        )
+        missed, seen = (np.bincount(self.samples, (way * self.weights).clip(0)) for way in (1, -1))
+        both, weights = missed + seen, self.weights[: self.gaps]
+        likeliest = (xlogy(missed, missed) + xlogy(seen, seen) - xlogy(both, both)).sum()
+        by_chance = (np.count_nonzero(missed) - 1) / 2 * (weights @ weights) / weights.sum()
+        return float(likeliest - by_chance)
 
     def shortfall_z(self, clustering: float) -> float:
         """By how many standard errors the gaps are predicted under the rest of their samples.
@@ -146,15 +146,16 @@ class Detection:
 
     @classmethod
     def evident(
-        cls, cells: Cells, samples: int, clustering: float, run: Runtime
+        cls, cells: Cells, samples: int, clustering: float, run: Runtime, expected: bool
     ) -> "Detection | None":
         """The curve, if the gaps show a limit. `clustering` is as for `Cells.shortfall_z`."""
-        if cells.shortfall_z(clustering) < TRIED_Z:
+        least_z, least_evidence = EXPECTED_EVIDENCE if expected else LEAST_EVIDENCE
+        if cells.shortfall_z(clustering) < least_z:
             return None
         # Predictions are taken as exact, or any floor to the values would pass for a limit.
         exact = replace(cells, variances=np.zeros_like(cells.variances))
         likelihood = cls.fit(exact, samples, run)._scored(exact, run)[1][-1]
-        if likelihood - cells.likelihood_at_random() < LEAST_EVIDENCE * clustering:
+        if likelihood - cells.likelihood_at_random() < least_evidence * clustering:
             return None
         curve = cls.fit(cells, samples, run)
         return curve if curve._is_steep(cells) else None

@@ -89,15 +89,16 @@ class Parts:
         return by_part == np.flatnonzero((sizes > 1) & (sizes < labels.size))[:, None]
 
     def summarise(self, values: Singles, run: Runtime) -> "Summaries":
-        arguments = self.offsets, self.part_of, self.keys, self.sizes.size, FARTHEST, run.threads
-        return Summaries(self, *kernels.summaries(values, *arguments))
+        arguments = self.offsets, self.part_of, self.keys, self.sizes.size, FARTHEST
+        return Summaries(self, *kernels.summaries(values, *arguments, run.threads, run.isa))
 
 
 @dataclass(frozen=True)
 class Summaries:
     """Genes x parts: the values' number, their mean, and their sum of squares about it.
 
-    By gene: `patterns`, the sum of the keys of its gaps, and its `lowest` value.
+    By gene: `patterns`, the sum of the keys of its gaps, and, with the offsets left in, its
+    `lowest` value, how far that lies under its mean, and its sd.
     """
 
     parts: Parts
@@ -106,6 +107,8 @@ class Summaries:
     squares: Singles
     patterns: NDArray[np.uint64]
     lowest: Singles
+    depths: Singles
+    sds: Singles
 
     @cached_property
     def observed(self) -> Singles:
@@ -122,7 +125,7 @@ class Summaries:
         return np.einsum("ij->i", self.squares + between)
 
     def take(self, genes: Indexes) -> "Summaries":
-        names = "seen", "means", "squares", "patterns", "lowest"
+        names = "seen", "means", "squares", "patterns", "lowest", "depths", "sds"
         return replace(self, **{name: getattr(self, name)[genes] for name in names})
 
     def seen_in(self, sets: Mask) -> Singles:

@@ -75,7 +75,9 @@ def test_a_bound_at_which_values_pile_up_holds():
 
 
 def test_groups_inform_a_lone_gap():
-    assert gi.impute(fixture("lone_gap"), groups=list("AAAABBBB"))[0, 2] == pytest.approx(28, abs=0.3)
+    assert gi.impute(fixture("lone_gap"), groups=list("AAAABBBB"))[0, 2] == pytest.approx(
+        28, abs=0.3
+    )
 
 
 @pytest.mark.parametrize("name", STRUCTURAL)

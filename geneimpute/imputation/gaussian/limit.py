@@ -67,8 +67,9 @@ class Limit:
             return None
         values = reading.oriented(seen_rows, seen_columns)[1], rows.values[seen_rows, seen_columns]
         moments = rows.values[at, columns], rows.variances[places]
-        weight = step * count / (genes.size * m)
-        predicted = Predicted(*reading.oriented(at, columns), *moments, weight, values)
+        share = count / (genes.size * m)
+        sample = step * share, values, max(share, 1 / step)
+        predicted = Predicted(*reading.oriented(at, columns), *moments, *sample)
         causes = reading.causes.with_limit(summaries, predicted, censored, run)
         if causes.detection is None:
             return None

@@ -17,6 +17,8 @@ from .rows import Censoring, Gaps, Rows
 
 # The log odds, before its own values are seen, that a gene's groups differ as no other's do.
 OWN_GROUPS_LOG_ODDS = -5.0
+# A gene's own limit is its lowest value in float32, which may lie this far above the true one.
+ROUNDING = 1e-6
 # No gap is promised more than this from its partners, whose correlations are estimates too.
 MOST_EXPLAINED = 0.98
 # A gene with few values would follow the noise in its pulls far. So while they act, a censored gap
@@ -166,7 +168,7 @@ class Prediction:
             return
         limits = known.censoring.limits[self.places]
         if reading.causes.detection.by_gene:
-            np.minimum(self.fills, limits, out=self.fills, where=self.structural < 0.5)
+            np.minimum(self.fills, limits - ROUNDING, out=self.fills, where=self.structural < 0.5)
         self.fills += (1 - depth) * self.censored * np.maximum(limits - self.fills, 0)
         chances = reading.at(reading.evidence.absent, *cells)
         drops, shares = np.maximum(self.fills - limits - floor, 0), lowering(chances)
