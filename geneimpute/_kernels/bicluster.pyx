@@ -94,6 +94,22 @@ def gene_variances(const double[:, ::1] values, const double[::1] levels, int th
     return result
 
 
+def is_fresh(const uint8_t[:, ::1] covered, const Py_ssize_t[::1] rows, const Py_ssize_t[::1] columns):
+    """Whether under half of a block's cells are covered."""
+    cdef Py_ssize_t i, j, count = 0
+    for i in range(rows.shape[0]):
+        for j in range(columns.shape[0]):
+            count += covered[rows[i], columns[j]]
+    return 2 * count < rows.shape[0] * columns.shape[0]
+
+
+def mark(uint8_t[:, ::1] covered, const Py_ssize_t[::1] rows, const Py_ssize_t[::1] columns):
+    cdef Py_ssize_t i, j
+    for i in range(rows.shape[0]):
+        for j in range(columns.shape[0]):
+            covered[rows[i], columns[j]] = True
+
+
 cdef class Space:
     """A copy of a matrix, less its columns' levels and times `scale`, to be searched.
 

@@ -27,12 +27,12 @@ def p_values(near: Doubles, far: Doubles, freedom: Doubles, rows: int, bounded: 
 
 def q_values(p: Doubles) -> Doubles:
     """Benjamini and Hochberg's adjustment, over the p that are not NaN."""
-    from scipy.stats import false_discovery_control
-
     q, tested = np.full(p.size, np.nan), np.flatnonzero(p == p)
-    # SciPy's own sort, a stable one, takes several times as long on values that are out of order.
-    # Sorting the leading bits of p, with each place in the rest, is quickest and leaves it little.
+    # Sorting the leading bits of p, with each place in the rest, is quickest. It leaves only near
+    # ties out of order, which a stable sort mends in one pass.
     places = (1 << p.size.bit_length()) - 1
     tested = np.sort(p[tested].view(np.int64) & ~places | tested) & places
-    q[tested] = false_discovery_control(p[tested])
+    order = (rough := p[tested]).argsort(kind="stable")[::-1]
+    ranks = np.arange(order.size, 0, -1)
+    q[tested[order]] = np.minimum.accumulate(rough[order] * (order.size / ranks))
     return q

@@ -54,7 +54,9 @@ class Study:
         cls, matrix: Matrix, scale: Scale, plan: Plan, options: Settings, run: Runtime
     ) -> "Study":
         genes, depths, missing_shares = Genes.of(matrix, scale, plan, run)
-        for group in np.flatnonzero(plan.compared.any(axis=0) & ~genes.seen.any(axis=0)):
+        for group in np.flatnonzero(
+            plan.compared.any(axis=0) & (np.einsum("ij->j", genes.seen) == 0)
+        ):
             raise InputError(f"every value of the group '{plan.group_names[group]}' is missing")
         # A constant gene lies on a floor, or is an empty row of a count table. limma tests it.
         usable = ~genes.too_low & (genes.gaps <= plan.groups.size - 2)

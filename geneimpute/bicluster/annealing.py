@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from .._kernels.bicluster import ANCHOR_GROUP, NUCLEUS_ROWS, Nucleator
+from .._kernels.bicluster import ANCHOR_GROUP, NUCLEUS_ROWS, Nucleator, is_fresh, mark
 from ..arrays import Indexes, Mask
 from ..options import option
 from .search import Block, BlockSearch, SearchOptions
@@ -64,7 +64,7 @@ def by_annealing(search: BlockSearch, options: AnnealingOptions) -> Iterator[Blo
             return
         candidate, block = taken
         yield block
-        _mark(covered, candidate)
+        mark(covered, *_start(candidate))
         search.fresh.cover(candidate.rows, candidate.columns)
 
 
@@ -123,20 +123,20 @@ def _scouted(
 
     def in_turn(avoided: Mask) -> Iterator[Start]:
         for number, start in list(waiting.items()):
-            if number in waiting and _is_fresh(avoided, start):
+            if number in waiting and is_fresh(avoided, *start):
                 # To the back: once the block that it leads to is covered, it may lead to another.
                 queue[number] = queue.pop(number)
                 yield waiting.pop(number)
 
     foremost, outside = in_turn(covered), in_turn(explored)
-    starts = [start for start in known if _is_fresh(covered, start)]
+    starts = [start for start in known if is_fresh(covered, *start)]
     blocks: list[Block] = []
     for tried in range(BATCH, most + BATCH, BATCH):
         starts += [*islice(foremost, BATCH // 2), *islice(outside, BATCH // 2)]
         for block in chains.scout(starts):
             blocks.append(block)
             if block.score > 0:
-                _mark(explored, block)
+                mark(explored, *_start(block))
         if not starts or (tried >= least and any(block.score > 0 for block in blocks)):
             break
         starts = []
@@ -208,24 +208,9 @@ def nuclei(search: BlockSearch, anchors: int) -> list[Start]:
     for start, stop in run.slabs("seeking nuclei", cells.size, ANCHOR_GROUP * run.threads):
         part = slice(start, stop)
         nucleator.nuclei(places[part], rows[part], columns[part], scores[part])
-    return [
-        (rows[best][rows[best] >= 0], np.flatnonzero(columns[best]))
-        for best in np.argsort(-scores[:tried], kind="stable")
-        if scores[best] > -np.inf
-    ]
+    best = np.argsort(-scores[:tried], kind="stable")[: np.count_nonzero(scores[:tried] > -np.inf)]
+    return [(rows[at].compress(rows[at] >= 0), columns[at].nonzero()[0]) for at in best.tolist()]
 
 
 def _start(block: Block) -> Start:
     return block.rows, block.columns
-
-
-def _mark(covered: Mask, block: Block) -> None:
-    """By whole rows, which is many times as fast as by cells."""
-    row = np.zeros(covered.shape[1], bool)
-    row[block.columns] = True
-    covered[block.rows] |= row
-
-
-def _is_fresh(covered: Mask, start: Start) -> bool:
-    cells = covered.take(start[0], axis=0).take(start[1], axis=1)
-    return bool(2 * np.count_nonzero(cells) < cells.size)

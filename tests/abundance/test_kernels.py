@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy.stats import false_discovery_control
 
 from geneimpute.abundance.detection import Detection
 from geneimpute.abundance.engine import Engine
 from geneimpute.abundance.genes import Genes
 from geneimpute.abundance.layout import Basis, Layout, indicators
+from geneimpute.abundance.significance import q_values
 from geneimpute.abundance.variances import Prior
 from geneimpute.core.runtime import running
 from references import differential as reference
@@ -113,3 +115,16 @@ def test_the_curve_and_its_parts_are_recovered(parts):
     found = curve.softness, curve.gene_variance**0.5, curve.group_variance**0.5
     np.testing.assert_allclose(found, [0.7, *parts], atol=0.2)
     assert curve.dropout == pytest.approx(0.05, abs=0.01)
+
+
+@pytest.mark.parametrize("count", [1, 2, 64, 5000])
+def test_q_values_are_scipys_with_ties_near_ties_and_gaps(count):
+    rng = np.random.default_rng(count)
+    p = np.concatenate(
+        [rng.random(count) ** 20, 0.01 + 1e-17 * rng.integers(9, size=count), [0, 1]]
+    )
+    given = rng.permutation(np.append(p, [np.nan] * 3))
+    q, tested = q_values(given), ~np.isnan(given)
+    np.testing.assert_allclose(q[tested], false_discovery_control(given[tested]), rtol=1e-15)
+    assert np.isnan(q[~tested]).all()
+    assert np.isnan(q_values(np.full(count, np.nan))).all()
