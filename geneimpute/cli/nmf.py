@@ -10,6 +10,7 @@ import pandas as pd
 import geneimpute as gi
 
 from .._system.files import STREAM
+from ..core.intake import check_units
 from ..core.matrix import Matrix
 from ..errors import OptionError, renaming_option
 from ..factor.api import DEFAULT_SOLVER, SOLVERS, needs_logs, nmf
@@ -171,6 +172,8 @@ def _find_metagenes(job: _Job, runs: int | None, labels: str | None) -> Iterator
     by_name = labels and table.sparse and not is_file(labels)
     known = labels_for(source.read_new(threads) if by_name else table, labels, "labels")
     new = table.codes.in_new_samples(job.read(job.project), source.missing) if job.project else None
+    if new is not None:
+        check_units(new, None, table.units)
     solver = SOLVERS[arguments["method"]]
     if not table.sparse and needs_logs(table, solver):
         arguments.setdefault("log", True)

@@ -7,6 +7,7 @@ and `codes`, and no later step guesses again.
 from dataclasses import replace
 from typing import Any
 
+from ..errors import InputError
 from .codes import Codes, Missing
 from .matrix import Matrix, as_matrix
 from .units import FROM_FILE, GIVEN, LOG_INTENSITIES, Declared, Units
@@ -29,6 +30,24 @@ def intake(
     codes = Codes.of(matrix, missing, stated)
     matrix = codes.as_gaps(matrix)
     return matrix.with_facts(known=(_units_of(matrix, stated), codes), declared=declared)
+
+
+def check_units(new: Matrix, units: str | None, trained: Units | None) -> None:
+    """Refuse samples that are said, by `units` or their file, to be in other units than a model's.
+
+    Their values are not asked: one sample is too few, and each model has its own test of those.
+    """
+    stated, declared = Units.given(units), new.declared
+    if stated is None and declared is not None and declared.holds_for(new.shown_values):
+        stated = _units_of(new, declared.units)
+    if stated is None or trained is None or not stated.is_stated or stated.name == trained.name:
+        return
+    # Logs that were only assumed to be log2 may have any base, and counts are amounts.
+    if stated.is_log != trained.is_log or (stated.is_log and trained.is_stated):
+        raise InputError(
+            f"the new samples are {stated.name} ({stated.reason}), but the model was fitted to "
+            f"{trained.name} ({trained.reason}): put both in the same units"
+        )
 
 
 def _units_of(matrix: Matrix, declared: Units | None) -> Units:

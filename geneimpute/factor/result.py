@@ -12,6 +12,7 @@ from ..arrays import Doubles, Floats, Indexes, highest
 from ..core.alignment import names_or_numbers, with_genes
 from ..core.codes import NO_CODES, Codes, Missing
 from ..core.containers import library_of
+from ..core.intake import check_units
 from ..core.matrix import Matrix
 from ..core.model_file import Saveable, storable
 from ..core.runtime import running
@@ -212,6 +213,7 @@ class Factorisation(Saveable):
         self,
         X: Any,
         *,
+        units: str | None = None,
         missing: Missing = None,
         layer: str | None = None,
         threads: int | None = None,
@@ -221,9 +223,10 @@ class Factorisation(Saveable):
         Genes are matched by name if both matrices have names, and are prepared as the training
         samples' were. `kl` minimises its divergence; the other methods use non-negative least
         squares, without their regularisers. `missing` is as for `nmf`; by default, the numbers
-        that marked gaps there do so here.
+        that marked gaps there do so here. Samples in other `units` than those are refused.
         """
         matrix = self.codes.in_new_samples(keeping_sparse(X, layer), missing)
+        check_units(matrix, units, self.non_negative.normalisation.units)
         return labelled(self.coefficients_of(matrix, threads), self.metagenes, matrix.samples)
 
     def coefficients_of(self, matrix: Matrix, threads: int | None = None) -> Floats:

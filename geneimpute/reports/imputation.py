@@ -92,7 +92,13 @@ def imputation_report(
             Listing("Samples, by share missing", _worst_first(facts["missing_by_sample"])),
         ],
     }
-    paragraph = " ".join([*steps, _paragraph(report, checks, view, int(left.sum()))])
+    paragraph = " ".join(
+        [
+            *([str(report.units)] if report.units else []),
+            *steps,
+            _paragraph(report, checks, view, int(left.sum())),
+        ]
+    )
     return Document(
         "impute", "Imputation", source, facts, headline, paragraph, sections, report.warnings
     )

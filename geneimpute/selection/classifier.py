@@ -10,6 +10,7 @@ import pandas as pd
 from ..arrays import Doubles, Floats
 from ..core.alignment import as_samples, names_or_numbers, with_genes
 from ..core.codes import NO_CODES, Codes, Missing
+from ..core.intake import check_units
 from ..core.matrix import Matrix
 from ..core.model_file import Saveable, storable
 from ..core.normalisation import AS_GIVEN, Normalisation
@@ -105,6 +106,7 @@ class Classifier(Saveable):
         X: Any,
         *,
         unlike: str = UNLIKE.default,
+        units: str | None = None,
         missing: Missing = None,
         threads: int | None = None,
     ) -> pd.DataFrame:
@@ -118,6 +120,8 @@ class Classifier(Saveable):
         unlike : {"refuse", "warn"}
             A sample that is unlike the training samples gets a reason, and is named in a warning.
             It gets a class and probabilities only with "warn".
+        units : str, optional
+            What the new values are. They are refused if the classifier was trained on others.
         missing : number or list of numbers, optional
             As for `classify`. By default, the numbers that marked gaps there do so here.
         threads : int, optional
@@ -131,6 +135,8 @@ class Classifier(Saveable):
         """
         refusing = UNLIKE.check(unlike) == "refuse"
         given = self.codes.in_new_samples(as_samples(X), missing)
+        if self.normalisation.name != "ranks" and refusing:
+            check_units(given, units, self.normalisation.units)
         matrix = with_genes(given, self.genes, self.gene_count, self.model.rows.tolist())
         with running(threads) as run:
             values = self.normalisation.apply(matrix, run).values

@@ -1,6 +1,7 @@
 """Units and codes are settled once: the user's word first, the file's second, the values last."""
 
 import warnings
+from contextlib import nullcontext
 from subprocess import PIPE
 
 import anndata
@@ -240,3 +241,18 @@ def test_real_matrices_are_taken_for_what_they_are(shared):
             assert units_of(gi.read(shared / "data" / f"{each}.tsv.gz")) == (name, ""), each
     floored = gi.read(shared / "data" / "sarcoma_nakayama.tsv.gz").clip(100, 16000)
     assert units_of(np.log2(floored)) == ("log2", "")
+
+
+@pytest.mark.parametrize(
+    ("trained", "new", "refused"),
+    [("log2", "ln", True), (None, "ln", False), (None, "linear", True), ("ln", None, False)],
+)
+def test_new_samples_in_other_units_are_refused(trained, new, refused):
+    frame = gi.impute(pd.DataFrame(LOGS), units=new)
+    for apply in (
+        gi.classify(LOGS, halves(4), repeats=1, units=trained).predict,
+        gi.nmf(LOGS, 1, units=trained).project,
+    ):
+        for data, given in (LOGS, new), (frame, None):
+            with pytest.raises(gi.InputError, match="same units") if refused else nullcontext():
+                apply(data, units=given)
