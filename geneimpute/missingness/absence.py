@@ -14,8 +14,9 @@ from .summaries import LevelBins, Summaries
 
 # At least this share of genes is expected to be absent somewhere, whatever the matrix shows.
 LEAST_SHARE = 0.01
-# Without groups, each sample is one, and an absence takes this many.
-FEWEST_UNGROUPED = 3
+# Without groups, each sample is one, and an absence takes two. Under this many, it counts
+# only if other genes lack the same samples.
+FEWEST_ALONE = 3
 EM_ROUNDS = 4
 # The beta distribution has a + b = 1 / correlation - 1, which must be finite and above 0.
 CORRELATION_RANGE = (1e-4, 0.95)
@@ -48,7 +49,7 @@ class _Events:
         gaps = (parts.sizes - summaries.seen) * shares
         missed = np.einsum("ij->i", gaps)
         if groups is None:
-            emptied, lost, count, fewest = shares > 0.5, missed, parts.keys.size, FEWEST_UNGROUPED
+            emptied, lost, count, fewest = shares > 0.5, missed, parts.keys.size, 2
             chosen = np.einsum("ij,ij->i", parts.sizes - summaries.seen, emptied)
             part_keys = np.zeros(parts.sizes.size, np.uint64)
             np.add.at(part_keys, parts.part_of, parts.keys)
@@ -67,6 +68,8 @@ class _Events:
         chosen, lost = chosen[genes].astype(np.float64), lost[genes]
         ways = gammaln(count + 1) - gammaln(chosen + 1) - gammaln(count - chosen + 1)
         floors = np.log(LEAST_SHARE / max(count - fewest, 1)) - ways
+        if groups is None:
+            floors[chosen < FEWEST_ALONE] = -np.inf
         others, seen = (missed[genes] - lost).clip(0), summaries.observed[genes]
         return cls(genes, emptied[genes], kinds[genes], floors, lost, others, seen)
 

@@ -21,11 +21,12 @@ LEAST_GAIN, MOST_STEPS = 1e-3, 20
 FEWEST_VALUES = 20
 # The information that holds a parameter still.
 PINNED = 1e12
-# For a limit, the gaps must be predicted so many standard errors under the other cells, and a
-# falling curve must gain so much in log likelihood. Chance does that in one matrix of a thousand.
-LEAST_EVIDENCE = (2.0, 6.2)
-# Where a limit is expected, one in ten will do.
-EXPECTED_EVIDENCE = (1.0, 1.6)
+# No curve is tried unless the gaps are predicted so many standard errors under the other cells.
+LEAST_Z = 1.5
+# Chance gives a falling curve this gain in log likelihood in one matrix of a thousand.
+LEAST_EVIDENCE = 6.2
+# Where a limit is expected, one in ten will do, if the curve also gains so much for each gap.
+EXPECTED_EVIDENCE, GAIN_PER_GAP = 1.6, 0.25
 # A limit both misses many of the lowest values, this share of all, and is steep. Their chance of
 # being missed, over the softness in sd, is 0.2 or more in label-free proteomics. It is at most 0.05
 # on arrays, whose flagged spots lean low too.
@@ -149,13 +150,15 @@ class Detection:
         cls, cells: Cells, samples: int, clustering: float, run: Runtime, expected: bool
     ) -> "Detection | None":
         """The curve, if the gaps show a limit. `clustering` is as for `Cells.shortfall_z`."""
-        least_z, least_evidence = EXPECTED_EVIDENCE if expected else LEAST_EVIDENCE
-        if cells.shortfall_z(clustering) < least_z:
+        if cells.shortfall_z(clustering) < LEAST_Z:
             return None
         # Predictions are taken as exact, or any floor to the values would pass for a limit.
         exact = replace(cells, variances=np.zeros_like(cells.variances))
         likelihood = cls.fit(exact, samples, run)._scored(exact, run)[1][-1]
-        if likelihood - cells.likelihood_at_random() < least_evidence * clustering:
+        gain, least = likelihood - cells.likelihood_at_random(), LEAST_EVIDENCE
+        if expected and gain > GAIN_PER_GAP * cells.weights[: cells.gaps].sum():
+            least = EXPECTED_EVIDENCE
+        if gain < least * clustering:
             return None
         curve = cls.fit(cells, samples, run)
         return curve if curve._is_steep(cells) else None
