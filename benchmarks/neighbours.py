@@ -78,8 +78,8 @@ def accuracy(sets: list[str]) -> Rows:
 
 
 def approximate(sets: list[str]) -> Rows:
-    """An eighth of each large set's genes, and 8,192 of 200,000 synthetic ones."""
-    matrices = {name: load(name) for name in sets} | {"synthetic": synthetic(200_000, 57, 0)}
+    """An eighth of each large set's genes, and 8,192 of 100,000 synthetic ones."""
+    matrices = {name: load(name) for name in sets} | {"synthetic": synthetic(100_000, 57, 0)}
     for name, truth in matrices.items():
         if len(truth) < 9000:
             continue
