@@ -2,6 +2,7 @@
 
 from cython cimport floating
 from cython.parallel cimport prange
+from libc.string cimport memcpy, memset
 
 from .dense cimport GI_TRANSPOSE_A, GI_UPPER, gi_dense, gi_dense_kernels
 
@@ -126,6 +127,35 @@ def inverse_factor(const floating[:, ::1] a, int isa):
             if not failed:
                 dense.invert_triangle_f32(n, &u[0, 0], n, &f[0, 0], n)
     return None if failed else result
+
+
+def precision_factors(
+    const float[:, ::1] upper, const float[::1] diagonal, float[:, ::1] factor,
+    float[:, ::1] transposed, int isa,
+):
+    """Write `inverse_factor` and its transpose into rows of zeros, for the matrix that has this
+    upper triangle but that diagonal. Returns its inverse's diagonal, or None as that does."""
+    cdef Py_ssize_t n = upper.shape[0], stride = factor.shape[1], top, i, j
+    cdef const gi_dense_kernels *dense = gi_dense(isa)
+    cdef float *u = &transposed[0, 0]
+    cdef float *f = &factor[0, 0]
+    result = np.empty(n, np.float32)
+    cdef float[::1] sums = result
+    for i in range(n):
+        memcpy(u + i * stride + i, &upper[i, i], (n - i) * sizeof(float))
+        u[i * stride + i] = diagonal[i]
+    if dense.cholesky_f32(n, 0, u, stride):
+        memset(u, 0, n * stride * sizeof(float))
+        return None
+    dense.invert_triangle_f32(n, u, stride, f, stride)
+    for i in range(n):
+        memset(u + i * stride + i, 0, (n - i) * sizeof(float))
+        sums[i] = dense.dot_f32(n - i, f + i * stride + i, f + i * stride + i)
+    for top in range(0, n, 16):
+        for j in range(top, n):
+            for i in range(top, min(top + 16, n)):
+                u[j * stride + i] = f[i * stride + j]
+    return result
 
 
 def solve(const double[:, ::1] a, const double[::1] b, int isa):

@@ -10,7 +10,7 @@ from ..._kernels import linalg
 from ...arrays import Doubles, Singles
 from ...core.runtime import Runtime
 from ...missingness.summaries import Additive
-from .precision import Factor, Moments, Precision, inverse_factor, padded
+from .precision import Factor, Moments, Precision, inverse_factor, padded, padded_zeros, raised
 
 # A full covariance costs time in the square of the columns. About here it has caught up with the
 # highest rank, which with the partners is then as accurate.
@@ -18,7 +18,7 @@ MOST_FULL_COLUMNS, HIGHEST_RANK = 640, 256
 # Among up to so many columns, a gene's gaps depend on each other enough to be solved directly.
 FEW_COLUMNS = 128
 # The spectrum is taken from at most so many columns.
-SPECTRUM_COLUMNS = 128
+SPECTRUM_COLUMNS = 64
 # Of a variance, what float32 sums over one column resolve.
 RESOLUTION = 3e-7
 # A column's noise is estimated as if it had this many more cells of ordinary size.
@@ -40,8 +40,9 @@ def first_covariance(start: Additive, genes: int, run: Runtime) -> "Full | LowRa
 
 @dataclass(frozen=True)
 class Full:
-    """A ridge is added to each variance, in median eigenvalues. `weight` is that of all its genes.
+    """Only the upper triangle of `matrix` counts. `weight` is that of all its genes.
 
+    A ridge is added to each variance, in median eigenvalues.
     Weak factors take up the programmes of a few genes, which partners predict far better. So
     residuals are taken under a ridge that is larger by `bluntness` times the noise and the ridge.
     """
@@ -55,23 +56,24 @@ class Full:
     @cached_property
     def spectrum(self) -> Doubles:
         step = -(-self.mean.size // SPECTRUM_COLUMNS)
-        return np.linalg.eigvalsh(self.matrix[::step, ::step].astype(np.float64)).clip(1e-14)
+        some = self.matrix[::step, ::step].astype(np.float64)
+        return np.linalg.eigvalsh(some, "U").clip(1e-14)
 
     def precision(self, ridge: float, run: Runtime) -> Precision:
         m, added = self.mean.size, ridge * float(self.spectrum[self.spectrum.size // 2])
-        matrix = self.matrix.copy()
-        matrix.flat[:: m + 1] += added
-        factor = inverse_factor(matrix, RESOLUTION * m**0.5, run)
-        transposed = padded(factor.T)
-        whole = (
-            linalg.product(factor, transposed, run.threads, run.isa) if m <= FEW_COLUMNS else None
-        )
-        diagonal, variances = np.einsum("ij,ij->i", factor, factor), matrix.diagonal().copy()
+        factor, transposed, whole = padded_zeros(m, m), padded_zeros(m, m), None
+        for variances in raised(self.matrix.diagonal() + np.float32(added), RESOLUTION * m**0.5):
+            diagonal = linalg.precision_factors(self.matrix, variances, factor, transposed, run.isa)
+            if diagonal is not None:
+                break
+        assert diagonal is not None
+        if m <= FEW_COLUMNS:
+            whole = linalg.product(factor[:, :m].copy(), transposed, run.threads, run.isa)
         # What the ridge leaves of the mean squared distance of the rows that were fitted.
         distance = max(m - float((variances - self.matrix.diagonal()) @ diagonal), 1e-3)
         return Precision(
             padded(self.mean),
-            Factor(padded(factor), m, np.arange(m, dtype=np.int32)),
+            Factor(factor, m, np.arange(m, dtype=np.int32)),
             transposed,
             None,
             whole,
@@ -84,11 +86,10 @@ class Full:
         )
 
     def refitted(self, moments: Moments, genes: int, run: Runtime) -> "Full":
-        upper = moments.products
+        matrix = np.outer(-moments.shift, moments.shift)
+        matrix += moments.products
         if len(moments.uncertainty) > 1:
-            upper += moments.uncertainty[1:]
-        matrix = np.where(np.tri(len(upper), dtype=bool), upper.T, upper)
-        matrix -= np.outer(moments.shift, moments.shift)
+            matrix += moments.uncertainty[1:]
         matrix.flat[:: len(matrix) + 1] += moments.uncertainty[0]
         return Full(self.mean + moments.shift, matrix, moments.weight)
 

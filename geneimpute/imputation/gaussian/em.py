@@ -17,11 +17,14 @@ LOW_RANK_RIDGES = (0.0, 1.0, 3.0, 10.0)
 # A ridge widens the faint genes that have few values, and so lowers their censored fills, which no
 # hidden cell can show. Under a limit it is at most this, or the usual one for the matrix's shape.
 MOST_CENSORED_RIDGE = 0.3
-# EM stops when a pass moves the fills by less than so many sd, and a new ridge cuts the hidden
-# cells' squared error by less than this share.
-TOLERANCE, LEAST_GAIN = 0.1, 0.01
-# Going this far along EM's step halves the iterations on slow matrices. Under 2 it cannot diverge.
-LONG_STRIDE = 1.5
+# EM stops when a pass moves the fills by less than so many sd; the last solve then moves them
+# once more. Under a limit the curve moves with them, and all creep on for longer.
+TOLERANCE, CENSORED_TOLERANCE = 0.3, 0.1
+# It also goes on if a new ridge cuts the hidden cells' squared error by this share.
+LEAST_GAIN = 0.01
+# Where each move is at least `SLOW` times the last, EM goes this far along its step, which halves
+# the passes. Under 2 it cannot diverge. Elsewhere it would only overshoot.
+LONG_STRIDE, SLOW = 1.5, 0.55
 # The first pass takes so many genes, or cells, and each later one three times as many.
 FIRST_GENES, FIRST_CELLS, GROWTH = 1400, 60_000, 3
 # A low rank gains nothing from more genes than this.
@@ -44,6 +47,8 @@ class EM:
     converged: bool = False
     restored: bool = False
     next_search: int = 2
+    stride: float = 1
+    moves: float = np.inf
     current: Precision = field(init=False)
 
     def __post_init__(self) -> None:
@@ -72,8 +77,10 @@ class EM:
     def iterate(self, most: int) -> None:
         """Until it has settled, or made so many iterations in all."""
         while self.iterations < most and not self.converged:
-            genes, stride = self.genes(self.iterations), LONG_STRIDE if self.iterations > 1 else 1
-            moments, moves = self.current.step(self.rows, genes, stride, self.run)
+            genes = self.genes(self.iterations)
+            moments, moves = self.current.step(self.rows, genes, self.stride, self.run)
+            self.stride = LONG_STRIDE if SLOW**2 * self.moves < moves < self.moves else 1
+            self.moves = moves
             if isinstance(self.covariance, LowRank):
                 self.covariance = self.covariance.refitted(
                     moments, genes.size, self.run, self.ridge
@@ -90,7 +97,8 @@ class EM:
                 self.limit.refit(self.rows, self.run)
             self.current, self.iterations = self.precision(self.ridge), self.iterations + 1
             # The more is missing, the shorter are EM's steps for the same way still to go.
-            tolerance = TOLERANCE * (1 - self.rows.gaps.size / self.rows.values.size)
+            tolerance = TOLERANCE if self.limit is None else CENSORED_TOLERANCE
+            tolerance *= 1 - self.rows.gaps.size / self.rows.values.size
             whole = genes.size == self._most_genes
             self.converged = whole and moves < tolerance**2
             # The ridge is sought after 2, 4, 8... passes, and before the end if it never was.

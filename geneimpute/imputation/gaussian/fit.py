@@ -29,8 +29,9 @@ from .tuning import tuned, with_expected_error
 START_CELLS, START_GENES = 60_000, 192
 # Passes of EM before a limit is looked for.
 FIRST_PASSES = 2
-# If the trial hid less than this share of the cells, putting them back would gain under 0.1%.
-NEGLIGIBLE_SHARE = 0.005
+# If the trial hid less than this share of the cells, putting them back would gain about 0.1%.
+# Past so many columns a second fit costs ever more for each cell, so the share grows with them.
+NEGLIGIBLE_SHARE, CHEAP_COLUMNS = 0.005, 100
 # So many genes give a column's variance to about 6%.
 COLUMN_GENES = 512
 
@@ -56,7 +57,8 @@ def fit(plan: Plan, matrix: Floats, rows: Indexes, run: Runtime) -> GaussianMode
     fitted = fitting.result(local, adjacent)
     if (trial := em.trial) is not None:
         fitted = tuned(fitted, trial, run)
-        if trial.hidden.cells.size > NEGLIGIBLE_SHARE * em.rows.values.size:
+        negligible = NEGLIGIBLE_SHARE * max(fitted.columns.size / CHEAP_COLUMNS, 1)
+        if trial.hidden.cells.size > negligible * em.rows.values.size or trial.structural.any():
             em.restore_hidden_cells(options.max_iter)
             tuning = {name: getattr(fitted, name) for name in ("weights", "accuracy", "low")}
             fitted = replace(fitting.result(local, adjacent), **tuning)

@@ -19,11 +19,11 @@ SKETCH_CELLS = 320
 STEPS_PER_SD, LENGTHS = 16, (63, 172)
 # A further cell of this many sd makes flat genes resemble each other.
 CONSTANT_CELL = 3
-# The means take about so many genes, over the root of the columns: with more, they cost more for
-# each gene and gain less.
-MEAN_GENES = 64_000
+# The means take so many genes, over the gaps of a usual gene and 4 more for the cost of weighing.
+# Three times as many gain 0.1%.
+MEAN_WORK = 50_000
 # Columns are compared over so many genes, or fewer to stay within so many products.
-TWIN_GENES, TWIN_WORK = 1024, 1 << 28
+TWIN_GENES, TWIN_WORK = 512, 1 << 28
 # The largest squared z score among m columns is about 2 log m by chance; this leaves a margin.
 TWIN_CHANCE = 3
 # A gene counts as at most so many times as variable as the usual one.
@@ -172,7 +172,7 @@ class Search:
             float(products.std()) + 1,
             weights,
             Twins.of(packed, order, run),
-            max(round(n * m**0.5 / MEAN_GENES), 1),
+            max(round(n * (packed.gaps.size / n + 4) / MEAN_WORK), 1),
         )
         return search, targets
 

@@ -1,5 +1,6 @@
 """A normal in the form that the kernels take; csrc/precision.h describes it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -19,24 +20,32 @@ BAND_CELLS, FEWEST_BAND_GENES = 1 << 20, 512
 _F = TypeVar("_F", bound=Floats)
 
 
+def padded_zeros(*shape: int) -> Singles:
+    """With more after each row, to an odd number of cache lines, so that rows do not collide."""
+    return aligned_zeros((*shape[:-1], -(-shape[-1] // 64) * 64 + 16), np.float32)
+
+
 def padded(values: Floats) -> Singles:
-    """With zeros after each row, to an odd number of cache lines, so that rows do not collide."""
-    width = values.shape[-1]
-    result = aligned_zeros((*values.shape[:-1], -(-width // 64) * 64 + 16), np.float32)
-    result[..., :width] = values
+    result = padded_zeros(*values.shape)
+    result[..., : values.shape[-1]] = values
     return result
 
 
-def inverse_factor(matrix: _F, jitter: float, run: Runtime) -> _F:
-    """The upper triangular F with F F' = matrix^-1. The diagonal is raised by the share `jitter`,
-    and by more if rounding has left the matrix indefinite."""
-    diagonal = matrix.diagonal().copy()
+def raised(diagonal: _F, jitter: float) -> Iterator[_F]:
+    """By the share `jitter`, and then by ever more, in case rounding left a matrix indefinite."""
     floor = diagonal + 1e-6 * diagonal.mean() + 1e-14
     while True:
-        np.fill_diagonal(matrix, diagonal + jitter * floor)
-        if (factor := linalg.inverse_factor(matrix, run.isa)) is not None:
-            return factor
+        yield diagonal + jitter * floor
         jitter *= 8
+
+
+def inverse_factor(matrix: _F, jitter: float, run: Runtime) -> _F:
+    """The upper triangular F with F F' = matrix^-1, once its diagonal is `raised`."""
+    diagonals, factor = raised(matrix.diagonal().copy(), jitter), None
+    while factor is None:
+        np.fill_diagonal(matrix, next(diagonals))
+        factor = linalg.inverse_factor(matrix, run.isa)
+    return factor
 
 
 @dataclass(frozen=True)

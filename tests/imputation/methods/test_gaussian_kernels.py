@@ -98,7 +98,7 @@ def test_direct_fills_variances_and_moments_match_plain_conditioning(columns, ru
     following = normal.refitted(moments, columns, run)
     scatter = np.cov(values, rowvar=False, aweights=weights, bias=True)
     assert_allclose(following.mean, np.average(values, 0, weights), atol=1e-3)
-    assert_allclose(following.matrix, scatter + uncertainty / sum(weights), atol=5e-3)
+    assert_allclose(np.triu(following.matrix - scatter - uncertainty / sum(weights)), 0, atol=5e-3)
 
 
 @both_forms
