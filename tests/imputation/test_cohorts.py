@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 import geneimpute as gi
 from benchmarks.cohorts import cohort, error, with_gaps
 from benchmarks.datasets import load
-from geneimpute._system import memory, pages
+from geneimpute._system import memory
 from geneimpute.errors import OptionError
 from geneimpute.imputation.gaussian import covariance, plan
 from geneimpute.missingness import batches
@@ -78,12 +78,13 @@ def test_disk_dask_and_named_genes_give_the_fills_of_memory(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:.*no observed value")
-def test_censored_values_are_filled_low():
-    truth = cohort("modules", *SHAPE)
-    gaps = truth + np.random.default_rng(0).normal(0, 0.2, SHAPE) < 6
+def test_censored_values_are_filled_low(form, monkeypatch):
+    monkeypatch.undo()
+    truth = cohort("modules", *(SHAPE if form == "full" else (1200, 700)))
+    gaps = truth + np.random.default_rng(0).normal(0, 0.2, truth.shape) < 6
     X = np.where(gaps, np.nan, truth)
     filled, report = gi.impute(X, standard_errors=True, return_report=True)
-    assert report.parameters["censored"]
+    assert (report.details["covariance"], report.parameters["censored"]) == (form, True)
     assert report.details["detection_limit"] == pytest.approx(6, abs=0.2)
     scored = gaps & (gaps.mean(axis=1) < 0.9)[:, None]
     misses = (filled - truth)[scored]
@@ -183,7 +184,7 @@ def test_a_dask_fit_that_would_kill_its_worker_is_refused():
 
 def test_discarding_the_sample_changes_neither_the_fills_nor_the_input(monkeypatch):
     _, X, _, filled, _ = case()
-    monkeypatch.setattr(pages, "LARGE_JOB", 0)
+    monkeypatch.setattr(memory, "LARGE_JOB", 0)
     given = X.copy()
     assert gi.impute(given).tobytes() == filled.tobytes()
     assert given.tobytes() == X.tobytes()

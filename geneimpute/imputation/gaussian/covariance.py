@@ -18,7 +18,7 @@ MOST_FULL_COLUMNS, HIGHEST_RANK = 640, 256
 # Among up to so many columns, a gene's gaps depend on each other enough to be solved directly.
 FEW_COLUMNS = 128
 # The spectrum is taken from at most so many columns.
-SPECTRUM_COLUMNS = 64
+SPECTRUM_COLUMNS = 96
 # Of a variance, what float32 sums over one column resolve.
 RESOLUTION = 3e-7
 # A column's noise is estimated as if it had this many more cells of ordinary size.

@@ -18,8 +18,8 @@ LOW_RANK_RIDGES = (0.0, 1.0, 3.0, 10.0)
 # hidden cell can show. Under a limit it is at most this, or the usual one for the matrix's shape.
 MOST_CENSORED_RIDGE = 0.3
 # EM stops when a pass moves the fills by less than so many sd; the last solve then moves them
-# once more. Under a limit the curve moves with them, and all creep on for longer.
-TOLERANCE, CENSORED_TOLERANCE = 0.3, 0.1
+# once more. Where gaps come together, in blocks or under a limit, fills creep on for longer.
+TOLERANCE, CREEPING_TOLERANCE = 0.3, 0.1
 # It also goes on if a new ridge cuts the hidden cells' squared error by this share.
 LEAST_GAIN = 0.01
 # Where each move is at least `SLOW` times the last, EM goes this far along its step, which halves
@@ -97,7 +97,8 @@ class EM:
                 self.limit.refit(self.rows, self.run)
             self.current, self.iterations = self.precision(self.ridge), self.iterations + 1
             # The more is missing, the shorter are EM's steps for the same way still to go.
-            tolerance = TOLERANCE if self.limit is None else CENSORED_TOLERANCE
+            scattered = self.limit is None and self.blocks is None
+            tolerance = TOLERANCE if scattered else CREEPING_TOLERANCE
             tolerance *= 1 - self.rows.gaps.size / self.rows.values.size
             whole = genes.size == self._most_genes
             self.converged = whole and moves < tolerance**2

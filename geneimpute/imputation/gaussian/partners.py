@@ -19,9 +19,9 @@ SKETCH_CELLS = 320
 STEPS_PER_SD, LENGTHS = 16, (63, 172)
 # A further cell of this many sd makes flat genes resemble each other.
 CONSTANT_CELL = 3
-# The means take so many genes, over the gaps of a usual gene and 4 more for the cost of weighing.
-# Three times as many gain 0.1%.
-MEAN_WORK = 50_000
+# The means take about so many cells of the pool, since with more columns they cost more for each
+# gene and gain less. Weighing a gene costs as much as so many further columns.
+MEAN_CELLS, WEIGHING_COLUMNS = 1_100_000, 60
 # Columns are compared over so many genes, or fewer to stay within so many products.
 TWIN_GENES, TWIN_WORK = 512, 1 << 28
 # The largest squared z score among m columns is about 2 log m by chance; this leaves a margin.
@@ -172,7 +172,7 @@ class Search:
             float(products.std()) + 1,
             weights,
             Twins.of(packed, order, run),
-            max(round(n * (packed.gaps.size / n + 4) / MEAN_WORK), 1),
+            max(round(n * (m + WEIGHING_COLUMNS) / MEAN_CELLS), 1),
         )
         return search, targets
 

@@ -277,6 +277,6 @@ def test_a_gap_follows_the_partners_that_its_column_holds(run, in_pool):
 def test_a_gap_follows_the_column_that_is_its_twin(run):
     values = np.random.default_rng(0).normal(size=(1000, 30))
     values[:, 5] = 0.8 * values[:, 9] + 0.6 * values[:, 5]
-    values[:40, 5] = np.nan
+    values[-40:, 5] = np.nan
     pulls = pulls_on(values, white(30, run), run)[3]
-    assert_allclose(pulls[:, COLUMNS], 0.8 * values[:40, 9], rtol=0.1, atol=0.02)
+    assert_allclose(pulls[:, COLUMNS], 0.8 * values[-40:, 9], rtol=0.1, atol=0.02)
