@@ -15,8 +15,8 @@ from .summaries import LevelBins, Summaries
 # At least this share of genes is expected to be absent somewhere, whatever the matrix shows.
 LEAST_SHARE = 0.01
 # Without groups, each sample is one, and an absence takes two. Under this many, it counts
-# only if other genes lack the same samples.
-FEWEST_ALONE = 3
+# only if more than so many genes lack the same samples: among many pairs, some recur by chance.
+FEWEST_ALONE, RECURRING = 3, 4
 EM_ROUNDS = 4
 # The beta distribution has a + b = 1 / correlation - 1, which must be finite and above 0.
 CORRELATION_RANGE = (1e-4, 0.95)
@@ -105,13 +105,16 @@ class Absence:
         # Kind 0 never occurs; it keeps the table from being empty.
         kinds, of_event = np.unique(np.append(events.kinds, np.uint64(0)), return_inverse=True)
         absent = np.full(events.genes.size, 0.5)
+        # A gene is no evidence for itself.
+        discounts = np.ones(kinds.size)
+        discounts[of_event[:-1][np.isinf(events.floors)]] = RECURRING
         for _ in range(EM_ROUNDS):
             sums = totals + moments(events.genes, events.missed, absent)
             sums -= moments(events.genes, events.missed + events.lost, absent)
             rates = (sums[0].clip(0) + 0.5) / (sums[1] + 1)
             correlations = (sums[2] / sums[3].clip(1) - rates**2) / (rates * (1 - rates))
-            # Less one, since a gene is no evidence for itself.
-            priors = (np.bincount(of_event[:-1], absent, kinds.size) - 1).clip(0) / len(gaps)
+            shown = np.bincount(of_event[:-1], absent, kinds.size) - discounts
+            priors = shown.clip(0) / len(gaps)
             absence = cls(groups, bins, rates, correlations.clip(*CORRELATION_RANGE), kinds, priors)
             absent = absence._posteriors(events, summaries, priors[of_event[:-1]])
         return absence
