@@ -68,7 +68,9 @@ class Parts:
         part_of = np.zeros(offsets.size, np.intp)
         for each in labels:
             if each is not None:
-                part_of = np.unique(part_of * (each.max() + 1) + each, return_inverse=True)[1]
+                # A sample on its own is no set, so all such share a part.
+                sets = np.where(np.bincount(each)[each] > 1, each + 1, 0)
+                part_of = np.unique(part_of * (sets.max() + 1) + sets, return_inverse=True)[1]
         return cls(part_of, offsets)
 
     @cached_property
