@@ -1,6 +1,9 @@
 """auto on the gaps that real studies have: structural, censored, and both."""
 
 import warnings
+from contextlib import suppress
+from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +14,7 @@ from geneimpute.arrays import Doubles, Mask
 
 from .datasets import SHARED, load_frame, load_labels
 from .measure import Rows, run_parts
-from .scenarios import CENSORED, MIXED, STRUCTURAL, Scenario, complete_matrix
+from .scenarios import CENSORED, MIXED, STRUCTURAL, Scenario, complete_matrix, own_limits
 
 SHAPES = {
     "colon": (2000, 62),
@@ -22,25 +25,35 @@ SHAPES = {
     "methyl_christensen": (100, 217),
 }
 SEEDS = 2
+COLUMNS = (
+    *("error / censored=False", "error / knn", "transposed / error"),
+    *("coverage", "estimate / error"),
+)
 NULL_SPLITS = 10
+PROTEOMES = "pulldown", "three_species", "ubilength", "ionstar", "ramus", "tmt", "csf", "onoff"
+MOST_LEFT_OUT = 27
 
 
 def _rmse(errors: Doubles) -> float:
     return float(np.sqrt(np.mean(errors**2)))
 
 
-def _scores(scenario: Scenario, name: str, seed: int) -> list[float]:
-    """auto's error over that of censored=False and of knn; its coverage; its estimate over it."""
+def _laid(scenario: Scenario, name: str, seed: int) -> tuple[Doubles, Doubles, Mask]:
     rng = np.random.default_rng(seed)
     truth, missing = scenario(complete_matrix(name, *SHAPES[name], rng), rng)
     seen = ~missing.all(axis=1)
-    truth, missing = truth[seen], missing[seen]
-    X = np.where(missing, np.nan, truth)
-    filled, report = gi.impute(X, standard_errors=True, return_report=True, seed=seed)
+    return np.where(missing, np.nan, truth)[seen], truth[seen], missing[seen]
+
+
+def _scores(scenario: Scenario, name: str, seed: int, batches: str | None) -> list[float]:
+    """The figures of `COLUMNS`."""
+    X, truth, missing = _laid(scenario, name, seed)
+    filled, report = gi.impute(X, batches=batches, standard_errors=True, return_report=True)
     errors = (filled - truth)[missing]
     others = gi.impute(X, censored=False), gi.impute(X, "knn")
     return [
         *(_rmse(errors) / _rmse((other - truth)[missing]) for other in others),
+        _rmse((gi.impute(X.T, batches=batches).T - truth)[missing]) / _rmse(errors),
         float(np.mean(np.abs(errors) < 1.96 * report.per_cell["standard_error"][missing])),
         report.details["estimated_rmse"] / _rmse(errors),
     ]
@@ -49,11 +62,38 @@ def _scores(scenario: Scenario, name: str, seed: int) -> list[float]:
 def scenarios(sets: list[str]) -> Rows:
     """Each cell is the median over sets and seeds, and in brackets the worst."""
     for title, scenario in (STRUCTURAL | MIXED | CENSORED).items():
-        scores = np.array([_scores(scenario, name, seed) for name in sets for seed in range(SEEDS)])
-        worst = *scores[:, :2].max(axis=0), *scores[:, 2:].min(axis=0)
-        names = "error / censored=False", "error / knn", "coverage", "estimate / error"
-        cells = zip(names, np.median(scores, axis=0), worst, strict=True)
+        batches, runs = "found" if title in MIXED else None, product(sets, range(SEEDS))
+        scores = np.array([_scores(scenario, name, seed, batches) for name, seed in runs])
+        worst = *scores[:, :3].max(axis=0), *scores[:, 3:].min(axis=0)
+        cells = zip(COLUMNS, np.median(scores, axis=0), worst, strict=True)
         yield {"gaps": title} | {name: f"{usual:.2f} ({end:.2f})" for name, usual, end in cells}
+
+
+def undeclared(sets: list[str]) -> Rows:
+    """Batches and a limit in one matrix, with no word from the user."""
+    for title, scenario in MIXED.items():
+        ratios, runs = [], list(product(sets, range(SEEDS)))
+        for X, truth, missing in (_laid(scenario, *run) for run in runs):
+            with suppress(gi.InputError):
+                fills = gi.impute(X), gi.impute(X, batches="found")
+                ratios.append(np.divide(*(_rmse((each - truth)[missing]) for each in fills)))
+        yield {
+            "gaps": title,
+            "stopped to ask": f"{len(runs) - len(ratios)} of {len(runs)}",
+            'else, error / batches="found"': (
+                f"{np.median(ratios):.2f} ({max(ratios):.2f})" if ratios else None
+            ),
+        }
+
+
+def own(sets: list[str]) -> Rows:
+    """RMSE with a limit for each gene. Both methods get raw values, which `halfmin` halves."""
+    for name in sets:
+        X, truth, missing = _laid(own_limits, name, 0)
+        fills = gi.impute(2**X, censored=True), gi.impute(2**X, "halfmin")
+        ours, theirs = (f"{_rmse((np.log2(each) - truth)[missing]):.2f}" for each in fills)
+        above = np.count_nonzero(missing & (fills[0] > np.nanmin(2**X, axis=1, keepdims=True)))
+        yield {"set": name, "auto": ours, "halfmin": theirs, "auto's fills above the limit": above}
 
 
 def moderated_hits(values: Doubles, second: Mask) -> int:
@@ -95,23 +135,36 @@ def null(sets: list[str]) -> Rows:
     yield {name: f"{hits:.1f}" for name, hits in null_hits().items()}
 
 
+def _logged(name: str) -> Doubles:
+    X = load_frame(f"proteomics_{name}").to_numpy()
+    return np.log2(X) if np.nanmax(X) > 100 else X
+
+
+def _moves_without_a_run(X: Doubles, groups: Any) -> str:
+    """The farthest that the mean of the remaining fills moves, and how often it stopped to ask."""
+    filled, count, moves = gi.impute(X, groups=groups), X.shape[1], []
+    runs = np.linspace(0, count - 1, min(count, MOST_LEFT_OUT)).astype(int)
+    for kept in (np.arange(count) != run for run in runs):
+        with suppress(gi.InputError):
+            again = gi.impute(X[:, kept], groups=None if groups is None else groups[kept])
+            moves.append(abs((again - filled[:, kept])[np.isnan(X[:, kept])].mean()))
+    return f"{max(moves):.2f}" + f" ({runs.size - len(moves)} stopped)" * (len(moves) < runs.size)
+
+
 def stability(sets: list[str]) -> Rows:
-    """The farthest that a fill moves, in log2 units."""
-    for name in "proteomics_ubilength", "proteomics_ionstar", "proteomics_onoff", "proteomics_csf":
-        X = load_frame(name).dropna(how="all").to_numpy()
-        X = np.log2(X) if np.nanmax(X) > 100 else X
-        filled, rng = gi.impute(X), np.random.default_rng(1)
-        order, strayed = rng.permutation(X.shape[1]), X.copy()
-        strayed.put(rng.choice(np.flatnonzero(~np.isnan(X))), np.nan)
-        others = (np.isnan(strayed) == np.isnan(X)).all(axis=1)
-        moves = {
-            "columns reordered": gi.impute(X[:, order]) - filled[:, order],
-            "another seed": gi.impute(X, seed=1) - filled,
-            "one more gap in another gene": (gi.impute(strayed) - filled)[others],
+    """In log2 units."""
+    for name in PROTEOMES:
+        X = _logged(name)
+        filled, order = gi.impute(X), np.random.default_rng(1).permutation(X.shape[1])
+        labels = None if name == "onoff" else load_labels(f"proteomics_{name}").to_numpy()
+        yield {
+            "set": name,
+            "a run left out": _moves_without_a_run(X, None),
+            "the same, with groups": None if labels is None else _moves_without_a_run(X, labels),
+            "columns reordered": f"{np.abs(gi.impute(X[:, order]) - filled[:, order]).max():.2f}",
         }
-        yield {"set": name} | {why: f"{np.abs(move).max():.2f}" for why, move in moves.items()}
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", gi.FallbackWarning)
-    run_parts(__doc__, (scenarios, null, stability), tuple(SHAPES))
+    run_parts(__doc__, (scenarios, undeclared, own, null, stability), tuple(SHAPES))

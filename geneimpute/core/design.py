@@ -115,6 +115,8 @@ class Design:
     samples: Sequence[Any] | None = None
     # A trial on hidden cells asks nothing that the user's own matrix has settled.
     settled: bool = False
+    # The values show that the samples are the user's rows, which `columns` then numbers.
+    in_rows: bool = False
 
     @classmethod
     def of(cls, matrix: Matrix, groups: Labels = None, batches: Labels = None) -> "Design":
@@ -135,7 +137,8 @@ class Design:
     def names(self, samples: Indexes) -> list[str]:
         """Of those samples, in the user's order."""
         names = Matrix(np.empty((0, 0)), samples=self.samples)
-        return [names.sample(column) for column in sorted(self.columns[samples].tolist())]
+        name = names.gene if self.in_rows else names.sample
+        return [name(column) for column in sorted(self.columns[samples].tolist())]
 
     def take(self, samples: Indexes) -> "Design":
         groups = None if self.groups is None else self.groups[samples]

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Doubles, Indexes, Mask, Singles
+from ..arrays import Indexes, Mask, Singles
 from ..core.design import Design
 from ..core.runtime import Runtime
 from ..errors import OptionError, some_of
 from .absence import Absence, lowering
 from .batches import MOST_GENES, find_sets
 from .detection import Cells, Detection
+from .own_limits import end_abruptly, lie_under_their_genes
 from .structure import TIMES_CHANCE, Structure
 from .summaries import Parts, Summaries
 
@@ -20,17 +21,8 @@ from .summaries import Parts, Summaries
 MOST_UNEXPLAINED = 0.17
 # That share is taken so many standard errors under its estimate.
 CAUTION_Z = 2
-# Each gene has its own limit if its gaps are predicted so many of its sd under its values...
-OWN_SHORTFALL = 0.3
-# ...by so many standard errors, as in one matrix of a thousand by chance...
-LEAST_Z = 3.1
-# ...and a shared limit would have to be blurred over more than so many sd of all values.
+# A shared limit that is blurred over more than so many sd of all values may be the genes' own ones.
 SOFTEST_SHARED = 1.0
-# Or its values end as abruptly as if cut off: this share of the way from a whole normal, by so many
-# standard errors, though the shared limit is blurred over so many of the genes' own sd.
-OWN_ABRUPTNESS, ABRUPT_Z, SOFTEST_ABRUPT = 0.7, 2.3, 1.5
-# So many values show how a gene's lower tail ends.
-FEWEST_FOR_A_TAIL = 5
 # A gene's variance within groups is estimated as if it had this many more typical residuals.
 PRIOR_FREEDOM = 4.0
 # Absences are fitted on at most so many genes.
@@ -124,27 +116,20 @@ class Causes:
     ) -> "Causes":
         """The same if there is no limit. Raises if batches and conditions cannot be told apart."""
         samples, places = self.parts.part_of.size, (gaps.genes, self.parts.part_of[gaps.samples])
-        # Whether there is a limit is judged without the gaps that whole sets explain.
-        ragged, held = np.ones_like(summaries.seen), np.ones(summaries.seen.shape, bool)
-        grouped = Structure.fit(summaries, self.groups, declared=True)
-        declared = None if self.batches is self.found else self.batches
-        for each in filter(None, (self.found, declared, grouped)):
-            np.minimum(ragged, 1 - each.chances(summaries, censored=True), out=ragged)
-            held &= ~((summaries.seen_in(each.sets) == 0) @ each.sets)
-        cells = gaps.cells(ragged[places])
+        ragged, held = self._beyond_sets(summaries)
+        cells, expected = gaps.cells(ragged[places]), self._expects_a_limit(summaries, censored)
         clustering = 1 + gaps.sampled * (_clustering(summaries, ragged) - 1)
-        shared = Detection.evident(
-            cells, samples, clustering, run, self._expects_a_limit(summaries, censored)
-        )
-        own = (
-            shared is None or shared.softness > SOFTEST_SHARED * cells.sd
-        ) and _lie_under_their_genes(summaries, gaps, held[places])
-        if shared is None and not (own or censored):
+        shared, own = Detection.evident(cells, samples, clustering, run, expected), False
+        if shared is None or shared.softness > SOFTEST_SHARED * cells.sd:
+            counted, predictions = held[places], gaps.means - self.parts.offsets[gaps.samples]
+            own = lie_under_their_genes(summaries, gaps.genes[counted], predictions[counted])
+        if shared is not None:
+            own = own or end_abruptly(summaries, held, shared.softness)
+        elif censored:
+            # Scattered gaps that no shared limit explains must be under the genes' own.
+            own = own or 2 * cells.gaps > gaps.genes.size
+        elif not own:
             return self
-        if shared is None:
-            own |= 2 * cells.gaps > gaps.genes.size
-        else:
-            own |= _end_abruptly(summaries, held.all(axis=1), shared.softness)
 
         causes = replace(self, batches=self._batches_under_a_limit(summaries, censored))
         shares = causes._not_structural(summaries)
@@ -157,15 +142,24 @@ class Causes:
         cells = gaps.cells(shares[places])
         return replace(causes, absence=absence, detection=Detection.fit(cells, samples, run))
 
+    def _beyond_sets(self, summaries: Summaries) -> tuple[Singles, Mask]:
+        """Genes x parts: the chance that no whole set explains a gap, and whether none could."""
+        ragged, held = np.ones_like(summaries.seen), np.ones(summaries.seen.shape, bool)
+        grouped = Structure.fit(summaries, self.groups, declared=True)
+        declared = None if self.batches is self.found else self.batches
+        for each in filter(None, (self.found, declared, grouped)):
+            np.minimum(ragged, 1 - each.chances(summaries, censored=True), out=ragged)
+            held &= ~((summaries.seen_in(each.sets) == 0) @ each.sets)
+        return ragged, held
+
     def _expects_a_limit(self, summaries: Summaries, censored: bool | None) -> bool:
         """Whether the user says that there is one, or names a condition that some gene lacks."""
         if censored or not len(self.groups) or self.design.batches is not None:
             return bool(censored)
         gaps, sizes = self.parts.part_of.size - summaries.observed, self.groups @ self.parts.sizes
         by_chance = len(gaps) * np.sum((gaps.mean() / self.parts.part_of.size) ** sizes)
-        return bool(
-            np.count_nonzero(summaries.seen_in(self.groups) == 0) > TIMES_CHANCE * by_chance
-        )
+        emptied = np.count_nonzero(summaries.seen_in(self.groups) == 0)
+        return bool(emptied > TIMES_CHANCE * by_chance)
 
     def _batches_under_a_limit(
         self, summaries: Summaries, censored: bool | None
@@ -178,20 +172,20 @@ class Causes:
             return None
         if (share := self.unexplained_share(summaries)) <= MOST_UNEXPLAINED:
             return None
-        names = design.names(
-            np.flatnonzero(found.sets[found.unexplained.argmax()][self.parts.part_of])
-        )
+        members = np.flatnonzero(found.sets[found.unexplained.argmax()][self.parts.part_of])
+        turn = ". The samples seem to be the rows, so transpose the matrix to label them"
         raise BatchOrConditionError(
             "batches",
-            f"or groups is needed. Faint values are missing, as under a detection limit, but at least "
-            f"{share:.0%} of the gaps are bright genes that whole sets of samples lack, such as "
-            f"{some_of(names, 8)}. If those are conditions in which the genes are off, pass groups "
-            "(--groups). If they are platforms, plexes or studies, pass batches (--batches), or "
-            'batches="found" (--batches found) to take the sets that the gaps show',
+            "is needed, unless groups are given. Faint values are missing, as under a detection "
+            f"limit, but at least {share:.0%} of the gaps are bright genes that whole sets of "
+            f"samples lack, such as {some_of(design.names(members), 8)}. If those are conditions "
+            "in which the genes are off, pass groups (--groups). If they are platforms, plexes or "
+            'studies, pass batches (--batches), or batches="found" (--batches found) to take the '
+            f"sets that the gaps show{turn * design.in_rows}",
         )
 
     def unexplained_share(self, summaries: Summaries) -> float:
-        """Of all gaps, those that the found sets surely lack beyond what any limit could explain."""
+        """Of all gaps, those that the found sets surely lack beyond what a limit can explain."""
         if self.found is None:
             return 0.0
         # They come a set at a time, so a few genes give a rough count.
@@ -244,46 +238,3 @@ def _clustering(summaries: Summaries, counted: Singles) -> float:
     counts = np.einsum("ij,ij->i", summaries.parts.sizes - summaries.seen, counted)
     mean = float(counts.mean())
     return max(float(counts.var()) / (mean * (1 - mean / summaries.parts.part_of.size) + 1e-9), 1)
-
-
-def _lie_under_their_genes(summaries: Summaries, gaps: Predicted, counted: Mask) -> bool:
-    """Whether gaps are predicted clearly under their genes' values, as limits by gene make them."""
-    if not (genes := gaps.genes[counted]).size:
-        return False
-    counts, levels, squares = summaries.observed, summaries.levels, summaries.squares_about_level
-    below = levels[genes] + summaries.parts.offsets[gaps.samples[counted]] - gaps.means[counted]
-    scores = (below / np.sqrt((squares + squares.mean() / 4) / counts.clip(1) + 1e-20)[genes]).clip(
-        -3, 3
-    )
-    sums = np.bincount(genes, scores)
-    return bool(scores.mean() > OWN_SHORTFALL and sums.sum() > LEAST_Z * np.sqrt(sums @ sums))
-
-
-def _end_abruptly(summaries: Summaries, counted: Mask, softness: float) -> bool:
-    """Whether the genes with gaps lack their lower tails, which so soft a limit would leave them.
-
-    The `counted` genes must hold most of the gaps.
-    """
-    counts, samples = summaries.observed, summaries.parts.part_of.size
-    counted = counted & (counts >= FEWEST_FOR_A_TAIL) & (counts < samples) & (summaries.sds > 0)
-    if 2 * (samples - counts[counted]).sum() <= (samples - counts).sum():
-        return False
-    if softness < SOFTEST_ABRUPT * np.median(summaries.sds[counted]):
-        return False
-    counts, depths = counts[counted].astype(np.float64), summaries.depths[counted]
-    whole = _expected_depths(counts, 1e-9)
-    cut = whole - _expected_depths(counts, 1 - counts / samples)
-    scores = cut * (whole - depths / summaries.sds[counted])
-    return bool(scores.sum() > max(OWN_ABRUPTNESS * cut @ cut, ABRUPT_Z * np.sqrt(scores @ scores)))
-
-
-def _expected_depths(counts: Doubles, lost: Doubles | float) -> Doubles:
-    """By how many of their sd the lowest of so many values lies under their mean, if they come from
-    a normal that has `lost` that share of its lowest. The lowest is at Blom's position."""
-    from scipy.special import ndtri
-
-    edges = ndtri(lost)
-    means = np.exp(-(edges**2) / 2) / (np.sqrt(2 * np.pi) * (1 - lost))
-    lowest = ndtri(lost + (1 - lost) * 0.625 / (counts + 0.25))
-    # A sample's sd falls short of the normal's by about a quarter over its freedom.
-    return (means - lowest) / np.sqrt(1 + edges * means - means**2) / (1 - 0.25 / (counts - 1))

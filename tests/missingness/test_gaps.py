@@ -13,7 +13,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 import geneimpute as gi
 from benchmarks.datasets import hide, load_frame, synthetic
 from benchmarks.gaps import null_hits
-from benchmarks.scenarios import MIXED, STRUCTURAL, own_limits, platform, plexes
+from benchmarks.scenarios import CENSORED, MIXED, STRUCTURAL, own_limits, platform, plexes
 from geneimpute.cli import main
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "gaps"
@@ -58,7 +58,7 @@ def test_a_pull_down_is_censored(groups):
 def test_declared_censoring_finds_each_feature_s_own_limit(repeats):
     X = fixture("per_feature_lod")[: 60 // repeats]
     filled = gi.impute(X, censored=True)
-    assert (filled <= np.nanmin(X, axis=1, keepdims=True) + 1e-9)[np.isnan(X)].all()
+    assert (filled <= np.nanmin(X, axis=1, keepdims=True))[np.isnan(X)].all()
 
 
 def test_limits_by_gene_are_recognised_where_genes_are_correlated():
@@ -96,6 +96,13 @@ def test_found_batches_and_a_limit_are_told_apart_in_one_matrix(name):
     filled, report = gi.impute(X, batches="found", return_report=True)
     assert rmse(filled, truth, missing) < rmse(gi.impute(X, censored=False), truth, missing)
     assert min(report.details[f"{why}_cells"] for why in ("structural", "censored")) > 300
+
+
+@pytest.mark.parametrize("name", STRUCTURAL | MIXED | CENSORED)
+def test_a_matrix_and_its_transpose_are_filled_alike(name):
+    X = laid((STRUCTURAL | MIXED | CENSORED)[name], intensities(400))[0]
+    batches = "found" if name in MIXED else None
+    assert_allclose(gi.impute(X.T, batches=batches).T, gi.impute(X, batches=batches), atol=1e-3)
 
 
 @pytest.mark.parametrize("shape", [(600, 30), (60, 150)], ids=["tall", "wide"])

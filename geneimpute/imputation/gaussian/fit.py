@@ -103,8 +103,9 @@ class _Fitting:
         by_rows = not plan.transposed
         if not (plan.design.declared or options.censored):
             by_rows = plan.turned or genes_are_rows(start, rows.size)
-        design = plan.design.take(plan.genes if plan.transposed else columns)
-        as_given = by_rows != plan.transposed
+        as_given, samples = by_rows != plan.transposed, columns if by_rows else plan.genes
+        design = replace(plan.design, columns=samples, in_rows=True)
+        design = plan.design.take(samples) if as_given else design
         reading, summaries = Reading.of(values, start, order, design, by_rows, as_given, run)
         batches = like_structural_gaps(values, reading, summaries, order, run)
         if (trial := Trial.choose(values, order, batches, run)) is not None:

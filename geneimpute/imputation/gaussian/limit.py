@@ -66,10 +66,10 @@ class Limit:
         if not seen_rows.size:
             return None
         values = reading.oriented(seen_rows, seen_columns)[1], rows.values[seen_rows, seen_columns]
-        moments = rows.values[at, columns], rows.variances[places]
-        share = count / (genes.size * m)
-        sample = step * share, values, max(share, 1 / step)
-        predicted = Predicted(*reading.oriented(at, columns), *moments, *sample)
+        means, variances = rows.values[at, columns], rows.variances[places]
+        share, (of_genes, samples) = count / (genes.size * m), reading.oriented(at, columns)
+        sampled = max(share, 1 / step)
+        predicted = Predicted(of_genes, samples, means, variances, step * share, values, sampled)
         causes = reading.causes.with_limit(summaries, predicted, censored, run)
         if causes.detection is None:
             return None

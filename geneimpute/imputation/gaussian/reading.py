@@ -52,8 +52,6 @@ class Reading:
         if not by_rows:
             offsets = Parts.of(start.offsets).summarise(values, run).levels + start.offsets.mean()
             values, order = values.T, run.random(9).permutation(values.shape[1])
-        if not as_given:
-            design = replace(design, columns=np.arange(values.shape[1]), samples=None)
         causes, summaries = Causes.find(values, offsets, design, order, run)
         return cls(causes, causes.evidence(summaries), by_rows, as_given), summaries
 
