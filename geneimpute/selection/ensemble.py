@@ -76,7 +76,7 @@ class RidgeProblem:
         kernel += INTERCEPT_VARIANCE * size
         kernel.flat[:: len(known) + 1] += PENALTY * size / self.weights
         duals = np.zeros((z.shape[1], self.targets.shape[1]))
-        duals[known] = _solve(kernel, self.targets)
+        duals[known] = _solve(kernel, self.targets, self.run)
         coefficients = (z @ duals.astype(np.float32)) * (sds * sds)[:, None]
         return Ridge(rows, coefficients, INTERCEPT_VARIANCE * size * duals.sum(axis=0))
 
@@ -87,7 +87,7 @@ class RidgeProblem:
         centred = np.ascontiguousarray((x.T - centre) * roots)
         normal = linalg.cross(centred, centred, self.run.threads, self.run.isa, symmetric=True)
         normal.flat[:: len(x) + 1] += PENALTY * size
-        solution = _solve(normal, centred.T @ ((self.targets - mean) * roots))
+        solution = _solve(normal, centred.T @ ((self.targets - mean) * roots), self.run)
         return Ridge(rows, (solution * sds[:, None]).astype(np.float32), mean - centre @ solution)
 
 
@@ -97,12 +97,15 @@ def sample_products(z: Singles, sds: Singles, run: Runtime) -> Doubles:
     return linalg.cross(x, x, run.threads, run.isa, symmetric=True)
 
 
-def _solve(symmetric: Doubles, right: Doubles) -> Floats:
-    """The penalty makes it positive definite, unless extreme weights round that away."""
-    try:
-        return np.linalg.solve(symmetric, right)  # SciPy's Cholesky would block the other folds
-    except np.linalg.LinAlgError:
+def _solve(symmetric: Doubles, right: Doubles, run: Runtime) -> Floats:
+    """The penalty makes it positive definite, unless extreme weights round that away.
+
+    NumPy's and SciPy's solvers would hold the GIL, and so block the other folds.
+    """
+    factor = linalg.inverse_factor(symmetric, run.isa)
+    if factor is None:
         return np.linalg.lstsq(symmetric, right, rcond=None)[0]
+    return np.dot(factor, np.dot(factor.T, right))
 
 
 @storable("Ensemble")
