@@ -108,20 +108,22 @@ static int censor(const gi_pass *pass, ptrdiff_t first, float left_out, float *s
     const gi_censoring *c = &pass->censoring;
     gi_solver *s = &w->solver;
     const float *mean = s->p->mean;
-    gi_prepare(s);
-    /* Only the observed cells set the spread. Fills under a limit would widen their gene, and that would
-     * lower them further, until a protein that is merely hard to detect lay far under its own values. */
-    for (ptrdiff_t i = 0; i < s->count; i += VF) vf_store(w->b + i, vf_load(w->gradient + i));
-    gi_solve(s, w->b, w->x, ROUGH, w->distance);
-    float of_fills = 0;
-    for (ptrdiff_t i = 0; i < s->count; i++) of_fills += w->x[i] * w->gradient[i];
-    w->spread = spread_of(s->p, GI_MAX(w->distance - of_fills / left_out, 0), s->p->columns - s->count);
     int carried = 0;
+    for (ptrdiff_t i = 0; i < s->count; i++) carried |= c->precisions[first + i] > 0;
+    /* Only the observed cells set the spread. Fills under a limit would widen their gene, and that would
+     * lower them further, until a protein that is merely hard to detect lay far under its own values.
+     * That solve starts afresh each time, so EM's passes keep the spread that they first found. */
+    if (!(carried && pass->rough)) {
+        gi_prepare(s);
+        memcpy(w->b, w->gradient, s->padded * sizeof(float));
+        gi_solve(s, w->b, w->x, ROUGH, w->distance);
+        const float of_fills = gi_dot(s->count, w->x, w->gradient) / left_out;
+        w->spread = spread_of(s->p, GI_MAX(w->distance - of_fills, 0), s->p->columns - s->count);
+    }
     gi_clear_tail(s, w->limits), gi_clear_tail(s, w->shares);
     for (ptrdiff_t i = 0; i < s->count; i++) {
         w->limits[i] = c->limits[first + i] - mean[s->gaps[i]], w->shares[i] = c->shares[first + i];
         s->sites[i] = c->precisions[first + i], w->pulls[i] = c->pulls[first + i] - s->sites[i] * mean[s->gaps[i]];
-        carried |= s->sites[i] > 0;
     }
     const float least = w->spread * s->count * (pass->rough ? ROUGH_MOVE : FINAL_MOVE);
     int rounds = pass->rough ? ROUGH_ROUNDS : FINAL_ROUNDS, settled = 0;
@@ -233,6 +235,7 @@ static void condition(const gi_precision *p, const gi_rows *rows, const gi_pass 
     gi_scores(p, to - from, w.rows, w.scores);
     for (ptrdiff_t t = 0; t < to - from; t++) {
         float *r = w.rows + t * p->stride, *scores = w.scores + t * p->factor.stride;
+        w.spread = pass->spreads[genes[from + t]];
         condition_gene(rows, pass, genes[from + t], cold[t], r, scores, &w, sums);
         pass->spreads[genes[from + t]] = w.spread;
         if (pass->weighted) pass->weights[genes[from + t]] = add_to_sums(pass, from + t, r, scores, &w, sums);

@@ -6,11 +6,13 @@ import subprocess
 import sys
 import tracemalloc
 
+import numpy as np
 import pytest
 
 import geneimpute as gi
 from benchmarks.datasets import synthetic
 from geneimpute._system import memory
+from geneimpute.imputation.gaussian import method as auto
 
 
 @pytest.mark.parametrize("method", ["knn", "sknn", "mknn"])
@@ -36,6 +38,31 @@ def test_the_size_asked_for_is_near_the_peak(method, shape, search_genes, monkey
     assert not ticks
     asked = 1e6 * int(re.search(r"about (\d+) MB", str(refusal.value))[1])
     assert asked == pytest.approx(peak, rel=0.25)
+
+
+@pytest.mark.filterwarnings("ignore::geneimpute.FallbackWarning")
+@pytest.mark.parametrize("gaps", ["random", "platform", "plexes", "censored"])
+@pytest.mark.parametrize("shape", [(30_000, 12), (4000, 200), (2000, 700), (700, 2000)])
+def test_auto_stays_within_the_size_that_it_asks_for(shape, gaps, monkeypatch):
+    rng, (genes, samples) = np.random.default_rng(0), shape
+    X = (synthetic(*shape, missing=0) + rng.normal(0, 3, (genes, 1))).astype(np.float32)
+    X[
+        {
+            "random": rng.random(shape) < 0.1,
+            "platform": np.outer(rng.random(genes) < 0.3, rng.random(samples) < 0.3),
+            "plexes": (rng.random((genes, samples // 4)) < 0.1).repeat(4, axis=1),
+            "censored": X < np.quantile(X, 0.1),
+        }[gaps]
+    ] = np.nan
+    asked = []
+    monkeypatch.setattr(auto, "require_memory", lambda size, *_: asked.append(size))
+    # The first call imports modules, which is no part of the job.
+    gi.impute(X[:200, :12], censored=True)
+    tracemalloc.start()
+    gi.impute(X, standard_errors=True, threads=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert asked[-1] / 5 < peak < asked[-1]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

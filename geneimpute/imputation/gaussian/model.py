@@ -186,9 +186,8 @@ class GaussianModel(KeepsAlignment):
         for known in self._conditioned(chunk, start, own, wanted, run.quiet()):
             rows = np.arange(*known.genes.searchsorted([start, start + len(chunk)]))
             rows = rows[wanted[known.genes[rows] - start]]
-            size = max(
-                SLAB_GAPS * known.genes.size // (known.gaps.size + 1), SLAB_GENES * run.threads
-            )
+            gaps = int(known.gaps.counts[rows].sum())
+            size = max(SLAB_GAPS * rows.size // (gaps + 1), SLAB_GENES * run.threads)
             for top in range(0, rows.size, size):
                 yield known, fitted.predict(known, some := rows[top : top + size], errors, run)
                 run.tick("filling", done := done + some.size, total)

@@ -14,6 +14,7 @@ from ...options import option
 from ..rules import check_fillable
 from .covariance import HIGHEST_RANK, MOST_FULL_COLUMNS
 from .rows import SEGMENT, segment_edges
+from .trial import BATCH_CELLS
 
 # The model is fitted on a sample of genes, which is what keeps its cost linear.
 MOST_SAMPLED_GENES = 32_768
@@ -125,10 +126,11 @@ def working_bytes(
     """
     fitted = sample_size(fitted, samples)
     rank = samples if samples <= MOST_FULL_COLUMNS else HIGHEST_RANK
-    normal = 14e6 + 64 * (samples + 80) * rank + threads * (1e5 + samples * (700 + 600 * missing))
+    normal = 14e6 + 96 * (samples + 80) * rank + threads * (1e5 + samples * (700 + 600 * missing))
     pool = fitted * (samples * (2 + 44 * missing) + 2 * min(samples, 768) + 250)
     search = 6 * min(samples, MOST_SAMPLES) ** 2
-    fitting = fitted * samples * (4 + itemsize + 20 * missing) + search
+    trial = 500 * min(BATCH_CELLS, fitted * samples * missing)
+    fitting = fitted * samples * (4 + itemsize + 20 * missing) + search + trial
     block = min(filled, block_genes(samples))
     filling = filled * samples * 3 * itemsize + block * (samples * (8 + 200 * missing) + 250)
     return normal + pool + max(fitting, filling)
