@@ -14,7 +14,7 @@ from .impute_modes import Request, draw_completions, fill_in_blocks, fill_in_mem
 from .impute_reference import fill_from_reference
 from .inputs import matrix_input
 from .labels import design_flags
-from .models import save_model_flag
+from .models import include_cohort_flag, save_model_flag
 from .paths import MATRIX_INPUT, MATRIX_OUTPUT, report_flag
 from .preparation import preparation_flags
 
@@ -94,6 +94,7 @@ def method_flags(callback: Callback) -> Callback:
 )
 @preparation_flags
 @save_model_flag
+@include_cohort_flag
 @method_flags
 @threads_flag
 @seed_flag
@@ -123,6 +124,8 @@ def command(
     METHODS.named(method).settings(options)
     shared = {"method": method, "clip": not no_clip, "threads": threads, "seed": seed}
     request = Request(**flags, arguments=options | shared)
+    if request.save_model and not (request.include_cohort or request.reference):
+        METHODS.named(method).check_shareable()
     to_store = split_name(request.output)[1] in STORE_KINDS and not request.output_format
     if (
         request.memory is not None

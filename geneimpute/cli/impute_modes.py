@@ -49,6 +49,7 @@ class Request:
     reference: str | None
     genes: str | None
     save_model: str | None
+    include_cohort: bool
     groups: str | None
     batches: str | None
     arguments: dict[str, Any]
@@ -100,8 +101,9 @@ def fill_in_memory(request: Request) -> None:
         arguments = arguments | design | {"progress": progress}
         if request.save_model:
             model = fit(table, **arguments)
+            assert model.filled is not None
             filled, done = table.wrap(model.filled), model.report
-            model.save(request.save_model)
+            model.save(request.save_model, request.include_cohort)
         else:
             genes = genes_for(table.genes, request.genes)
             filled, done = impute(table, genes=genes, return_report=True, **arguments)

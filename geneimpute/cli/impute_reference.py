@@ -3,14 +3,14 @@
 import numpy as np
 
 from .console import progress_bar, say
-from .impute_modes import Request, say_filled
+from .impute_modes import Request, beside, genes_for, say_filled
 from .models import cohort_model
 
 
 def fill_from_reference(request: Request) -> None:
-    others = "imputations", "mask", "report", "standard_errors", "precision_weights", "genes"
-    request.refuse("--reference", *others, "min_valid", "normalise")
-    source, threads, outputs = request.source, request.arguments["threads"], [request.output]
+    request.refuse("--reference", "imputations", "precision_weights", "min_valid", "normalise")
+    source, threads = request.source, request.arguments["threads"]
+    outputs = [request.output, *filter(None, (request.standard_errors, request.mask))]
     table = request.read(outputs, source.read_new)
     assert request.reference is not None
     with progress_bar() as progress:
@@ -18,13 +18,28 @@ def fill_from_reference(request: Request) -> None:
         model = cohort_model(
             source, request.reference, labels, progress=progress, **request.arguments
         )
-    table = table.wrap(model.decoded(table, source.missing).values)
-    filled = model.transform(table, missing=[], threads=threads)
-    request.write([filled], outputs)
-    if request.save_model:
-        model.save(request.save_model)
-    # `filled` also has the model's genes that the table lacks.
-    before, after = (int(np.count_nonzero(~np.isnan(each.values))) for each in (table, filled))
-    say_filled(after - before, filled.values.shape, model.method.name)
-    if absent := len(filled.genes) - len(table.genes):
+        if request.save_model:
+            model.save(request.save_model, request.include_cohort)
+        filled, done = model.transform(
+            table,
+            genes=genes_for(model.genes, request.genes),
+            units=source.options.get("units"),
+            missing=source.missing,
+            threads=threads,
+            progress=progress,
+            standard_errors=bool(request.standard_errors),
+            return_report=True,
+        )
+    results = [filled]
+    if request.standard_errors:
+        results.append(filled.wrap(done.per_cell["standard_error"]))
+    if request.mask:
+        results.append(beside(filled, done.filled))
+    request.write(results, outputs)
+    if request.report:
+        from ..reports import new_samples_report
+
+        new_samples_report(filled, done, source=source.name).write(request.report)
+    say_filled(int(np.count_nonzero(done.filled)), filled.values.shape, model.method.name)
+    if absent := done.details["absent_genes"]:
         say(f"{absent:,} of those genes were absent from the input.")

@@ -4,12 +4,13 @@ import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Indexes, Mask
+from ..arrays import Floats, Indexes
 from ..errors import FallbackWarning, InputError, some_of
 from .matrix import Matrix, as_matrix
 from .names import examples, gene_rows
@@ -71,46 +72,49 @@ def _are_numbers(names: Sequence[Any]) -> bool:
 
 @dataclass(frozen=True)
 class Aligned:
-    """New samples, `given`, as a `matrix` of a model's genes, which came from its `rows`."""
+    """New samples, as `given`. A model's `genes` are its `rows`, with -1 for those that it lacks.
+
+    Without `rows` they are the model's genes already.
+    """
 
     given: Matrix
-    matrix: Matrix
-    rows: Indexes | None
+    genes: Sequence[Any] | None = None
+    rows: Indexes | None = None
 
-    @property
-    def absent(self) -> Mask | None:
-        return None if self.rows is None else self.rows < 0
+    @cached_property
+    def others(self) -> Indexes:
+        """The rows that the model does not know."""
+        if self.rows is None:
+            return np.empty(0, np.intp)
+        unknown = np.ones(len(self.given.values) + 1, bool)
+        unknown[self.rows] = False
+        return np.flatnonzero(unknown[:-1])
 
     def restored(self, values: Floats, layer: str | None = None) -> Any:
-        """The user's kind of object, with `values` for the model's genes, and then the others."""
-        given, rows = self.given, self.rows
-        values = np.ascontiguousarray(values, given.values.dtype)
+        """The user's kind of object, from `values` for the model's genes and then the others."""
+        given, rows, others = self.given, self.rows, self.others
         if rows is None:
             return given.wrap(values)
         assert given.genes is not None
-        assert self.matrix.genes is not None
-        others = np.setdiff1d(np.arange(len(given.values)), rows)
-        genes = [*self.matrix.genes, *(given.genes[row] for row in others)]
-        if (unfilled := others[np.isnan(given.values[others]).any(axis=1)]).size:
+        assert self.genes is not None
+        genes = [*self.genes, *(given.genes[row] for row in others)]
+        if (unfilled := others[np.isnan(values[rows.size :]).any(axis=1)]).size:
             names = some_of([given.gene(row) for row in unfilled])
             message = f"the model lacks {unfilled.size} gene(s) with gaps, which are left: {names}"
             warnings.warn(message, FallbackWarning, stacklevel=3)
-        return given.regrown(
-            np.vstack([values, given.values[others]]), genes, np.append(rows, others), layer
-        )
+        return given.regrown(values, genes, np.append(rows, others), layer)
 
 
 def align_samples(given: Matrix, genes: Sequence[Any] | None, count: int) -> Aligned:
     if (rows := _rows_of(given, genes, count)) is None:
-        return Aligned(given, given, None)
+        return Aligned(given)
     assert genes is not None
     if (shared := np.count_nonzero(rows >= 0)) < min(FEWEST_SHARED, count / 10):
         raise InputError(
             f"the new samples share too few genes with the model: {shared:,} of its {count:,}. "
             + _both_kinds(genes, given)
         )
-    values = np.where(rows[:, None] < 0, np.nan, given.values[rows])
-    return Aligned(given, Matrix(values, genes, given.samples), rows)
+    return Aligned(given, genes, rows)
 
 
 def as_samples(X: Any, layer: str | None = None) -> Matrix:

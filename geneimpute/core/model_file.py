@@ -2,7 +2,7 @@
 
 Only classes marked `storable` are built, field by field, so loading runs no code from the file.
 Their tags and fields are the format: a change to either needs a new version and a migration.
-Format 2 gave Factorisation and Classifier their `codes`, whose default stands in for format 1's.
+A field that a later format added has a default, which stands in for it in older files.
 """
 
 import json
@@ -17,15 +17,20 @@ import numpy as np
 
 from .._system.files import PathLike, atomic
 from .._version import __version__
-from ..errors import InputError
+from ..errors import InputError, OptionError
 
-FORMAT, FORMAT_VERSION = "geneimpute model", 2
+FORMAT, FORMAT_VERSION = "geneimpute model", 3
 INDEX = "model.json"
 
+# A number that is rounded for sharing keeps about so many steps from zero, or across its range.
+COARSE_STEPS = 32
+
+Migration = Callable[[dict[str, Any]], Any]
 Stored = TypeVar("Stored", bound=type)
 _CLASSES: dict[str, type] = {}
 _TAGS: dict[type, str] = {}
 _NAMED: dict[str, tuple[type, Callable[[str], Any]]] = {}
+_MIGRATIONS: dict[str, tuple[int, Migration]] = {}
 
 
 def storable(tag: str) -> Callable[[Stored], Stored]:
@@ -44,7 +49,59 @@ def store_by_name(tag: str, kind: type, find: Callable[[str], Any]) -> None:
     _NAMED[tag] = kind, find
 
 
+def migration(tag: str, before: int) -> Callable[[Migration], Migration]:
+    """In files of a format `before` that one, the function is given such an object's fields."""
+
+    def register(function: Migration) -> Migration:
+        _MIGRATIONS[tag] = before, function
+        return function
+
+    return register
+
+
+def coarse(values: Any, spread: Any = np.inf, how: Callable[[Any], Any] = np.rint) -> Any:
+    """Rounded for a file, where they would be some sample's own. Round numbers stay as they are.
+
+    The step is 1, 2 or 5 times a power of ten, and a small share of their size or their `spread`.
+    """
+    most = np.minimum(np.abs(values), spread) / COARSE_STEPS
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        power = 10.0 ** np.floor(np.log10(most))
+        step = power * np.select([most >= 5 * power, most >= 2 * power], [5, 2], 1)
+        return np.where(step > 0, how(values / step) * step, values)
+
+
+class InconsistentError(ValueError):
+    """A part of a file does not fit the others."""
+
+
+def expect(holds: Any, part: str) -> None:
+    if not holds:
+        raise InconsistentError(part)
+
+
+def expect_array(
+    array: Any, part: str, shape: tuple[int | None, ...], kind: Any, above: float | None = None
+) -> None:
+    """Finite, and of that shape, where None is any length, and of that type, as kernels trust."""
+    expect(isinstance(array, np.ndarray) and array.ndim == len(shape), part)
+    expect(all(wanted in (None, own) for wanted, own in zip(shape, array.shape, strict=True)), part)
+    expect(np.issubdtype(array.dtype, kind) and array.dtype != np.float16, part)
+    expect(array.dtype.kind != "f" or np.isfinite(array).all(), part)
+    expect(above is None or not array.size or array.min() > above, part)
+
+
+def expect_rows(rows: Any, part: str, count: int, ndim: int = 1) -> None:
+    """Places among so many."""
+    expect_array(rows, part, (None,) * ndim, np.integer, above=-1)
+    expect(rows.max(initial=-1) < count, part)
+
+
 class Saveable:
+    def check(self) -> None:
+        """Raise InconsistentError unless the parts that a file held fit each other."""
+        raise NotImplementedError
+
     def without_cohort(self) -> "Saveable":
         """What `save` writes by default: the model less all that tells of a training sample.
 
@@ -62,10 +119,11 @@ class Saveable:
         include_cohort : bool
             Also keep the training samples' names, values and scores. Do not pass such a file on.
         """
-        model = self if include_cohort else self.without_cohort()
         arrays: list[np.ndarray] = []
         index = {"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": __version__}
-        text = json.dumps(index | {"model": _encoded(model, arrays)}, allow_nan=False)
+        text = json.dumps(
+            index | {"model": _encoded(self, arrays, include_cohort)}, allow_nan=False
+        )
         with atomic(path) as file, zipfile.ZipFile(file, "w") as archive:
             # Without a date, the same model gives the same bytes.
             archive.writestr(zipfile.ZipInfo(INDEX), text)
@@ -76,8 +134,11 @@ class Saveable:
                     np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
 
 
-def _encoded(value: Any, arrays: list[np.ndarray]) -> Any:
-    """JSON holds plain values and lists as they are, and all else as an object of one key."""
+def _encoded(value: Any, arrays: list[np.ndarray], whole: bool) -> Any:
+    """JSON holds plain values and lists as they are, and all else as an object of one key.
+
+    Unless it is to be `whole`, each part that has a `without_cohort` is stored as that gives it.
+    """
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not isfinite(value):
@@ -90,13 +151,15 @@ def _encoded(value: Any, arrays: list[np.ndarray]) -> Any:
     if tag := next((tag for tag, (kind, _) in _NAMED.items() if isinstance(value, kind)), None):
         return {tag: value.name}
     if tag := _TAGS.get(type(value)):
+        if not whole and hasattr(value, "without_cohort"):
+            value = value.without_cohort()
         names = [field.name for field in fields(value)]
-        return {tag: {name: _encoded(getattr(value, name), arrays) for name in names}}
+        return {tag: {name: _encoded(getattr(value, name), arrays, whole) for name in names}}
     if isinstance(value, Mapping):
-        return {"dict": [_encoded(list(item), arrays) for item in value.items()]}
+        return {"dict": [_encoded(list(item), arrays, whole) for item in value.items()]}
     if not hasattr(value, "__iter__"):
         return str(value)  # a label of another type, such as a date
-    items = [_encoded(item, arrays) for item in value]
+    items = [_encoded(item, arrays, whole) for item in value]
     return {"tuple": items} if isinstance(value, tuple) else items
 
 
@@ -118,6 +181,8 @@ def read_model(path: PathLike, max_gb: float) -> Saveable:
         try:
             with zipfile.ZipFile(file) as archive:
                 return _read(archive, name, size)
+        except (InconsistentError, OptionError) as error:
+            raise InputError(f"{name} is damaged: its contents do not fit ({error})") from None
         except (InputError, MemoryError):
             raise
         except Exception as error:  # A changed byte can upset any step.
@@ -151,7 +216,9 @@ def _read(archive: zipfile.ZipFile, name: str, size: int) -> Saveable:
             ):
                 raise ValueError(f"{member.filename} does not fit its header")
             part.seek(0)
-            return np.lib.format.read_array(part, allow_pickle=False)
+            return np.require(
+                np.lib.format.read_array(part, allow_pickle=False), dtype.newbyteorder("="), "C"
+            )
 
     def decoded(value: Any) -> Any:
         if isinstance(value, list):
@@ -163,9 +230,13 @@ def _read(archive: zipfile.ZipFile, name: str, size: int) -> Saveable:
         plain |= {tag: find for tag, (_, find) in _NAMED.items()}
         if tag in plain:
             return plain[tag](decoded(content))  # type: ignore[operator]
-        return _CLASSES[tag](**{field: decoded(item) for field, item in content.items()})
+        parts = {field: decoded(item) for field, item in content.items()}
+        if tag in _MIGRATIONS and index["format_version"] < _MIGRATIONS[tag][0]:
+            return _MIGRATIONS[tag][1](parts)
+        return _CLASSES[tag](**parts)
 
     model = decoded(index["model"])
     if not isinstance(model, Saveable):
         raise TypeError("it holds no model")
+    model.check()
     return model

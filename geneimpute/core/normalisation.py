@@ -10,7 +10,7 @@ from ..arrays import Doubles, Floats
 from ..errors import InputError
 from .jobs import each_result
 from .matrix import Matrix
-from .model_file import storable
+from .model_file import expect, expect_array, storable
 from .runtime import Runtime
 from .units import Units, log_counts
 
@@ -62,6 +62,12 @@ class Normalisation:
         if how == "log" and known.is_amount:
             return cls("log2", known, float(matrix.extremes.lowest == 0))
         return cls("none", known)
+
+    def check(self, genes: int) -> None:
+        """Of one that a model file held."""
+        expect(self.name in DESCRIPTIONS and np.isfinite(self.level), "the normalisation")
+        if self.shares is not None or self.name == "log_cpm":
+            expect_array(self.shares, "the genes' shares", (genes,), np.floating)
 
     def __str__(self) -> str:
         changed = f" They were {DESCRIPTIONS[self.name]}." * (self.name != "none")

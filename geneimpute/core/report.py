@@ -1,7 +1,7 @@
 """What an imputation did."""
 
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import scipy
 
 from .._version import __version__
 from ..arrays import Doubles, Mask
-from .model_file import storable
+from .model_file import expect, expect_array, storable
 from .units import Units
 
 FORMAT_VERSION = 1
@@ -89,6 +89,20 @@ class Report:
             "instruction_set": self.instruction_set,
             "versions": self.versions,
         }
+
+    def without_cohort(self) -> "Report":
+        """For a model file: its arrays, details and warnings tell of the samples."""
+        none = np.zeros((len(self.filled), 0), bool)
+        return replace(self, filled=none, fallback=none, details={}, per_cell={}, warnings=())
+
+    def check(self, genes: int) -> None:
+        """Of one that a model file held."""
+        expect_array(self.filled, "the report's gaps", (genes, None), np.bool_)
+        expect_array(self.fallback, "the report's fallbacks", self.filled.shape, np.bool_)
+        expect(
+            all(each.shape == self.filled.shape for each in self.per_cell.values()), "the report"
+        )
+        expect(isinstance(self.seed, int) and 0 <= self.seed < 2**63, "the seed")
 
     def __repr__(self) -> str:
         facts = ", ".join(f"{name}={value!r}" for name, value in self.to_dict().items())

@@ -105,6 +105,11 @@ class Units:
             f"`units={self.rival}`",
         )
 
+    def without_cohort(self) -> "Units":
+        """For a model file: a reason may quote the lowest value."""
+        quotes = any(map(str.isdigit, self.reason))
+        return replace(self, reason="as the training values showed") if quotes else self
+
     def to_dict(self) -> dict[str, str]:
         return {"name": self.name, "reason": self.reason}
 

@@ -1,7 +1,7 @@
 """From the user's matrix to the non-negative one that is factorised, for any samples."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Floats, Mask, highest
 from ..core.matrix import Matrix
-from ..core.model_file import storable
+from ..core.model_file import coarse, expect, expect_array, storable
 from ..core.normalisation import AS_GIVEN, Normalisation
 from ..core.runtime import Runtime
 from ..errors import InputError
@@ -17,6 +17,7 @@ from ..options import option
 from .sparse import SparseMatrix
 
 USUAL_GENES = 2000
+RULES = "refuse", "centre", "shift", "split", "exp2"
 _REMEDY = (
     "Negative values in data cannot be factorised. Set negatives (--negatives) to 'centre' (keep "
     "what lies above each gene's mean), 'shift' (subtract each gene's minimum), 'split' (separate "
@@ -40,7 +41,7 @@ class PreparationOptions:
         None,
         "Refuse negative values; or keep what lies above each gene's mean (the default with log), "
         "start each gene at zero, separate up from down, or undo log2.",
-        choices=("refuse", "centre", "shift", "split", "exp2"),
+        choices=RULES,
     )
 
     @property
@@ -60,13 +61,15 @@ class PreparationOptions:
 class Conversion:
     """The `normalisation`, then any `chosen` genes, and then the `rule` for negative values.
 
-    `floors` holds each gene's lowest training value for `shift`, or its mean for `centre`.
+    `floors` holds each gene's lowest training value for `shift`, or its mean for `centre`. Where
+    they are some sample's values, new samples and model files get them `rounded`.
     """
 
     rule: str
     floors: Floats | None = None
     normalisation: Normalisation = AS_GIVEN
     chosen: Mask | None = None
+    rounded: Floats | None = None
 
     @classmethod
     def learn(cls, matrix: Matrix, options: PreparationOptions, run: Runtime) -> "Conversion":
@@ -83,7 +86,36 @@ class Conversion:
             floors = np.nan_to_num(np.fmin.reduce(values, axis=1))
         elif options.rule == "centre":
             floors = np.ma.masked_invalid(values).mean(axis=1).filled(0).astype(values.dtype)
-        return cls(options.rule, floors, normalisation, chosen)
+        if floors is None:
+            return cls(options.rule, None, normalisation, chosen)
+        spreads = np.nan_to_num(np.fmax.reduce(values, axis=1) - floors)
+        alone = np.count_nonzero(values == values, axis=1) == 1
+        own = alone | (options.rule == "shift")
+        rounded = np.where(own, coarse(floors, np.where(alone, np.inf, spreads)), floors)
+        return cls(options.rule, floors, normalisation, chosen, rounded.astype(floors.dtype))
+
+    def for_new_samples(self) -> "Conversion":
+        return self if self.rounded is None else replace(self, floors=self.rounded)
+
+    def without_cohort(self) -> "Conversion":
+        if self.rule == "shift" and self.rounded is None and self.floors is not None:
+            # It came from a file of format 1 or 2, which does not say how far each gene spreads.
+            rounded = coarse(self.floors, np.ptp(self.floors) / 4).astype(self.floors.dtype)
+            return replace(self, floors=rounded, rounded=rounded)
+        return self.for_new_samples()
+
+    def check(self, rows: int) -> None:
+        """Of one that a model file held, for a W of so many rows."""
+        expect(self.rule in RULES, "the rule for negatives")
+        expect(rows % (halves := 1 + (self.rule == "split")) == 0, "the rows of W")
+        genes = rows // halves
+        if self.floors is not None or self.rule in ("shift", "centre"):
+            for floors in self.floors, self.for_new_samples().floors:
+                expect_array(floors, "the genes' floors", (genes,), np.floating)
+        if self.chosen is not None:
+            expect_array(self.chosen, "the chosen genes", (None,), np.bool_)
+            expect(self.chosen.sum() == genes, "the chosen genes")
+        self.normalisation.check(genes if self.chosen is None else self.chosen.size)
 
     @property
     def obstacle(self) -> str | None:

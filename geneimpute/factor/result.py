@@ -14,7 +14,7 @@ from ..core.codes import NO_CODES, Codes, Missing
 from ..core.containers import library_of
 from ..core.intake import check_units
 from ..core.matrix import Matrix
-from ..core.model_file import Saveable, storable
+from ..core.model_file import Saveable, expect, expect_array, storable
 from ..core.runtime import running
 from ..errors import InputError
 from ..options import Option
@@ -209,6 +209,19 @@ class Factorisation(Saveable):
             self, coefficients=self.coefficients[:, :0], outlier_values=None, samples=None
         )
 
+    def check(self) -> None:
+        expect_array(self.loadings, "W", (None, None), np.floating)
+        rows, rank = self.loadings.shape
+        expect_array(self.coefficients, "H", (rank, None), np.floating)
+        expect(rows and rank and isinstance(self.codes, Codes), "its parts")
+        self.non_negative.check(rows)
+        samples = self.coefficients.shape[1]
+        expect(self.genes is None or len(self.genes) == self.gene_count, "the genes' names")
+        expect(self.samples is None or len(self.samples) == samples, "the samples' names")
+        outliers, losses = self.outlier_values, self.loss_history
+        expect(outliers is None or outliers.shape == (rows, samples), "the outliers")
+        expect(losses.size and losses.shape == self.loss_iterations.shape, "the losses")
+
     def project(
         self,
         X: Any,
@@ -231,7 +244,7 @@ class Factorisation(Saveable):
 
     def coefficients_of(self, matrix: Matrix, threads: int | None = None) -> Floats:
         """`project`, always as an array, of a matrix whose gaps are all NaN."""
-        w, preparation = self.loadings, self.non_negative
+        w, preparation = self.loadings, self.non_negative.for_new_samples()
         matrix = staying_sparse(matrix, preparation.obstacle, 3)
         if isinstance(matrix, SparseMatrix):
             w = for_genes_of(matrix, w, self.genes)

@@ -1,6 +1,5 @@
 """`impute` and `fit`."""
 
-from dataclasses import replace
 from typing import Any, Literal, TypeVar, overload
 
 from ..core.codes import Missing
@@ -9,7 +8,6 @@ from ..core.design import Design, Labels
 from ..core.intake import intake
 from ..core.report import Report
 from ..core.runtime import Progress, running
-from ..errors import OptionError
 from ..options import Option
 from .model import Model
 from .named import Genes, named_rows
@@ -102,12 +100,9 @@ def impute(
     array([1., 2., 3.])
     """
     chosen = METHODS.named(method)
+    errors = reference is not None and options.pop("standard_errors", False)
     settings, clip = chosen.settings(options), CLIP.check(clip)
     if reference is not None:
-        if return_report:
-            raise OptionError("return_report", "cannot be used with reference: see Model.report")
-        if genes is not None:
-            raise OptionError("genes", "cannot be used with reference, which fills every gene")
         given: dict[str, Any] = {"groups": groups, "batches": batches} | options
         if not isinstance(reference, Model):
             given |= {
@@ -121,7 +116,9 @@ def impute(
             reference = fit(reference, method, layer=own_layer, seed=seed, **given)
         else:
             reference.refuse_options(method=chosen.name, clip=clip, **given)
-        return reference.transform(X, missing=missing, layer=layer, threads=threads)
+        given = {"genes": genes, "units": units, "missing": missing, "layer": layer}
+        given |= {"threads": threads, "progress": progress, "standard_errors": errors}
+        return reference.transform(X, return_report=return_report, **given)
 
     with running(threads, seed, progress) as run:
         if library_of(X) == "dask" and layer is None:
@@ -181,6 +178,4 @@ def fit(
     settings, clip = chosen.settings(options), CLIP.check(clip)
     with running(threads, seed, progress) as run:
         matrix = intake(X, units, missing, layer)
-        codes = matrix.codes
-        model = chosen.fit(matrix, Design.of(matrix, groups, batches), settings, clip, run)
-        return replace(model, codes=codes.numbers, codes_named=codes.named).prepared(run)
+        return chosen.fit(matrix, Design.of(matrix, groups, batches), settings, clip, run)

@@ -33,12 +33,15 @@ def report_of(
         details=fill.details,
         per_cell=fill.per_cell,
         warnings=tuple(map(str, cautions)),
-        seed=run.seed,
-        threads=run.threads,
-        instruction_set=instruction_set(),
-        versions=versions(),
         units=fill.units,
+        **this_run(run),
     )
+
+
+def this_run(run: Runtime) -> dict[str, Any]:
+    """The fields of a report that tell how it was made."""
+    software = {"instruction_set": instruction_set(), "versions": versions()}
+    return {"seed": run.seed, "threads": run.threads} | software
 
 
 def refuse_zeros_of_counts(matrix: Matrix, survey: Survey) -> None:

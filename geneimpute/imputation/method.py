@@ -1,23 +1,32 @@
 """How an imputation method is declared, and fitted to a user's matrix."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Floats, Mask
+from ..core.codes import Codes
 from ..core.design import Design
+from ..core.holdout import count_at_rate, hide_at_random, without
 from ..core.matrix import Matrix
 from ..core.methods import Declaration
 from ..core.report import Report
 from ..core.runtime import Runtime
+from ..errors import OptionError
 from ..options import Options
 from .cautions import refuse_zeros_of_counts, report_of, warn_of_cautions
-from .model import Model, Transfer
+from .model import Model
 from .named import only_named, without_others
 from .problem import Fill as Fill
 from .problem import Problem as Problem
 from .rules import check_fillable, finished, has_inner_gaps, on_observed_part
+from .transfer.base import Cohort, Transfer
+from .transfer.summary import Summary
+
+# The share of a complete training matrix that is hidden, so that a method has gaps to tune on.
+TUNING_RATE = 0.05
 
 
 @dataclass(frozen=True)
@@ -27,12 +36,14 @@ class Method(Declaration[Options]):
     constant: if set, the fill of every gap.
     citation: how a methods paragraph names it.
     transfer: prepares a quick way to fill new samples. Without one, a model runs `fill` again.
+    shareable: its transfer needs no training sample, and gives none away.
     """
 
     fill: Callable[[Problem, Options], Fill]
     constant: float | None = None
     citation: str = ""
-    transfer: Callable[[Model, Runtime], Transfer | None] | None = None
+    transfer: Callable[[Cohort, Runtime], Transfer | None] | None = None
+    shareable: bool = False
 
     @property
     def cited(self) -> str:
@@ -64,6 +75,18 @@ class Method(Declaration[Options]):
         named: Mask | None = None,
     ) -> tuple[Floats, Callable[[], Report]]:
         """The completed matrix, and a function that makes the report, which costs another pass."""
+        fill, _, report = self._run(matrix, design, options, clip, run, named)
+        return fill.values, report
+
+    def _run(
+        self,
+        matrix: Matrix,
+        design: Design,
+        options: Options,
+        clip: bool,
+        run: Runtime,
+        named: Mask | None,
+    ) -> tuple[Fill, Problem, Callable[[], Report]]:
         problem = self.problem(matrix, design, named, run)
         refuse_zeros_of_counts(matrix, problem.survey)
         fill = self.complete(problem, options, clip)
@@ -78,11 +101,50 @@ class Method(Declaration[Options]):
                 gaps[~named] = False
             return report_of(self.name, options, fill, gaps, cautions, run)
 
-        return fill.values.astype(matrix.values.dtype, copy=False), report
+        filled: Any = fill.values.astype(matrix.values.dtype, copy=False)
+        return replace(fill, values=filled), problem, report
 
     def fit(
         self, matrix: Matrix, design: Design, options: Options, clip: bool, run: Runtime
     ) -> Model:
-        """The model holds the completed matrix. It is not yet `prepared` for new samples."""
-        filled, report = self.impute(matrix, design, options, clip, run)
-        return Model(self, asdict(options), clip, filled, matrix.genes, report())  # type: ignore[call-overload]
+        """The model holds the completed matrix, and all that new samples need."""
+        fill, problem, reporter = self._run(matrix, design, options, clip, run, None)
+        report = reporter()
+        settled = fill if has_inner_gaps(problem.survey) else self.settled(problem, options)
+        facts = (
+            problem.survey,
+            matrix.units,
+            dict(vars(options)),
+            report.parameters | settled.chosen,
+        )
+        cohort = Cohort(fill.values, report.filled, *facts, settled.scale, settled.limit)
+        return self.model_of(cohort, clip, matrix.genes, report, matrix.codes, run)
+
+    def settled(self, problem: Problem, options: Options) -> Fill:
+        """Only its choices, for a cohort that has no gaps to make them on."""
+        if None not in vars(options).values():
+            return Fill(np.empty((0, 0)))
+        values, count = problem.values, count_at_rate(problem.survey, TUNING_RATE)
+        cells = hide_at_random(values, problem.survey, count, problem.run.random(10))
+        return self.complete(replace(problem, values=without(values, cells), design=None), options)
+
+    def model_of(
+        self,
+        cohort: Cohort,
+        clip: bool,
+        genes: Sequence[Any] | None,
+        report: Report,
+        codes: Codes,
+        run: Runtime,
+    ) -> Model:
+        learned = Summary.of(cohort, clip, run), self.transfer and self.transfer(cohort, run)
+        options = cohort.given, cohort.chosen, clip
+        return Model(self, *options, genes, *learned, report, cohort.filled, codes, cohort.units)
+
+    def check_shareable(self) -> None:
+        if not self.shareable:
+            raise OptionError(
+                "include_cohort",
+                f"is needed: {self.name} fills from the training samples themselves, so its file "
+                "holds them. For a model that can be passed on, use auto",
+            )

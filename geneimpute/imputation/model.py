@@ -1,25 +1,37 @@
-"""A fitted imputer, which fills new samples from its training samples."""
+"""A fitted imputer, which fills new samples from what it learned of a cohort."""
 
-import warnings
-import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import numpy as np
 
-from ..arrays import Doubles, Floats, Mask
-from ..core.alignment import align_samples, as_samples
-from ..core.codes import Codes, Missing
-from ..core.holdout import count_at_rate, hide_at_random, without
-from ..core.matrix import Matrix
-from ..core.model_file import Saveable, storable
+from .._kernels.loadings import take
+from ..arrays import Floats, Indexes, Mask
+from ..core.alignment import Aligned, align_samples, as_samples
+from ..core.codes import NO_CODES, Codes, Missing
+from ..core.intake import check_units
+from ..core.matrix import Matrix, check_scale
+from ..core.model_file import Saveable, expect, expect_array, storable
 from ..core.report import Report
-from ..core.runtime import Runtime, running
-from ..core.survey import Survey, survey
-from ..errors import ConvergenceWarning, FallbackWarning, InputError, OptionError, some_of
+from ..core.runtime import Progress, Runtime, running
+from ..core.units import Units
+from ..errors import (
+    ConvergenceWarning,
+    FallbackWarning,
+    InputError,
+    OptionError,
+    some_of,
+    warn_caller,
+)
+from ..options import Option
+from .cautions import this_run
+from .named import Genes, named_rows
 from .problem import Problem
-from .rules import check_fillable, has_inner_gaps
+from .transfer.base import NewSamples, Transfer
+from .transfer.loadings import Loadings
+from .transfer.recall import Recall
+from .transfer.summary import Summary
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -27,28 +39,9 @@ if TYPE_CHECKING:
     from .method import Method
 
 Samples = TypeVar("Samples")
-Caution = tuple[type[Warning], str]
-
-# The share of a complete training matrix that is hidden, so that a method has gaps to tune on.
-TUNING_RATE = 0.05
-# A sample's scale is judged on at least and at most so many genes, beside so many training samples.
-SCALE_GENES, SCALE_SAMPLES = (20, 256), 32
-# Logs against raw values, and percentages against fractions, differ in spread by far more.
-MOST_SPREAD_RATIO = 5
-# A training sample is looked up by so many genes, spread evenly, and then compared in full.
-KEY_GENES = 256
-# These give each new sample a seed of its own.
-SEED_GENES = slice(4096)
-
-
-class Transfer(Protocol):
-    """A storable dataclass."""
-
-    def fills(self, model: "Model", sample: Doubles, unmeasured: Mask, run: Runtime) -> Doubles:
-        """By gap of the sample. A NaN among them asks for the method's own run.
-
-        `unmeasured` marks the genes that the new matrix lacks altogether, which are not censored.
-        """
+STANDARD_ERRORS = Option("standard_errors", bool)
+# Loadings, or metagenes, of fewer samples give each of them away.
+FEWEST_SHARED = 3
 
 
 @storable("Model")
@@ -58,14 +51,16 @@ class Model(Saveable):
 
     Attributes
     ----------
-    options : dict
-        The method's options as they were given; None where the data chose.
-    filled : ndarray of genes x samples
-        The completed cohort.
+    options, parameters : dict
+        The method's options as they were given, with None where the data chose, and as chosen.
+    filled : ndarray of genes x samples, or None
+        The completed cohort. A model file holds it only if it was saved with `include_cohort`.
     genes : sequence or None
         Their names, if they had any.
     report : Report
-        Of the fit.
+        Of the fit. Without the cohort it has no columns, details or warnings.
+    codes, units
+        The numbers that marked gaps in the cohort, and what its values were.
 
     Examples
     --------
@@ -77,58 +72,84 @@ class Model(Saveable):
 
     method: "Method[Any]"
     options: dict[str, Any]
+    parameters: dict[str, Any]
     clip: bool
-    filled: Floats
     genes: "Sequence[Any] | None"
+    summary: Summary
+    transfer: Transfer | None
     report: Report
-    # The options with all choices made, even if the cohort had no gap to make them on.
-    parameters: dict[str, Any] | None = None
-    transfer: Transfer | None = None
-    # The numbers that marked gaps in the cohort, and whether the user named them.
-    codes: tuple[float, ...] = ()
-    codes_named: bool = False
+    filled: Floats | None
+    codes: Codes = NO_CODES
+    units: Units | None = None
 
+    @overload
     def transform(
+        self, X: Samples, *, return_report: Literal[True], **arguments: Any
+    ) -> tuple[Samples, Report]: ...
+    @overload
+    def transform(
+        self, X: Samples, *, return_report: Literal[False] = ..., **arguments: Any
+    ) -> Samples: ...
+    def transform(  # type: ignore[misc]
         self,
-        X: Samples,
+        X: Any,
         *,
+        genes: Genes = None,
+        units: str | None = None,
         missing: Missing = None,
         layer: str | None = None,
         threads: int | None = None,
-    ) -> Samples:
-        """Fill new samples, each from the cohort and itself alone.
+        progress: Progress | None = None,
+        standard_errors: bool = False,
+        return_report: bool = False,
+    ) -> Any:
+        """Fill new samples, each from the model and itself alone.
 
         Parameters
         ----------
         X : matrix or Series
             Genes x samples, or one sample, on the cohort's scale. Genes are matched by name if
             both sides have names, and else by position.
-        missing, layer, threads
+        genes : sequence, optional
+            Fill only these genes of the model. The others inform the fills, and keep their gaps.
+        units : str, optional
+            What the values are. They are not converted, so others than the cohort's are refused.
+        missing, layer, threads, progress, return_report
             As for `impute`. By default, the numbers that marked gaps in the cohort do so here.
+        standard_errors : bool, default False
+            Put each fill's in `report.per_cell["standard_error"]` (auto, gaussian, bpca, svd).
 
         Returns
         -------
-        matrix or Series
+        filled : matrix or Series
             Of the kind given, with every gene of the model in its order, absent ones included.
             Genes that the model does not know follow, unchanged.
+        report : Report
+            With `return_report`. Its arrays have the rows of `filled`, and `details["runs"]` names
+            what filled the samples.
 
         Raises
         ------
         InputError
             If a sample is on another scale than the cohort, or too few genes are shared.
         """
-        aligned = align_samples(
-            self.decoded(as_samples(X, layer), missing), self.genes, len(self.filled)
-        )
-        if problem := self.scale_problem(aligned.matrix):
-            raise InputError(problem)
-        with running(threads, self.report.seed) as run:
-            return aligned.restored(self.fill(aligned.matrix, run, aligned.absent).T, layer)
+        given = self.decoded(as_samples(X, layer), missing)
+        check_units(given, units, self.units)
+        aligned = align_samples(given, self.genes, self.gene_count)
+        named = named_rows(genes, self.genes, self.gene_count)
+        with running(threads, self.report.seed, progress) as run:
+            errors = STANDARD_ERRORS.check(standard_errors)
+            filled, report = self.fill(aligned, run, named, errors, return_report)
+        result = aligned.restored(filled, layer)
+        return (result, report) if return_report else result
+
+    @property
+    def gene_count(self) -> int:
+        return self.summary.means.size
 
     def decoded(self, matrix: Matrix, missing: Missing = None) -> Matrix:
         """With NaN for codes. Each sample is judged alone, so its batch cannot change its fills."""
-        codes = Codes(self.codes, self.codes_named, zeros_kept=bool(self._survey.lowest == 0))
-        return codes.in_new_samples(matrix, missing)
+        return self.codes.in_new_samples(matrix, missing)
 
     def refuse_options(self, method: str, clip: bool, **given: Any) -> None:
         """Raise for an argument of `fit` that was given, since it would do nothing."""
@@ -138,122 +159,162 @@ class Model(Saveable):
             if value is not None and name not in ("threads", "seed", "progress"):
                 raise OptionError(name, "cannot be used with a model, whose fit has settled it")
 
-    def prepared(self, run: Runtime) -> "Model":
-        """With all that new samples need worked out, once."""
-        parameters = self.report.parameters
-        if None in parameters.values() and not has_inner_gaps(self._survey):
-            count = count_at_rate(self._survey, TUNING_RATE)
-            cells = hide_at_random(self._observed(), self._survey, count, run.random(10))
-            problem = Problem(without(self._observed(), cells), run)
-            chosen = self.method.complete(problem, self.method.settings(parameters)).chosen
-            parameters = parameters | chosen
-        model = replace(self, parameters=parameters)
-        return replace(model, transfer=self.method.transfer and self.method.transfer(model, run))
-
-    @property
-    def chosen(self) -> dict[str, Any]:
-        return self.parameters or self.report.parameters
-
-    @cached_property
-    def values(self) -> Doubles:
-        return self.filled.astype(np.float64, copy=False)
-
-    def fill(self, matrix: Matrix, run: Runtime, unmeasured: Mask | None = None) -> Doubles:
-        """Samples x genes, completed. `matrix` has the model's genes."""
-        samples = np.array(matrix.values.T, np.float64, order="C")
-        unmeasured = np.zeros(len(self.filled), bool) if unmeasured is None else unmeasured
-        cautions: dict[Caution, list[str]] = {}
-        for at, sample in enumerate(samples):
-            if (gaps := np.isnan(sample)).any():
-                sample[gaps], caution = self._fills(sample, gaps, unmeasured, run)
-                if caution:
-                    cautions.setdefault(caution, []).append(matrix.sample(at))
-        for (category, what), names in cautions.items():
-            warnings.warn(f"{len(names)} sample(s) {what}: {some_of(names)}", category, 3)
-        return samples
-
-    def scale_problem(self, matrix: Matrix) -> str:
-        """A sentence on the first sample whose values do not lie where the cohort's do, if any."""
-        columns = slice(None, None, self.filled.shape[1] // SCALE_SAMPLES + 1)
-        for at, sample in enumerate(matrix.values.T):
-            genes = np.flatnonzero(sample == sample)
-            genes = genes[:: genes.size // SCALE_GENES[1] + 1]
-            if genes.size < SCALE_GENES[0]:
-                continue
-            both = np.column_stack([sample[genes], self.filled[genes, columns]])
-            lows, highs = np.sort(both, axis=0)[[genes.size // 10, -1 - genes.size // 10]]
-            spreads = highs - lows
-            # Raw values differ by a factor wherever their logs differ by an offset.
-            ratio = MOST_SPREAD_RATIO ** (2 if self.chosen.get("scale") == "log" else 1)
-            alike = spreads[1:].min() / ratio <= spreads[0] <= spreads[1:].max() * ratio
-            apart = lows[0] > highs[1:].max() or highs[0] < lows[1:].min()
-            if spreads[1:].min() > 0 and (apart or not alike):
-                return (
-                    f"sample {matrix.sample(at)} is on another scale than the cohort: most of its "
-                    f"values lie from {lows[0]:.3g} to {highs[0]:.3g}, and the cohort's from "
-                    f"{np.median(lows[1:]):.3g} to {np.median(highs[1:]):.3g}. Log and normalise "
-                    "both alike"
-                )
-        return ""
-
-    def _fills(
-        self, sample: Doubles, gaps: Mask, unmeasured: Mask, run: Runtime
-    ) -> tuple[Doubles, Caution | None]:
-        constant = self.method.constant
-        # A training sample gets the fills that the fit gave it.
-        for column in self._columns_by_checksum.get(_checksum(sample, gaps, self._key_genes), ()):
-            same_gaps = np.array_equal(self.report.filled[:, column], gaps)
-            if same_gaps and (gaps | (self.filled[:, column] == sample)).all():
-                return self.values[gaps, column], None
-        if gaps.all():
-            means = self._survey.gene_means if constant is None else np.full(len(gaps), constant)
-            return means, (FallbackWarning, "with no observed value got the simplest estimate")
-        lowest = np.fmin.reduce(sample, initial=self._survey.lowest)
-        highest = np.fmax.reduce(sample, initial=self._survey.highest)
-        check_fillable(extent := replace(self._survey, lowest=lowest, highest=highest))
-        # One seed for all would give every sample the same random draws.
-        run = replace(run, seed=run.seed ^ _checksum(sample, gaps, SEED_GENES))
+    def fill(
+        self,
+        aligned: Aligned,
+        run: Runtime,
+        named: Mask | None = None,
+        errors: bool = False,
+        reporting: bool = False,
+        strict: bool = True,
+    ) -> tuple[Floats, Report | None]:
+        """The model's genes, completed, and then the others. An odd scale raises if `strict`."""
+        if errors and not isinstance(self.transfer, Loadings):
+            raise OptionError("standard_errors", "needs a model from auto, gaussian, bpca or svd")
+        whole, new = self._new_samples(aligned, named, run)
+        cautions = self._check_scale(aligned.given, new, strict)
+        gaps = np.isnan(whole) if reporting else None
+        every_error: Any = np.full_like(whole, np.nan) if errors and reporting else None
+        if every_error is not None:
+            new = replace(new, errors=every_error[: self.gene_count])
+        # The transfer fills in place, so these are found first.
+        known = [] if self._recall is None else self._recall.find(new.values)
         if self.transfer is not None:
-            fills = self.transfer.fills(self, sample, unmeasured, run)
-            if not np.isnan(fills).any():
-                return fills.clip(*extent.evident_range()) if self.clip else fills, None
+            self.transfer.fill(new, run)
+        troubles = self._fill_the_rest(aligned, new, known, run)
+        for (category, what), by_sample in troubles.items():
+            names = [aligned.given.sample(at) for at in by_sample]
+            cautions.append(category(f"{len(names)} sample(s) {what}: {some_of(names)}"))
+        for caution in cautions:
+            warn_caller(caution)
+        if gaps is None:
+            return whole, None
+        gaps[self.gene_count :], fallback = False, np.zeros_like(gaps)
+        gaps[: self.gene_count][~new.wanted] = False
+        for (category, _), by_sample in troubles.items():
+            for at, cells in by_sample.items() if category is FallbackWarning else ():
+                fallback[: self.gene_count, at] = cells & gaps[: self.gene_count, at]
+        details = {
+            "runs": (self.transfer and self.transfer.runs) or self.method.name,
+            "cohort_samples": self.summary.samples,
+            "absent_genes": int(np.count_nonzero(~new.measured)),
+        }
+        return whole, replace(
+            self.report,
+            parameters=self.parameters,
+            filled=gaps,
+            fallback=fallback,
+            converged=not any(category is ConvergenceWarning for category, _ in troubles),
+            iterations=None,
+            details=details,
+            per_cell={} if every_error is None else {"standard_error": every_error},
+            warnings=tuple(map(str, cautions)),
+            **this_run(run),
+        )
 
-        # With the training cells complete, a method that goes gene by gene does little work.
-        problem = Problem(np.column_stack([self.values, sample]), run)
-        fill = self.method.complete(problem, self.method.settings(self.chosen), self.clip)
-        caution: Caution | None = None
-        if fill.fallback is not None and fill.fallback[gaps, -1].any():
-            caution = FallbackWarning, "got a simpler estimate in some cells"
-        if not fill.converged:
-            caution = ConvergenceWarning, "need a larger max_iter to converge"
-        return fill.values[gaps, -1], caution
+    def _new_samples(
+        self, aligned: Aligned, named: Mask | None, run: Runtime
+    ) -> tuple[Floats, NewSamples]:
+        """A copy of all the rows in the result's order, and the part of it that is filled."""
+        given, rows, count = aligned.given.values, aligned.rows, self.gene_count
+        whole = np.empty((count + aligned.others.size, given.shape[1]), given.dtype)
+        by_gene, *extremes, counts = take(given, rows, whole[:count], run.threads, run.isa)
+        if aligned.others.size:
+            take(given, aligned.others, whole[count:], run.threads, run.isa)
+        ranges, wanted = np.array(extremes, np.float64), by_gene < given.shape[1]
+        check_scale(max(-ranges[0].min(), ranges[1].max(), self.summary.means.max(), 0))
+        return whole, NewSamples(
+            values=whole[:count],
+            errors=None,
+            measured=np.ones(count, bool) if rows is None else rows >= 0,
+            wanted=wanted if named is None else wanted & named,
+            gene_counts=by_gene,
+            counts=counts,
+            extremes=ranges,
+            bounds=self.summary.bounds_for(ranges),
+            options=self.parameters,
+            units=self.units,
+        )
 
-    def _observed(self) -> Doubles:
-        gaps = self.report.filled
-        return np.where(gaps, np.nan, self.values) if gaps.any() else self.values
+    def _fill_the_rest(
+        self, aligned: Aligned, new: NewSamples, known: list[tuple[int, int]], run: Runtime
+    ) -> dict[tuple[type[Warning], str], dict[int, Mask]]:
+        """Training samples, empty ones, and those that the transfer left. Returns the troubles."""
+        troubles: dict[tuple[type[Warning], str], dict[int, Mask]] = {}
+        rows, constant = np.flatnonzero(new.wanted), self.method.constant
+        for at in np.flatnonzero(new.counts == 0).tolist():
+            new.values[rows, at] = self.summary.means[rows] if constant is None else constant
+            if new.errors is not None:
+                new.errors[:, at] = np.nan
+            trouble = FallbackWarning, "with no observed value got the simplest estimate"
+            troubles.setdefault(trouble, {})[at] = new.wanted
+        if self.filled is None:
+            return troubles
+        for at, column in known:
+            new.values[rows, at] = self.filled[rows, column]
+        if self.method.shareable:
+            return troubles
+        for at in np.flatnonzero(np.isnan(new.values[rows]).any(axis=0)).tolist():
+            sample = aligned.given.values[:, at]
+            if aligned.rows is not None:
+                sample = np.where(new.measured, sample[aligned.rows], np.nan)
+            # With the training cells complete, a method that goes gene by gene does little work.
+            values = np.column_stack([self.filled, sample.astype(np.float64)])
+            problem = Problem(values, run.quiet(), settled_units=self.units)
+            fill = self.method.complete(problem, self.method.settings(self.parameters), self.clip)
+            new.values[rows, at] = fill.values[rows, -1]
+            if fill.fallback is not None and fill.fallback[rows, -1].any():
+                trouble = FallbackWarning, "got a simpler estimate in some cells"
+                troubles.setdefault(trouble, {})[at] = fill.fallback[:, -1].copy()
+            if not fill.converged:
+                slow = ConvergenceWarning, "need a larger max_iter to converge"
+                troubles.setdefault(slow, {})[at] = new.wanted
+        return troubles
 
-    @property
-    def _key_genes(self) -> slice:
-        return slice(None, None, len(self.filled) // KEY_GENES + 1)
+    def _check_scale(self, given: Matrix, new: NewSamples, strict: bool) -> list[Warning]:
+        raw = self.parameters.get("scale") == "log"
+        genes: Indexes = np.flatnonzero(new.gene_counts)
+        if (found := self.summary.scale_problem(new.values, genes, raw)) is None:
+            return []
+        problem = (
+            f"sample {given.sample(found[0])} is on another scale than the cohort: {found[1]}. Log "
+            "and normalise both alike"
+        )
+        if strict:
+            raise InputError(problem)
+        return [FallbackWarning(problem)]
 
     @cached_property
-    def _survey(self) -> Survey:
-        with running(1) as run:
-            return survey(self._observed(), run)
+    def _recall(self) -> Recall | None:
+        return None if self.filled is None else Recall.of(self.filled, self.report.filled)
 
-    @cached_property
-    def _columns_by_checksum(self) -> dict[int, list[int]]:
-        columns: dict[int, list[int]] = {}
-        keys = (each[self._key_genes].T.copy() for each in (self.filled, self.report.filled))
-        for column, (sample, gaps) in enumerate(zip(*keys, strict=True)):
-            columns.setdefault(_checksum(sample, gaps), []).append(column)
-        return columns
+    def without_cohort(self) -> "Model":
+        """Only what is known by gene."""
+        self.method.check_shareable()
+        if self.summary.samples < FEWEST_SHARED and self.transfer and self.transfer.has_axes:
+            raise OptionError(
+                "include_cohort",
+                f"is needed: a model of only {self.summary.samples} sample(s) gives them away",
+            )
+        return replace(self, filled=None)
+
+    def check(self) -> None:
+        expect(isinstance(self.summary, Summary) and isinstance(self.report, Report), "its parts")
+        expect(isinstance(self.codes, Codes) and isinstance(self.units, Units | None), "its parts")
+        self.summary.check()
+        genes = self.gene_count
+        expect(self.genes is None or len(self.genes) == genes, "the genes' names")
+        for options in self.options, self.parameters:
+            self.method.settings(options)
+        self.report.check(genes)
+        if self.filled is not None or not self.method.shareable:
+            expect_array(self.filled, "the cohort", self.report.filled.shape, np.floating)
+            expect(self.report.filled.shape[1] == self.summary.samples, "the cohort")
+        if self.transfer is not None or self.method.shareable:
+            expect(isinstance(self.transfer, Transfer), "the way to fill new samples")
+            assert self.transfer is not None
+            self.transfer.check(genes, self.parameters)
 
     def __repr__(self) -> str:
-        genes, samples = self.filled.shape
-        return f"Model(method={self.method.name!r}, genes={genes}, samples={samples})"
-
-
-def _checksum(sample: Floats, gaps: Mask, genes: slice = slice(None)) -> int:
-    """Of the observed values among those genes."""
-    return zlib.crc32(sample[genes][~gaps[genes]].astype(np.float64, copy=False).data)
+        sizes = f"genes={self.gene_count}, samples={self.summary.samples}"
+        return f"Model(method={self.method.name!r}, {sizes})"

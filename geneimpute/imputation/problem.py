@@ -9,8 +9,10 @@ import numpy as np
 from ..arrays import Doubles, Mask
 from ..core.design import Design
 from ..core.runtime import Runtime
+from ..core.scale import Scale
 from ..core.survey import Survey, survey
 from ..core.units import Units
+from .transfer.limit import Limit
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Fill:
         observed value, or a column for such a sample.
     counts: the expected numbers of gaps: all, structural, censored and absent.
     units: what the values were taken for, if the method had to judge that.
+    scale, limit: those of the method's model, which new samples are filled on and under.
     """
 
     values: Doubles
@@ -65,6 +68,8 @@ class Fill:
     never_seen: Doubles | None = None
     counts: Doubles | None = None
     units: Units | None = None
+    scale: Scale | None = None
+    limit: Limit | None = None
 
     def transposed(self) -> "Fill":
         def flip(array: Any) -> Any:

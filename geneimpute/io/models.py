@@ -4,7 +4,7 @@ from .._system.files import PathLike
 from ..core.model_file import read_model
 from ..factor.programs.result import Programs
 from ..factor.result import Factorisation
-from ..imputation import table  # noqa: F401  (it makes the methods' classes storable)
+from ..imputation import migration, table  # noqa: F401  (they register what files hold)
 from ..imputation.model import Model
 from ..options import Option
 from ..selection.classifier import Classifier
@@ -28,7 +28,7 @@ def load(path: PathLike, *, max_gb: float = 16.0) -> Model | Factorisation | Pro
     Raises
     ------
     InputError
-        If the file is no model, or is damaged, too large, or from a newer release.
+        If the file is no model, or is damaged, inconsistent, too large, or from a newer release.
 
     Examples
     --------

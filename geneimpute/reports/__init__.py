@@ -10,6 +10,7 @@ from .differential import differential_report
 from .document import Document
 from .factorisation import nmf_report, programs_report
 from .imputation import imputation_report
+from .new_samples import new_samples_report
 
 __all__ = [
     "Document",
@@ -18,6 +19,7 @@ __all__ = [
     "comparison_report",
     "differential_report",
     "imputation_report",
+    "new_samples_report",
     "nmf_report",
     "programs_report",
     "selection_report",

@@ -12,7 +12,7 @@ from ..core.alignment import as_samples, names_or_numbers, with_genes
 from ..core.codes import NO_CODES, Codes, Missing
 from ..core.intake import check_units
 from ..core.matrix import Matrix
-from ..core.model_file import Saveable, storable
+from ..core.model_file import Saveable, expect, expect_array, storable
 from ..core.normalisation import AS_GIVEN, Normalisation
 from ..core.runtime import Runtime, running
 from ..errors import FallbackWarning, OptionError, some_of, warn_caller
@@ -189,6 +189,17 @@ class Classifier(Saveable):
         if isinstance(self.model, Pipeline):
             raise OptionError("include_cohort", PIPELINE_HOLDS_VALUES)
         return self
+
+    def check(self) -> None:
+        genes, classes = self.gene_count, len(self.classes)
+        expect(self.genes is None or len(self.genes) == genes, "the genes' names")
+        expect(isinstance(self.codes, Codes) and classes > 1, "its parts")
+        numbers = [self.calibration.slope, self.least_coverage]
+        expect(np.isfinite(numbers).all(), "the calibration")
+        expect_array(self.calibration.offsets, "the calibration", (classes,), np.floating)
+        self.model.check(genes, classes)
+        self.resemblance.check(genes)
+        self.normalisation.check(genes)
 
     def __repr__(self) -> str:
         return f"Classifier(classes={self.classes}, genes={self.gene_count})"

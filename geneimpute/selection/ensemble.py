@@ -12,7 +12,7 @@ import numpy as np
 
 from .._kernels import linalg, winsorise
 from ..arrays import Doubles, Floats, Indexes, Singles, highest
-from ..core.model_file import storable
+from ..core.model_file import expect_array, expect_rows, storable
 from ..core.runtime import Runtime
 from .calibration import PlattScaling, Vote
 from .cohort import Cohort
@@ -130,6 +130,14 @@ class Ensemble:
         centred = np.clip(values, self.lows[:, None], self.highs[:, None]) - self.means[:, None]
         centred[np.isnan(centred)] = 0
         return np.dot(centred.T, self.coefficients) + self.intercepts
+
+    def check(self, genes: int, classes: int) -> None:
+        """Of one that a model file held."""
+        for array in self.lows, self.highs, self.means, self.influence:
+            expect_array(array, "the genes' summaries", (genes,), np.floating)
+        expect_array(self.coefficients, "the coefficients", (genes, classes), np.floating)
+        expect_array(self.intercepts, "the intercepts", (classes,), np.floating)
+        expect_rows(self.rows, "the marker genes", genes)
 
     def coverage(self, values: Floats) -> Doubles:
         """The share of the genes' influence that each sample has observed."""

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Doubles, Floats, Indexes
-from ..core.model_file import storable
+from ..core.model_file import expect, expect_array, expect_rows, storable
 from ..core.runtime import Runtime
 from ..errors import OptionError, require
 from ..factor.api import DEFAULT_SOLVER, SOLVERS
@@ -153,6 +153,21 @@ class Pipeline:
             return sums / 2
         votes = (margins >= 0) @ first + (margins < 0) @ second
         return votes + sums / (3 * (np.abs(sums) + 1)) - ~(first + second).any(axis=0)
+
+    def check(self, genes: int, classes: int) -> None:
+        """Of one that a model file held."""
+        expect_rows(self.rows, "the chosen genes", genes)
+        features, chosen = self.features, len(self.rows)
+        expect(features.floors.shape == features.widths.shape == (chosen, 1), "the genes' ranges")
+        expect_array(features.loadings, "the metagenes", (chosen, None), np.floating)
+        rank = features.loadings.shape[1]
+        expect_array(features.centre, "the features", (rank,), np.floating)
+        expect_array(features.transform, "the features", (rank, None), np.floating)
+        expect_rows(self.pairs, "the pairs of classes", classes, ndim=2)
+        expect(self.class_count == classes and self.pairs.shape[1] == 2, "the pairs of classes")
+        planes = len(self.pairs), features.transform.shape[1]
+        expect_array(self.coefficients, "the coefficients", planes, np.floating)
+        expect_array(self.intercepts, "the intercepts", planes[:1], np.floating)
 
     def coverage(self, values: Floats) -> Doubles:
         """The share of the chosen genes that each sample has observed."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Doubles, Floats, Indexes, Mask
-from ..core.model_file import storable
+from ..core.model_file import expect, expect_array, expect_rows, storable
 
 # Evenly spaced genes that are compared, beside the markers: enough for errors of 3% of an sd.
 GENES_COMPARED = 1000
@@ -142,6 +142,13 @@ class TrainingRange:
                 else _in_words(measures[j], limits[j])
             )
         return reasons
+
+    def check(self, genes: int) -> None:
+        """Of one that a model file held."""
+        expect_rows(self.profile.rows, "the compared genes", genes)
+        for array in self.profile.means, self.profile.variances:
+            expect_array(array, "the compared genes", self.profile.rows.shape, np.floating)
+        expect(self.lows.shape == self.highs.shape == LEAST_MARGINS.shape, "the training range")
 
     def _genes_z_scored(self, given: Floats) -> bool:
         """The one check that looks at the samples together."""

@@ -1,15 +1,14 @@
 """The Imputer estimator."""
 
-import warnings
 from typing import Any, Self
 
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Floats
+from ..core.alignment import Aligned
 from ..core.codes import Missing
 from ..core.runtime import running
-from ..errors import FallbackWarning
 from ..imputation.api import fit
 from ..imputation.table import DEFAULT_METHOD, METHODS
 from .base import Estimator, declaring
@@ -19,7 +18,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignor
     """Fill the gaps of samples x genes. The methods and their options are `gi.impute`'s.
 
     `fit` completes the training samples, and settles the options that the method chooses.
-    `transform` fills a new sample from those samples and itself alone, so its result is the same
+    `transform` fills a new sample from the model and itself alone, so its result is the same
     in any batch. A training sample gets the fills that `fit` gave it. Labels are never used.
 
     Attributes
@@ -72,13 +71,13 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignor
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
-        return self.fit(X).model_.filled.copy().T
+        filled = self.fit(X).model_.filled
+        assert filled is not None
+        return filled.copy().T
 
     def transform(self, X: Any) -> Floats:
         check_is_fitted(self, "model_")
         matrix = self.model_.decoded(self._as_given(X, reset=False), self.missing)
-        # An error would end a whole cross-validation over one odd sample.
-        if problem := self.model_.scale_problem(matrix):
-            warnings.warn(problem, FallbackWarning, stacklevel=2)
         with running(self.threads, self.report_.seed) as run:
-            return self.model_.fill(matrix, run).astype(matrix.values.dtype, copy=False)
+            # An error would end a whole cross-validation over one sample on an odd scale.
+            return self.model_.fill(Aligned(matrix), run, strict=False)[0].T

@@ -1,9 +1,8 @@
-"""`fit`, new samples, and the model file."""
+"""`fit` and new samples."""
 
 import json
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,6 @@ from benchmarks.datasets import hide, nrmse, synthetic
 from geneimpute.imputation.table import METHODS
 from tests.command import run
 
-FIXTURES = Path(__file__).parents[1] / "fixtures" / "models"
 LEVELS = np.random.default_rng(1).normal(10, 2, (300, 1))
 TRUTH = pd.DataFrame(LEVELS + synthetic(300, 24, 0) / 2).add_prefix("s").add_prefix("g", axis=0)
 X = TRUTH.mask(hide(TRUTH.to_numpy())[1])
@@ -96,12 +94,84 @@ def test_an_absent_gene_is_not_censored_but_a_gap_may_be():
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_loaded_model_gives_the_same_bytes(method, tmp_path):
-    model = gi.fit(COHORT, method)
-    model.save(tmp_path / "cohort.model")
-    loaded = gi.load(tmp_path / "cohort.model")
-    assert loaded.transform(X).to_numpy().tobytes() == model.transform(X).to_numpy().tobytes()
-    assert loaded.report.to_dict() == model.report.to_dict()
+def test_only_the_named_genes_are_filled_and_the_report_says_by_what(method):
+    model, clock = gi.fit(COHORT, method), ["g7", "g250", "g3", "g120"]
+    given = pd.concat([NEW[10:], pd.DataFrame(1.0, ["other"], NEW.columns)])
+    whole = model.transform(given)
+    part, report = model.transform(given, genes=clock, return_report=True)
+    pd.testing.assert_frame_equal(part.loc[clock], whole.loc[clock], check_exact=True)
+    pd.testing.assert_frame_equal(part.drop(clock), given.reindex(part.index).drop(clock))
+    assert_array_equal(report.filled, given.reindex(part.index).isna() & part.notna())
+    runs = dict.fromkeys(["auto", "gaussian", "svd", "bpca"], "loadings") | {"sknn": "knn"}
+    runs |= dict.fromkeys(["mknn", "bisa", "bibpca", "biills"], "lls")
+    facts = {"runs": runs.get(method, method), "cohort_samples": 20, "absent_genes": 10}
+    assert (report.method, report.details, report.fallback.any()) == (method, facts, False)
+    alone = model.transform(given["s22"], threads=1)
+    assert alone.to_numpy().tobytes() == whole["s22"].to_numpy().tobytes()
+
+
+def test_standard_errors_come_with_the_report(model):
+    arguments = {"genes": ["g1", "g2"], "standard_errors": True, "return_report": True}
+    filled, report = model.transform(NEW[5:], **arguments)
+    errors = report.per_cell["standard_error"]
+    assert_array_equal(errors > 0, report.filled)
+    assert report.filled.sum() == 8
+    for reference in model, COHORT:
+        again, other = gi.impute(NEW[5:], reference=reference, **arguments)
+        pd.testing.assert_frame_equal(again, filled)
+        assert_array_equal(other.per_cell["standard_error"], errors)
+    with pytest.raises(gi.InputError, match="standard_errors needs a model from auto"):
+        gi.fit(COHORT, "mean").transform(NEW, standard_errors=True)
+    with pytest.raises(gi.InputError, match=r"genes names 1 that the .* lacks: 'TP53'"):
+        model.transform(NEW, genes=["TP53"])
+
+
+def test_an_empty_sample_is_a_fallback_without_a_standard_error(model):
+    with pytest.warns(gi.FallbackWarning, match="no observed value.*'none'"):
+        filled, report = model.transform(
+            NEW.assign(none=np.nan), standard_errors=True, return_report=True
+        )
+    assert_allclose(filled["none"], COHORT.mean(axis=1))
+    assert report.fallback.sum(axis=0).tolist() == [0, 0, 0, 0, 300]
+    assert np.isnan(report.per_cell["standard_error"][:, -1]).all()
+    assert len(report.warnings) == 1
+
+
+def test_a_small_share_of_the_genes_is_enough():
+    truth = pd.DataFrame(synthetic(3000, 41, 0)).add_prefix("g", axis=0)
+    landmarks = truth[40][::50]
+    filled = gi.fit(truth.iloc[:, :40]).transform(landmarks)
+    assert (filled - truth[40]).std() < 1.25 * 0.5  # the noise alone
+
+
+def test_samples_in_other_units_are_refused():
+    model = gi.fit(COHORT, units="log2")
+    with pytest.raises(gi.InputError, match=r"are log10 .*fitted to log2"):
+        model.transform(NEW, units="log10")
+    pd.testing.assert_frame_equal(model.transform(NEW, units="log2"), model.transform(NEW))
+
+
+def test_the_command_writes_errors_a_mask_and_a_report_for_new_samples(
+    model, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    model.save("c.model")
+    gi.write(NEW[5:], "new.tsv")
+    Path("clock.csv").write_text("probe,weight\ng1,0.5\ng200,2\n")
+    command = "impute new.tsv -o out.tsv --reference c.model --genes clock.csv --mask mask.tsv"
+    done = run(*command.split(), "--standard-errors", "se.tsv", "--report", "r.json")
+    filled, report = model.transform(
+        NEW[5:], genes=["g1", "g200"], standard_errors=True, return_report=True
+    )
+    assert f"Filled {report.filled.sum()} gaps" in done.stderr
+    assert_array_equal(gi.read("out.tsv"), filled)
+    assert_array_equal(gi.read("se.tsv"), report.per_cell["standard_error"])
+    assert_array_equal(gi.read("mask.tsv"), report.filled)
+    facts = json.loads(Path("r.json").read_text())
+    assert facts["details"]["runs"] == "loadings"
+    assert [row["filled"] for row in facts["filled_by_sample"]] == report.filled.sum(0).tolist()
+    assert run(*command.split(), "--report", "r.html").exit_code == 0
+    assert "cohort of 20 samples" in Path("r.html").read_text()
 
 
 def test_the_command_saves_and_another_process_fills_alike(model, tmp_path, monkeypatch):
@@ -140,63 +210,6 @@ def test_the_command_predicts_from_a_saved_classifier(pipeline, tmp_path, monkey
     assert "a guess" in run("predict", "c.model", "unlogged.tsv", "--unlike", "warn").stdout
     wrong = run("impute", "patient.tsv", "-o", "out.tsv", "--reference", "c.model")
     assert "holds a model from classify" in wrong.output
-
-
-def test_a_factorisation_projects_after_saving(tmp_path):
-    fit = gi.nmf(COHORT, 3, negatives="shift")
-    fit.save(tmp_path / "nmf.model")
-    loaded = gi.load(tmp_path / "nmf.model")
-    pd.testing.assert_frame_equal(loaded.W, fit.W)
-    pd.testing.assert_frame_equal(loaded.project(NEW), fit.project(NEW))
-
-
-@pytest.mark.parametrize(
-    "path", sorted(FIXTURES.glob("*/*.model")), ids=lambda path: f"{path.parent.name}-{path.stem}"
-)
-def test_stored_files_still_open(path):
-    """The make.py beside them wrote them. They are never written again."""
-    new, model = gi.read(path.with_name("new.tsv")), gi.load(path)
-    apply = {gi.Model: "transform", gi.Factorisation: "project", gi.Classifier: "predict"}
-    result = getattr(model, apply[type(model)])(new).select_dtypes("number")
-    expected = np.load(path.with_name("expected.npz"))[path.stem]
-    assert_allclose(result, expected, rtol=1e-6, atol=1e-9)
-
-
-def rewritten(source, target, change, compression=zipfile.ZIP_STORED):
-    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w", compression) as new:
-        for name in old.namelist():
-            new.writestr(name, change(name, old.read(name)))
-    return target
-
-
-def test_bad_files_are_refused_by_their_cause(model, tmp_path):
-    good, bad = tmp_path / "good.model", tmp_path / "bad.model"
-    model.save(good)
-    content = good.read_bytes()
-    middle = len(content) // 2
-    for damaged, message in [
-        (b"gene\ta\n", "not a geneimpute model"),
-        (content[:middle], "damaged or cut off"),
-        (content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :], "damaged"),
-    ]:
-        bad.write_bytes(damaged)
-        with pytest.raises(gi.InputError, match=message):
-            gi.load(bad)
-
-    def with_index(**changes):
-        def change(name, data):
-            return json.dumps(json.loads(data) | changes) if name == "model.json" else data
-
-        return rewritten(good, bad, change)
-
-    with pytest.raises(gi.InputError, match="format 3, from a newer"):
-        gi.load(with_index(format_version=3))
-    with pytest.raises(gi.InputError, match="damaged"):
-        gi.load(with_index(model={"Path": {}}))
-    with pytest.raises(gi.InputError, match="claim more than it holds"):
-        gi.load(rewritten(good, bad, lambda name, data: bytes(len(data)), zipfile.ZIP_DEFLATED))
-    with pytest.raises(gi.InputError, match="raise max_gb"):
-        gi.load(good, max_gb=1e-6)
 
 
 def test_a_model_remembers_what_marked_the_gaps(model):

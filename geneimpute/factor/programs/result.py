@@ -9,8 +9,9 @@ import pandas as pd
 
 from ...arrays import Doubles, Indexes
 from ...core.codes import Missing
-from ...core.model_file import Saveable, storable
+from ...core.model_file import Saveable, expect, expect_array, expect_rows, storable
 from ...core.runtime import running
+from ...core.units import Units
 from ...errors import OptionError
 from ..rank import at_end
 from ..result import (
@@ -174,7 +175,22 @@ class Programs(Saveable):
     def without_cohort(self) -> "Programs":
         """Without the usages and the cells' names. `project` needs neither."""
         bare = {rank: replace(r, usages=r.usages[:, :0]) for rank, r in self.by_rank.items()}
-        return replace(self, by_rank=bare, samples=None)
+        parameters = dict(self.parameters)
+        if units := parameters.get("units"):
+            parameters["units"] = Units(**units).without_cohort().to_dict()
+        return replace(self, by_rank=bare, samples=None, parameters=parameters)
+
+    def check(self) -> None:
+        expect(self.chosen_rank in self.by_rank and self.rank, "the chosen rank")
+        genes, cells = len(self.spectra), self.usages.shape[1]
+        for found in filter(lambda each: len(each.usages), self.by_rank.values()):
+            expect_array(found.usages, "the usages", (None, cells), np.floating)
+            for array in found.spectra, found.scores:
+                expect_array(array, "the programmes", (genes, len(found.usages)), np.floating)
+        expect_rows(self.variable_genes, "the variable genes", genes)
+        expect_array(self.gene_weights, "their weights", self.variable_genes.shape, np.floating)
+        expect(self.genes is None or len(self.genes) == genes, "the genes' names")
+        expect(self.samples is None or len(self.samples) == cells, "the cells' names")
 
     def to_dict(self, top: int = 20) -> dict[str, Any]:
         """The facts as JSON would hold them, without anything that has a row for each cell."""

@@ -1,6 +1,6 @@
 """`gaussian`, and `auto`, which corrects it from similar genes, for a matrix in memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
@@ -13,10 +13,12 @@ from ...core.matrix import Matrix
 from ...core.runtime import Runtime
 from ..method import Fill, Method, Problem
 from ..named import over_chunk
-from ..transfer.regression import Regression
+from ..transfer.learning import learn_loadings
+from ..transfer.limit import Limit
 from .fit import fit
 from .model import GaussianModel
 from .plan import AutoOptions, GaussianOptions, Plan, orientations, sample_size, working_bytes
+from .scales import choose_scale
 
 
 def fit_in_memory(
@@ -52,6 +54,11 @@ def fill_gaussian(problem: Problem, options: GaussianOptions, clip: bool = True)
     model, values, plan = fit_in_memory(problem, options, clip, 1 + options.standard_errors)
     named = over_chunk(problem.named, 0, len(values), plan.transposed)
     fill = model.fill(values, 0, problem.run, plan.survey, named)
+    if (fitted := model.fitted) is not None:
+        fill, reading = replace(fill, scale=fitted.scale), fitted.pool.reading
+        if (curve := reading.causes.detection) is not None and fitted.low is not None:
+            by_gene = curve.by_gene == reading.as_given
+            fill = replace(fill, limit=Limit.of(curve, by_gene, fitted.low.depth))
     return fill.transposed() if plan.transposed else fill
 
 
@@ -66,6 +73,19 @@ class GaussianMethod(Method[GaussianOptions]):
     def complete(self, problem: Problem, options: GaussianOptions, clip: bool = True) -> Fill:
         return fill_gaussian(problem, options, clip)
 
+    def settled(self, problem: Problem, options: GaussianOptions) -> Fill:
+        """New samples need only the scale, which takes no fit."""
+        found, columns = problem.survey, np.flatnonzero(problem.survey.sample_counts)
+        plan = Plan.of(found, Design(columns), problem.units, False, options, True)
+        scale = choose_scale(
+            problem.values, plan.genes, columns, plan, replace(problem.run, seed=0)
+        )
+        lowest = float(scale.transform(np.array([found.lowest]))[0])
+        name = "linear" if scale.cofactor is None else "log"
+        chosen = {"scale": name, "censored": bool(options.censored)}
+        limit = Limit.unknown(lowest) if options.censored else None
+        return Fill(np.empty((0, 0)), chosen, scale=scale, limit=limit)
+
 
 _EM = "a multivariate normal model fitted by expectation-maximisation (Dempster et al. 1977)"
 GAUSSIAN = GaussianMethod(
@@ -74,7 +94,8 @@ GAUSSIAN = GaussianMethod(
     GaussianOptions,
     fill_gaussian,
     citation=_EM,
-    transfer=Regression.of,
+    transfer=learn_loadings,
+    shareable=True,
 )
 AUTO = GaussianMethod(
     "auto",
@@ -82,5 +103,6 @@ AUTO = GaussianMethod(
     AutoOptions,
     fill_gaussian,
     citation=f"{_EM} and corrected from the residuals of similar genes",
-    transfer=partial(Regression.of, local=True),
+    transfer=partial(learn_loadings, partners=True),
+    shareable=True,
 )

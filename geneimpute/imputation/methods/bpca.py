@@ -8,7 +8,7 @@ from ..._kernels import linalg
 from ...arrays import Doubles
 from ...options import option
 from ..method import Fill, Method, Problem
-from ..transfer.regression import Regression
+from ..transfer.learning import learn_loadings
 from .lowrank import LEAST_RIDGE, LONGEST_TABLE, Completion
 from .svd import SvdOptions, best_rank
 
@@ -95,5 +95,6 @@ BPCA = Method(
     BpcaOptions,
     fill_bpca,
     citation="Bayesian principal component analysis (Oba et al. 2003)",
-    transfer=Regression.of,
+    transfer=learn_loadings,
+    shareable=True,
 )

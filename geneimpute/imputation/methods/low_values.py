@@ -1,21 +1,29 @@
 """The customary fills of proteomics and metabolomics, which take every gap for a low value."""
 
-from dataclasses import dataclass
+import zlib
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ..._kernels import cells
-from ...arrays import Doubles, Indexes, Mask
-from ...core.model_file import storable
+from ...arrays import Doubles, Indexes
+from ...core.model_file import coarse, expect, storable
 from ...core.runtime import Runtime
 from ...core.units import BITS
 from ...errors import OptionError
 from ...options import option
 from ..method import Fill, Method, Problem
-from ..model import Model
+from ..transfer.base import Cohort, NewSamples, Transfer
+from ..transfer.levels import GeneLevels
 
 # A block of this size and its temporaries stay in the cache.
 CACHED_CELLS = 1 << 15
+# These give each new sample a seed of its own.
+SEED_GENES = slice(4096)
+# A model keeps each gene's lowest log only to this step, since that is some sample's value.
+LOG_STEP = 0.125
 SCALE_HELP = "Draw on the values as they are, or on their logs. Raw intensities are logged."
 
 
@@ -56,10 +64,10 @@ def fill_downshift(problem: Problem, options: DownshiftOptions) -> Fill:
     return _drawn(problem, means - options.shift * sds, options.width * sds, scale)
 
 
-def fill_minprob(problem: Problem, options: MinProbOptions) -> Fill:
+def fill_minprob(problem: Problem, options: MinProbOptions, gene_sd: float | None = None) -> Fill:
     scaled, scale = _on_scale(problem, options.scale)
     centres = _sample_quantiles(scaled.values, scaled.survey.sample_counts, options.quantile)
-    sd = options.width * _median_gene_sd(scaled)
+    sd = options.width * (_median_gene_sd(scaled) if gene_sd is None else gene_sd)
     return _drawn(problem, centres, np.full(centres.size, sd), scale)
 
 
@@ -89,44 +97,22 @@ def fill_qrilc(problem: Problem, options: QrilcOptions) -> Fill:
     return _placed(problem, gaps, means[columns] + sds[columns] * z, medians, scale)
 
 
-def fill_halfmin(problem: Problem, options: HalfMinOptions) -> Fill:
-    values, logged, signed = problem.values, options.logged, problem.survey.lowest < 0
+def fill_halfmin(problem: Problem, options: HalfMinOptions, rounded: bool = False) -> Fill:
+    values, logged = problem.values, options.logged
     if logged is None:
         logged = problem.units.certain("log2").is_log
-    elif signed and not logged:
+    elif problem.survey.lowest < 0 and not logged:
         raise OptionError("logged", "can be off only if no observed value is negative")
-    # As a share of 2 to the power of the values.
-    fraction = options.fraction ** (1 / BITS.get(problem.units.name, 1) if logged else 1)
-    if options.lowest_of == "sample":
-        fills = unseen = _under(_sample_minima(values, logged)[None], fraction, logged)
-    else:
-        minima = _gene_minima(values, logged, problem.run)[:, None]
-        unseen = _under(minima.min(keepdims=True), fraction, logged)
-        fills = _under(minima, fraction, logged) if options.lowest_of == "gene" else unseen
-    spread = np.broadcast_to(fills, values.shape)
-    finite_column = fills.shape[1] == 1 and not np.isnan(fills).any()
-    return Fill(spread if finite_column else spread.copy(), {"logged": logged}, never_seen=unseen)
-
-
-def _floor(logged: bool) -> float:
-    """Half of a measured zero would be no estimate, so raw data goes by its positive values."""
-    return -np.inf if logged else 0.0
-
-
-def _gene_minima(values: Doubles, logged: bool, run: Runtime) -> Doubles:
-    return cells.row_minima(values, _floor(logged), run.threads, run.isa)
-
-
-def _sample_minima(values: Doubles, logged: bool) -> Doubles:
-    above = values if logged else np.where(values > _floor(logged), values, np.nan)
-    return np.fmin.reduce(above, axis=0, initial=np.inf)
-
-
-def _under(minima: Doubles, fraction: float, logged: bool) -> Doubles:
-    """NaN for an infinite minimum, which is that of no cells."""
-    fills = minima + np.log2(fraction) if logged else fraction * minima
-    fills[minima == np.inf] = np.nan
-    return fills
+    # Half of a measured zero would be no estimate, so raw data goes by its positive values.
+    values = values if logged else np.where(values > 0, values, np.nan)
+    minima = np.fmin.reduce(values, axis=int(options.lowest_of != "sample"), keepdims=True)
+    if rounded:
+        minima = LOG_STEP * np.rint(minima / LOG_STEP) if logged else coarse(minima)
+    shift = np.log2(options.fraction) / BITS.get(problem.units.name, 1)
+    fills = minima + shift if logged else options.fraction * minima
+    unseen = fills if options.lowest_of == "sample" else np.fmin.reduce(fills, keepdims=True)
+    filled = np.broadcast_to(fills if options.lowest_of == "gene" else unseen, values.shape)
+    return Fill(filled.copy(), {"logged": logged}, never_seen=unseen)
 
 
 def _sample_quantiles(values: Doubles, counts: Indexes, shares: Doubles | float) -> Doubles:
@@ -186,67 +172,48 @@ def _placed(problem: Problem, gaps: Indexes, draws: Doubles, centres: Doubles, s
     return Fill(filled, {"scale": scale}, never_seen=centres[None])
 
 
-@storable("LowDraws")
+@storable("OwnLowEnd")
 @dataclass(frozen=True)
-class LowDraws:
-    """A new sample has its own low end. Only minprob's `gene_sd` comes from the cohort."""
+class OwnLowEnd(Transfer):
+    """The `method` runs on each new sample alone. Only minprob's `gene_sd` is the cohort's."""
 
-    gene_sd: float
+    method: str
+    gene_sd: float = 0.0
 
     @classmethod
-    def of(cls, model: Model, run: Runtime) -> "LowDraws":
-        counts = np.count_nonzero(~model.report.filled, axis=1)
-        values = np.where(model.report.filled, np.nan, model.values)[counts > 0]
-        logged = model.chosen["scale"] == "log" and not (values <= 0).any()
-        return cls(_median_gene_sd(Problem(np.log(values) if logged else values, run)))
+    def of(cls, method: str, cohort: Cohort, run: Runtime) -> "OwnLowEnd":
+        if method != "minprob":
+            return cls(method)
+        seen = Problem(cohort.observed[cohort.survey.gene_counts > 0], run)
+        return cls(method, _median_gene_sd(_on_scale(seen, cohort.chosen["scale"] or "linear")[0]))
 
-    def fills(self, model: Model, sample: Doubles, unmeasured: Mask, run: Runtime) -> Doubles:
-        options, seen = model.chosen, sample[sample == sample]
-        if logged := options["scale"] == "log":
-            if seen.min() <= 0:
-                return np.full(1, np.nan)
-            seen = np.log(seen)
-        if "quantile" in options:
-            centre, sd = np.quantile(seen, options["quantile"]), self.gene_sd
-        else:
-            sd = seen.std(ddof=int(seen.size > 1))
-            centre = seen.mean() - options["shift"] * sd
-        draws = run.random(0).normal(centre, options["width"] * sd, sample.size - seen.size)
-        return np.exp(draws) if logged else draws
+    def fill(self, new: NewSamples, run: Runtime) -> None:
+        method, fills = _METHODS[self.method], np.zeros(new.values.shape)
+        fill = partial(fill_minprob, gene_sd=self.gene_sd) if method is MINPROB else method.fill
+        options = method.settings(new.options)
+        for at in np.flatnonzero((new.counts > 0) & (new.counts < len(fills))):
+            sample = new.values[:, [at]].astype(np.float64)
+            first = sample[SEED_GENES]
+            # One seed for all would give every sample the same random draws.
+            own = replace(run, seed=run.seed ^ zlib.crc32(first[first == first].data))
+            fills[:, [at]] = fill(Problem(sample, own, settled_units=new.units), options).values
+        # halfmin finds no fill in a sample of zeros.
+        new.put(np.nan_to_num(fills, copy=False))
+
+    def check(self, genes: int, options: dict[str, Any]) -> None:
+        expect(self.method in _METHODS and 0 <= self.gene_sd < np.inf, "the low values' method")
+        _METHODS[self.method].settings(options)
 
 
-@storable("HalfMinima")
-@dataclass(frozen=True)
-class HalfMinima:
-    """`by_gene` comes from the cohort's observed values: its fills would be halved again."""
-
-    by_gene: Doubles
-
-    @classmethod
-    def of(cls, model: Model, run: Runtime) -> "HalfMinima":
-        values = np.ascontiguousarray(np.where(model.report.filled, np.nan, model.values))
-        logged = cls._logged(model)
-        fills = _under(_gene_minima(values, logged, run), model.chosen["fraction"], logged)
-        own = (fills == fills) & (model.chosen["lowest_of"] == "gene")
-        return cls(np.where(own, fills, np.fmin.reduce(fills)))
-
-    def fills(self, model: Model, sample: Doubles, unmeasured: Mask, run: Runtime) -> Doubles:
-        fills = self.by_gene[np.isnan(sample)]
-        if model.chosen["lowest_of"] == "sample":
-            logged = self._logged(model)
-            lowest = _sample_minima(sample[:, None], logged)
-            fills[:] = _under(lowest, model.chosen["fraction"], logged)
-        return fills
-
-    @staticmethod
-    def _logged(model: Model) -> bool:
-        # A cohort without gaps has settled nothing.
-        logged = model.chosen["logged"]
-        return (
-            (model.report.units or Problem(model.values, Runtime(1, 0)).units).is_log
-            if logged is None
-            else logged
-        )
+def half_minima(cohort: Cohort, run: Runtime) -> Transfer:
+    """From the cohort's observed values: its fills would be halved again."""
+    options = HalfMinOptions(**cohort.chosen)
+    if options.lowest_of == "sample":
+        return OwnLowEnd("halfmin")
+    fill = fill_halfmin(cohort.problem(run), options, rounded=True)
+    assert fill.never_seen is not None
+    levels = np.where(np.isnan(fill.values[:, 0]), fill.never_seen.item(), fill.values[:, 0])
+    return GeneLevels(np.nan_to_num(levels))
 
 
 DOWNSHIFT = Method(
@@ -255,7 +222,8 @@ DOWNSHIFT = Method(
     DownshiftOptions,
     fill_downshift,
     citation="draws from a down-shifted normal distribution (Tyanova et al. 2016)",
-    transfer=LowDraws.of,
+    transfer=partial(OwnLowEnd.of, "downshift"),
+    shareable=True,
 )
 MINPROB = Method(
     "minprob",
@@ -263,7 +231,8 @@ MINPROB = Method(
     MinProbOptions,
     fill_minprob,
     citation="draws near each sample's lowest values (Lazar et al. 2016)",
-    transfer=LowDraws.of,
+    transfer=partial(OwnLowEnd.of, "minprob"),
+    shareable=True,
 )
 QRILC = Method(
     "qrilc",
@@ -271,6 +240,8 @@ QRILC = Method(
     QrilcOptions,
     fill_qrilc,
     citation="quantile regression imputation of left-censored data, as in the R package imputeLCMD",
+    transfer=partial(OwnLowEnd.of, "qrilc"),
+    shareable=True,
 )
 HALFMIN = Method(
     "halfmin",
@@ -278,5 +249,9 @@ HALFMIN = Method(
     HalfMinOptions,
     fill_halfmin,
     citation="a fixed share of the lowest observed intensity",
-    transfer=HalfMinima.of,
+    transfer=half_minima,
+    shareable=True,
 )
+_METHODS: dict[str, Method[Any]] = {
+    each.name: each for each in (DOWNSHIFT, MINPROB, QRILC, HALFMIN)
+}

@@ -1,19 +1,21 @@
 """Fill from a non-negative factorisation of the observed cells."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ..._kernels import linalg
-from ...arrays import Doubles, Mask
-from ...core.model_file import storable
+from ...arrays import Doubles
+from ...core.model_file import coarse, expect, expect_array, storable
 from ...core.runtime import Runtime
 from ...factor.completion import Completion, floor_between
 from ...factor.heldout import WORTHWHILE_GAIN, HeldOut
-from ...factor.projection import project
+from ...factor.projection import least_squares
 from ...options import option
 from ..method import Fill, Method, Problem
-from ..model import Model
+from ..transfer.base import Cohort, NewSamples, Transfer
+from ..transfer.levels import GeneLevels
 
 RANKS = (1, 2, 3, 5, 8, 12, 18)
 TUNING_CELLS, FEWEST_TUNING_GENES = 60_000, 500
@@ -75,26 +77,36 @@ def _chosen_rank(values: Doubles, options: NmfOptions, run: Runtime) -> int:
 
 @storable("Metagenes")
 @dataclass(frozen=True, eq=False)
-class Metagenes:
+class Metagenes(Transfer):
     """A new sample, less `floor`, is a non-negative mix of `basis`."""
+
+    has_axes: ClassVar[bool] = True
 
     floor: float
     basis: Doubles
 
     @classmethod
-    def of(cls, model: Model, run: Runtime) -> "Metagenes | None":
-        floor, options = floor_between(model.values.min(), model.values.max()), model.chosen
-        if model.values.max() == floor or min(model.values.shape) < 2:
-            return None
-        values = model.values - floor
+    def of(cls, cohort: Cohort, run: Runtime) -> Transfer:
+        lowest, highest, options = cohort.values.min(), cohort.values.max(), cohort.chosen
+        if lowest == highest or min(cohort.values.shape) < 2:
+            return GeneLevels.of_means(cohort, run)
+        floor = float(coarse(floor_between(lowest, highest), highest - lowest, np.floor))
+        values = cohort.values - floor
         values.flat[values.argmin()] = np.nan  # `Completion` needs a gap
-        limits = options["rank"] or 1, options["max_iter"], options["tol"]
-        basis = Completion(values, run).fit(*limits, run).w
-        return cls(floor, basis / np.maximum(np.linalg.norm(basis, axis=0), 1e-300))
+        rank = min(options["rank"] or 1, values.shape[1] // 2)
+        basis = Completion(values, run).fit(rank, options["max_iter"], options["tol"], run).w
+        lengths = np.maximum(np.linalg.norm(basis, axis=0), 1e-300)
+        return cls(floor, np.ascontiguousarray(basis / lengths))
 
-    def fills(self, model: Model, sample: Doubles, unmeasured: Mask, run: Runtime) -> Doubles:
-        raised = np.maximum(sample - self.floor, 0)[:, None]
-        return self.basis[np.isnan(sample)] @ project(self.basis, raised, run)[:, 0] + self.floor
+    def fill(self, new: NewSamples, run: Runtime) -> None:
+        on, gaps = (run.threads, run.isa), np.isnan(new.values)
+        raised = np.fmax(np.subtract(new.values.T, self.floor, dtype=np.float64, order="C"), 0)
+        h = least_squares(self.basis, linalg.product(raised, self.basis, *on), gaps, run)
+        new.put(linalg.product(self.basis, np.ascontiguousarray(h), *on) + self.floor)
+
+    def check(self, genes: int, options: dict[str, Any]) -> None:
+        expect_array(self.basis, "the metagenes", (genes, None), np.float64)
+        expect(self.basis.size and np.isfinite(self.floor), "the metagenes")
 
 
 NMF = Method(
@@ -104,4 +116,5 @@ NMF = Method(
     fill,
     citation="non-negative matrix factorisation (Lee and Seung 2001)",
     transfer=Metagenes.of,
+    shareable=True,
 )

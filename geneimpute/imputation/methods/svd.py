@@ -7,7 +7,7 @@ import numpy as np
 from ...arrays import Doubles
 from ...options import option
 from ..method import Fill, Method, Problem
-from ..transfer.regression import Regression
+from ..transfer.learning import learn_loadings
 from ..trial import trial_on_sample
 from .lowrank import LEAST_RIDGE, LONGEST_TABLE, Completion
 
@@ -86,5 +86,6 @@ SVD = Method(
     SvdOptions,
     fill_svd,
     citation="iterated singular value decomposition (Troyanskaya et al. 2001)",
-    transfer=Regression.of,
+    transfer=learn_loadings,
+    shareable=True,
 )

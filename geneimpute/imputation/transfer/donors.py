@@ -1,17 +1,20 @@
 """Fill a new sample's gene from its donors, which the training samples have chosen once for all."""
 
 from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
+from ..._kernels import listed
 from ..._kernels.correlated import CorrelatedGenes
-from ...arrays import Doubles, Indexes, Mask, Singles
-from ...core.model_file import storable
+from ...arrays import Doubles, Indexes, Singles
+from ...core.model_file import expect, expect_array, expect_rows, storable
 from ...core.runtime import Runtime
 from ...neighbours.search import LONGEST_LIST, SPARE_ENTRIES, nearest_genes
-from ..model import Model
 from ..spectrum import typical_variance
-from .regression import Regression
+from .base import Cohort, NewSamples, Transfer
+from .learning import learn_loadings
+from .loadings import Loadings
 
 # For methods that have no such options: what lls most often chooses on the public sets.
 USUAL_DONORS, USUAL_RIDGE = 100, 30.0
@@ -21,55 +24,56 @@ BAND_CELLS = 1 << 21
 
 @storable("Donors")
 @dataclass(frozen=True, eq=False)
-class Donors:
+class Donors(Transfer):
     """A gene's distances do not involve the sample that it lacks, so its neighbours are kept."""
+
+    runs: ClassVar[str | None] = "knn"
 
     lists: np.ndarray
     distances: Doubles
 
     @classmethod
-    def of(cls, model: Model, run: Runtime) -> "Donors | None":
-        options = model.chosen
+    def of(cls, cohort: Cohort, run: Runtime) -> "Donors | None":
+        options = cohort.chosen
         # Long enough that k are left when half of a sample is missing.
-        depth = min(3 * options["k"] + 10, LONGEST_LIST - SPARE_ENTRIES, len(model.values) - 1)
+        depth = min(3 * options["k"] + 10, LONGEST_LIST - SPARE_ENTRIES, len(cohort.values) - 1)
         others = options.get("donors") == "gene" or options.get("max_missing", 1) < 1
         if others or options["search_genes"] or depth < options["k"]:
             return None
-        lists, distances = nearest_genes(model.values, depth, run)
+        lists, distances = nearest_genes(cohort.values, depth, run)
         return cls(lists.astype(np.int32), distances)
 
-    def fills(self, model: Model, sample: Doubles, unmeasured: Mask, run: Runtime) -> Doubles:
-        k, gaps = model.chosen["k"], np.isnan(sample)
-        values = sample[self.lists[gaps]]
-        donors = values == values
-        donors &= donors.cumsum(axis=1) <= k
-        if np.count_nonzero(donors) < k * len(donors):
-            return np.full(len(donors), np.nan)
-        values, near = values[donors].reshape(-1, k), self.distances[gaps][donors].reshape(-1, k)
-        if model.chosen.get("weights") == "uniform":
-            return values.mean(axis=1)
-        # If a donor is at no distance, only such donors count.
-        weights = np.divide(near[:, :1], near, out=np.ones_like(near), where=near > 0)
-        return (weights * values).sum(axis=1) / weights.sum(axis=1)
+    def fill(self, new: NewSamples, run: Runtime) -> None:
+        """A gap with fewer than k donors is left."""
+        genes, uniform = np.flatnonzero(new.wanted), new.options.get("weights") == "uniform"
+        donors = self.lists, self.distances, new.options["k"], uniform
+        listed.average(new.values.copy(), genes, *donors, new.values, run.threads)
+
+    def check(self, genes: int, options: dict[str, Any]) -> None:
+        _check_lists(self.lists, genes)
+        expect_array(self.distances, "the donors' distances", self.lists.shape, np.float64)
+        expect(isinstance(options["k"], int), "k")
 
 
 @storable("LocalRegression")
 @dataclass(frozen=True, eq=False)
-class LocalRegression:
+class LocalRegression(Transfer):
     """Each gene's least squares on its donors, whose own gaps `first` fills beforehand.
 
     With D the donors' and g the gene's deviations from the donors' mean, the weights are
     1 / k + D (D'D + ridge I)^-1 g.
     """
 
-    first: Regression
+    runs: ClassVar[str | None] = "lls"
+
+    first: Loadings
     lists: np.ndarray
     weights: Singles
 
     @classmethod
-    def of(cls, model: Model, run: Runtime) -> "LocalRegression | None":
+    def of(cls, cohort: Cohort, run: Runtime) -> "LocalRegression | None":
         """It follows the options `k`, `ridge` and `similarity`. Published forms run themselves."""
-        options, values = model.chosen, model.values
+        options, values = cohort.chosen, cohort.values
         k = min(options.get("k") or USUAL_DONORS, LONGEST_LIST - SPARE_ENTRIES, len(values) - 1)
         published = options.get("form") == "published" or options.get("donors") == "complete"
         if published or options.get("center") is False or k < 2 or values.shape[1] < 3:
@@ -101,12 +105,25 @@ class LocalRegression:
                     across @ donors + ridge * np.eye(len(values.T)), genes
                 )
             weights[top : top + band] = slopes[:, :, 0]
-        first = Regression.of(replace(model, options={}), run)
+        first = learn_loadings(replace(cohort, given={}, chosen={}), run)
         return cls(first, lists.astype(np.int32), weights)
 
-    def fills(self, model: Model, sample: Doubles, unmeasured: Mask, run: Runtime) -> Doubles:
-        gaps, completed = np.isnan(sample), sample.copy()
-        completed[gaps] = self.first.fills(model, sample, unmeasured, run)
-        donors = completed[self.lists[gaps]]
-        means = donors.mean(axis=1)
-        return means + np.einsum("ij,ij->i", self.weights[gaps], donors - means[:, None])
+    def fill(self, new: NewSamples, run: Runtime) -> None:
+        completed, fills = new.values.astype(np.float64), np.empty(new.values.shape)
+        lacking = new.gene_counts < new.counts.size
+        self.first.fill(replace(new, values=completed, wanted=lacking), run)
+        genes = np.flatnonzero(new.wanted)
+        listed.regress(completed, genes, self.lists, self.weights, fills, run.threads, run.isa)
+        new.put(fills)
+
+    def check(self, genes: int, options: dict[str, Any]) -> None:
+        expect(isinstance(self.first, Loadings), "the first fill")
+        self.first.check(genes, options)
+        _check_lists(self.lists, genes)
+        expect_array(self.weights, "the donors' weights", self.lists.shape, np.float32)
+
+
+def _check_lists(lists: np.ndarray, genes: int) -> None:
+    expect_array(lists, "the donors", (genes, None), np.int32)
+    expect_rows(lists, "the donors' rows", genes, ndim=2)
+    expect(lists.size, "the donors")
