@@ -1,6 +1,7 @@
 """Bayesian PCA (Oba et al. 2003): variational Bayes for d = W x + noise, with a relevance prior."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -76,7 +77,9 @@ def _inverse_and_product(
     """The inverse of a symmetric matrix, and `tall` times it."""
     factor = linalg.inverse_factor(square, completion.run.isa)
     if factor is None:  # rounding swamped the ridge
-        return np.linalg.inv(square), np.linalg.solve(square, tall.T).T
+        return cast(Doubles, np.linalg.inv(square)), cast(
+            Doubles, np.linalg.solve(square, tall.T).T
+        )
     times = completion.times
     return times(factor, factor.T), times(times(tall, factor), factor.T)
 
