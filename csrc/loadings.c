@@ -8,8 +8,24 @@
 #define DENSE GI_SIBLING(dense)
 #define OWN(row) vf_load(new->own + (row) * new->lanes + j)
 #define EACH_VECTOR(j) for (ptrdiff_t j = 0; j < new->count; j += VF)
+/* No store can change a local copy, so its fields stay in registers. */
+#define OWN_COPIES(shared, batch)                             \
+    const gi_loadings_model model[1] = {*shared};             \
+    const gi_new_samples new[1] = {*batch}
 
-typedef float half_vf __attribute__((vector_size(GI_VECTOR_BYTES / 2)));
+GI_INLINE vd vd_load_floats(const float *from)
+{
+    vd wide;
+    GI_UNROLL for (int i = 0; i < VD; i++) wide[i] = from[i];
+    return wide;
+}
+
+GI_INLINE vf vf_load_doubles(const double *from)
+{
+    vf narrow;
+    GI_UNROLL for (int i = 0; i < VF; i++) narrow[i] = from[i];
+    return narrow;
+}
 
 /* Some genes of one block, with their loadings as floats and their fitted deviations. */
 typedef struct {
@@ -31,7 +47,7 @@ GI_INLINE float *deviations_of(const gi_new_samples *new, ptrdiff_t gene)
 }
 
 /* The genes from `top` on that have deviations or, if `wanted`, gaps to fill. */
-static block gather(const gi_loadings_model *model, const gi_new_samples *new, ptrdiff_t top, int wanted, float *scratch)
+GI_INLINE block gather(const gi_loadings_model *model, const gi_new_samples *new, ptrdiff_t top, int wanted, float *scratch)
 {
     block some = {.loadings = scratch, .fitted = scratch + GI_GENE_BLOCK * model->width};
     some.spare = some.fitted + GI_GENE_BLOCK * new->lanes;
@@ -45,13 +61,13 @@ static block gather(const gi_loadings_model *model, const gi_new_samples *new, p
     return some;
 }
 
-static void predict(const gi_loadings_model *model, const gi_new_samples *new, const block *some)
+GI_INLINE void predict(const gi_loadings_model *model, const gi_new_samples *new, const block *some)
 {
     DENSE.product_f32(some->count, (new->count + VF - 1) / VF * VF, model->rank, 1, some->loadings, model->width,
                       new->scores, new->lanes, some->fitted, new->lanes, 0);
 }
 
-static void project(const gi_loadings_model *model, const gi_new_samples *new, const block *some, float *sums)
+GI_INLINE void project(const gi_loadings_model *model, const gi_new_samples *new, const block *some, float *sums)
 {
     if (some->count)
         DENSE.product_f32(new->count, model->width, some->count, 1, deviations_of(new, some->genes[0]), new->lanes,
@@ -59,9 +75,10 @@ static void project(const gi_loadings_model *model, const gi_new_samples *new, c
                           GI_ACCUMULATE | GI_TRANSPOSE_A);
 }
 
-static void read_values(const gi_loadings_model *model, const gi_new_samples *new, ptrdiff_t first, ptrdiff_t end,
+static void read_values(const gi_loadings_model *shared, const gi_new_samples *batch, ptrdiff_t first, ptrdiff_t end,
                         float *sums, float *scratch)
 {
+    OWN_COPIES(shared, batch);
     for (ptrdiff_t top = first; top < end; top += GI_GENE_BLOCK) {
         const block some = gather(model, new, top, 0, scratch);
         double *wide = (double *)some.spare;
@@ -70,11 +87,15 @@ static void read_values(const gi_loadings_model *model, const gi_new_samples *ne
             const ptrdiff_t gene = some.genes[i], at = gene * new->stride;
             float *row = deviations_of(new, gene);
             uint32_t *bits = new->seen + gene / 32 * new->lanes;
+            const float mean = model->means[gene], weight = model->weights[gene];
             if (new->single) for (ptrdiff_t j = 0; j < new->count; j++) wide[j] = ((float *)new->values)[at + j];
-            else for (ptrdiff_t j = 0; j < new->count; j++) wide[j] = ((double *)new->values)[at + j];
-            GI_SIBLING(scale).transform(&model->scaling, (new->count + VF - 1) / VF * VF, wide, row);
+            else for (ptrdiff_t j = 0; j < new->count; j += VD) {
+                const int lanes = GI_MIN(VD, new->count - j);
+                vd_store(wide + j, vd_load_first((double *)new->values + at + j, lanes));
+            }
+            GI_SIBLING(scale).transform(&shared->scaling, (new->count + VF - 1) / VF * VF, wide, row);
             EACH_VECTOR(j) {
-                const vf y = (vf_load(row + j) - model->means[gene]) * model->weights[gene];
+                const vf y = (vf_load(row + j) - mean) * weight;
                 vu_store(bits + j, vu_load(bits + j) | ((vu)(y == y) & 1u << gene % 32));
                 vf_store(row + j, vf_nan_to_zero(y));
             }
@@ -103,9 +124,10 @@ GI_INLINE detection against_curve(const gi_loadings_model *model, const gi_new_s
                        variance - censored * (narrowing - (1 - censored) * drop * drop)};
 }
 
-static void censor(const gi_loadings_model *model, const gi_new_samples *new, ptrdiff_t first, ptrdiff_t end,
+static void censor(const gi_loadings_model *shared, const gi_new_samples *batch, ptrdiff_t first, ptrdiff_t end,
                    float *sums, float *scratch)
 {
+    OWN_COPIES(shared, batch);
     for (ptrdiff_t top = first; top < end; top += GI_GENE_BLOCK) {
         const block some = gather(model, new, top, 0, scratch);
         predict(model, new, &some);
@@ -131,9 +153,10 @@ static void censor(const gi_loadings_model *model, const gi_new_samples *new, pt
     }
 }
 
-static void subtract(const gi_loadings_model *model, const gi_new_samples *new, ptrdiff_t first, ptrdiff_t end,
+static void subtract(const gi_loadings_model *shared, const gi_new_samples *batch, ptrdiff_t first, ptrdiff_t end,
                      float *sums, float *scratch)
 {
+    OWN_COPIES(shared, batch);
     for (ptrdiff_t top = first; top < end; top += GI_GENE_BLOCK) {
         const block some = gather(model, new, top, 0, scratch);
         predict(model, new, &some);
@@ -151,62 +174,100 @@ static void subtract(const gi_loadings_model *model, const gi_new_samples *new, 
     }
 }
 
-/* Those of a gene's partners that have residuals. */
+enum { MEAN_VECTORS = 4 }; /* as many sums as the registers hold */
+
+/* A gene's partners, with a bit for each one that has residuals. */
 typedef struct {
-    int count;
-    const float *rows[GI_MOST_PARTNERS], *weights[GI_MOST_PARTNERS];
+    uint64_t known;
+    const int32_t *places;
+    const int16_t *offsets;
+    const uint8_t *likeness;
 } partners;
 
-GI_INLINE void find_partners(const gi_loadings_model *model, const gi_new_samples *new, ptrdiff_t gene, partners *found)
+GI_INLINE partners find_partners(const gi_loadings_model *model, const gi_new_samples *new, ptrdiff_t gene)
 {
-    int count = 0;
-    for (ptrdiff_t k = gene * model->partners; k < (gene + 1) * model->partners; k++) {
-        const ptrdiff_t place = new->places[gene + model->offsets[k]];
-        found->rows[count] = new->deviations + GI_MAX(place, 0) * new->lanes;
-        found->weights[count] = model->kernels + 2 * model->likeness[k];
-        count += place >= 0;
+    const ptrdiff_t listed = model->partners;
+    partners found = {0, new->places + gene, model->offsets + gene * listed, model->likeness + gene * listed};
+    for (ptrdiff_t k = 0; k < listed; k += GI_PARTNER_STEP) {
+        uint64_t lacking = 0;
+        GI_UNROLL for (int i = GI_PARTNER_STEP - 1; i >= 0; i--)
+            lacking = 2 * lacking + ((uint32_t)found.places[found.offsets[k + i]] >> 31);
+        found.known |= (lacking ^ ((1u << GI_PARTNER_STEP) - 1)) << k;
     }
-    found->count = count;
+    return found;
 }
 
-GI_INLINE void partner_means(const gi_loadings_model *model, const partners *found, ptrdiff_t j, vf means[2])
+/* The broad and the close mean for `vectors` of the samples. If they are `alike` in their gaps, no
+ * residual is NaN, and the same bits take half the work. */
+GI_INLINE void some_means(const gi_loadings_model *model, const gi_new_samples *new, const partners *found, ptrdiff_t j,
+                          float *means, const int vectors, const int alike)
 {
-    vf sums[2] = {{0}, {0}}, weights[2] = {vf_splat(model->kernel_priors[0]), vf_splat(model->kernel_priors[1])};
-    for (int k = 0; k < found->count; k++) {
-        const vf residual = vf_load(found->rows[k] + j);
-        const vf known = vf_nan_to_zero(residual), counted = (vf)((residual == residual) & (vf_mask)vf_splat(1));
-        GI_UNROLL for (int kind = 0; kind < 2; kind++)
-            sums[kind] += found->weights[k][kind] * known, weights[kind] += found->weights[k][kind] * counted;
+    const ptrdiff_t lanes = new->lanes;
+    vf sums[2][MEAN_VECTORS], weights[2][MEAN_VECTORS];
+    GI_UNROLL for (int kind = 0; kind < 2; kind++)
+        GI_UNROLL for (int v = 0; v < vectors; v++) sums[kind][v] = (vf){0}, weights[kind][v] = vf_splat(model->kernel_priors[kind]);
+    for (uint64_t left = found->known; left; left &= left - 1) {
+        const size_t k = __builtin_ctzll(left);
+        const float *row = new->deviations + found->places[found->offsets[k]] * lanes + j;
+        const float *kernel = model->kernels + 2 * (size_t)found->likeness[k];
+        GI_UNROLL for (int v = 0; v < vectors; v++) {
+            const vf residual = vf_load(row + v * VF);
+            const vf known = alike ? residual : vf_nan_to_zero(residual);
+            const vf counted = alike ? vf_splat(1) : (vf)((residual == residual) & (vf_mask)vf_splat(1));
+            GI_UNROLL for (int kind = 0; kind < 2; kind++) {
+                sums[kind][v] += kernel[kind] * known;
+                if (!alike || !v) weights[kind][v] += kernel[kind] * counted;
+            }
+        }
     }
-    GI_UNROLL for (int kind = 0; kind < 2; kind++) means[kind] = sums[kind] / weights[kind];
+    GI_UNROLL for (int kind = 0; kind < 2; kind++)
+        GI_UNROLL for (int v = 0; v < vectors; v++)
+            vf_store(means + kind * lanes + j + v * VF, sums[kind][v] * (1 / weights[kind][alike ? 0 : v]));
 }
 
-static void try_partners(const gi_loadings_model *model, const gi_new_samples *new, ptrdiff_t first, ptrdiff_t end,
+GI_INLINE void all_means(const gi_loadings_model *model, const gi_new_samples *new, const partners *found, float *means,
+                         const int alike)
+{
+    const ptrdiff_t count = new->count;
+    ptrdiff_t j = 0;
+    for (; j + (MEAN_VECTORS - 1) * VF < count; j += MEAN_VECTORS * VF) some_means(model, new, found, j, means, MEAN_VECTORS, alike);
+    if (j + 2 * VF < count) some_means(model, new, found, j, means, 3, alike);
+    else if (j + VF < count) some_means(model, new, found, j, means, 2, alike);
+    else if (j < count) some_means(model, new, found, j, means, 1, alike);
+}
+
+/* `means` is 2 x lanes. */
+static void partner_means(const gi_loadings_model *model, const gi_new_samples *new, ptrdiff_t gene, float *means)
+{
+    const partners found = find_partners(model, new, gene);
+    if (new->alike || model->censored) all_means(model, new, &found, means, 1);
+    else all_means(model, new, &found, means, 0);
+}
+
+static void try_partners(const gi_loadings_model *shared, const gi_new_samples *batch, ptrdiff_t first, ptrdiff_t end,
                          float *sums, float *scratch)
 {
-    (void)scratch;
+    const gi_new_samples new[1] = {*batch};
+    const ptrdiff_t lanes = new->lanes;
     float most = 0;
-    for (ptrdiff_t j = 0; j < new->count; j++) most = GI_MAX(most, new->own[GI_OWN_TRIED * new->lanes + j]);
+    for (ptrdiff_t j = 0; j < new->count; j++) most = GI_MAX(most, new->own[GI_OWN_TRIED * lanes + j]);
     for (ptrdiff_t gene = first; gene < end; gene++) {
         /* Steps of the golden ratio spread the tried genes evenly, whatever their share. */
         const float turn = (uint32_t)(gene * 2654435769u) * 0x1p-32f;
-        if (new->places[gene] < 0 || turn >= most) continue;
-        partners found;
-        find_partners(model, new, gene, &found);
+        if ((new->places[gene] < 0) | (turn >= most)) continue;
+        partner_means(shared, batch, gene, scratch);
         EACH_VECTOR(j) {
             const vf_mask tried = was_seen(new, gene, j) & (turn < OWN(GI_OWN_TRIED));
-            vf x[3];
-            partner_means(model, &found, j, x);
-            x[2] = vf_load(deviations_of(new, gene) + j);
+            const vf x[3] = {vf_load(scratch + j), vf_load(scratch + lanes + j), vf_load(deviations_of(new, gene) + j)};
             static const int pairs[GI_SUMS][2] = {{0, 0}, {0, 1}, {1, 1}, {0, 2}, {1, 2}, {2, 2}};
             GI_UNROLL for (int k = 0; k < GI_SUMS; k++)
-                add_to(sums + k * new->lanes + j, vf_select(tried, x[pairs[k][0]] * x[pairs[k][1]], (vf){0}));
+                add_to(sums + k * lanes + j, vf_select(tried, x[pairs[k][0]] * x[pairs[k][1]], (vf){0}));
         }
     }
 }
 
 /* For each gap of the block, the variance that its sample's scores pass on to it. */
-static void find_leverages(const gi_loadings_model *model, const gi_new_samples *new, const block *some, float *leverages)
+GI_INLINE void find_leverages(const gi_loadings_model *model, const gi_new_samples *new, const block *some, float *leverages)
 {
     const ptrdiff_t width = model->width;
     float *lacking = leverages + GI_GENE_BLOCK * new->lanes, *images = lacking + GI_GENE_BLOCK * width;
@@ -231,79 +292,90 @@ static void find_leverages(const gi_loadings_model *model, const gi_new_samples 
     }
 }
 
-GI_INLINE vd widened(const float *from)
+/* `cells` and `slopes` get the values on the user's scale, and how fast they grow on the model's. */
+GI_INLINE void restore(const gi_loadings_model *model, const gi_new_samples *new, const float *fills, double *cells,
+                       double *slopes)
 {
-    half_vf cells;
-    memcpy(&cells, from, sizeof cells);
-    return __builtin_convertvector(cells, vd);
-}
-
-/* Puts those of `cells` in a row of `to` where `values` has gaps. The two may be the same. */
-GI_INLINE void put(const gi_new_samples *new, ptrdiff_t gene, ptrdiff_t j, vd cells, void *to)
-{
-    const int lanes = GI_MIN(VD, new->count - j);
-    const ptrdiff_t at = gene * new->stride + j;
-    if (new->single) {
-        const half_vf narrow = __builtin_convertvector(cells, half_vf);
-        vf padded = {0};
-        memcpy(&padded, &narrow, sizeof narrow);
-        const vf given = vf_load_first((float *)new->values + at, lanes);
-        vf_store_first((float *)to + at, vf_select(given == given, vf_load_first((float *)to + at, lanes), padded), lanes);
-    } else {
-        const vd given = vd_load_first((double *)new->values + at, lanes);
-        vd_store_first((double *)to + at, vd_select(given == given, vd_load_first((double *)to + at, lanes), cells), lanes);
-    }
-}
-
-/* A gene's fills and their sds, from the model's scale to the user's. */
-GI_INLINE void restore(const gi_loadings_model *model, const gi_new_samples *new, ptrdiff_t gene, const float *fills,
-                       const float *sds)
-{
-    const double unit = 1 / model->scaling.per_unit, per_cofactor = model->scaling.per_cofactor;
-    for (ptrdiff_t j = 0; j < new->count; j += VD) {
-        vd x = widened(fills + j) * unit + model->scaling.centre, slope = vd_splat(unit);
-        if (per_cofactor) {
+    const double unit = 1 / model->scaling.per_unit, centre = model->scaling.centre;
+    const double half_cofactor = model->scaling.per_cofactor ? 0.5 / model->scaling.per_cofactor : 0;
+    const double *least = new->least, *most = new->most;
+    for (ptrdiff_t j = 0, count = new->count; j < count; j += VD) {
+        vd x = vd_load_floats(fills + j) * unit + centre, slope = vd_splat(unit);
+        if (half_cofactor) {
             const vd power = vd_min(vd_max(x * 1.4426950408889634, vd_splat(-1000)), vd_splat(1000));
             vd both[2] = {power, -power};
             vd_exp2_each(both, 2);
-            x = (both[0] - both[1]) * (0.5 / per_cofactor), slope *= (both[0] + both[1]) * (0.5 / per_cofactor);
+            x = (both[0] - both[1]) * half_cofactor, slope *= (both[0] + both[1]) * half_cofactor;
         }
-        if (new->errors) put(new, gene, j, slope * widened(sds + j), new->errors);
-        put(new, gene, j, vd_min(vd_max(x, vd_load(new->least + j)), vd_load(new->most + j)), new->values);
+        vd_store(cells + j, vd_min(vd_max(x, vd_load(least + j)), vd_load(most + j)));
+        if (slopes) vd_store(slopes + j, slope);
     }
 }
 
-static void write_fills(const gi_loadings_model *model, const gi_new_samples *new, ptrdiff_t first, ptrdiff_t end,
+/* Puts `cells` in a gene's row of `matrix`, where `values` has gaps. The two may be the same. */
+#define PUT(T, V, LANES, LOAD)                                                                               \
+    GI_INLINE void put_##T(const gi_new_samples *new, ptrdiff_t gene, const double *cells, T *matrix)        \
+    {                                                                                                        \
+        const ptrdiff_t count = new->count;                                                                  \
+        const T *given = (const T *)new->values + gene * new->stride;                                        \
+        T *row = matrix + gene * new->stride;                                                                \
+        if (new->places[gene] < 0) {                                                                         \
+            for (ptrdiff_t j = 0; j < count; j++) row[j] = cells[j];                                         \
+            return;                                                                                          \
+        }                                                                                                    \
+        for (ptrdiff_t j = 0; j < count; j += LANES) {                                                       \
+            const int lanes = GI_MIN(LANES, count - j);                                                      \
+            const V old = V##_load_first(given + j, lanes);                                                  \
+            V##_store_first(row + j, V##_select(old == old, V##_load_first(row + j, lanes), LOAD(cells + j)), lanes); \
+        }                                                                                                    \
+    }
+PUT(float, vf, VF, vf_load_doubles)
+PUT(double, vd, VD, vd_load)
+
+GI_INLINE void put(const gi_new_samples *new, ptrdiff_t gene, const double *cells, void *matrix)
+{
+    if (new->single) put_float(new, gene, cells, matrix);
+    else put_double(new, gene, cells, matrix);
+}
+
+static void write_fills(const gi_loadings_model *shared, const gi_new_samples *batch, ptrdiff_t first, ptrdiff_t end,
                         float *sums, float *scratch)
 {
+    OWN_COPIES(shared, batch);
     (void)sums;
+    float *means = scratch;
+    double *cells = (double *)(scratch + 2 * new->lanes), *slopes = cells + new->lanes;
+    memset(scratch, 0, 6 * new->lanes * sizeof(float));
     for (ptrdiff_t top = first; top < end; top += GI_GENE_BLOCK) {
-        const block some = gather(model, new, top, 1, scratch);
+        const block some = gather(model, new, top, 1, scratch + 6 * new->lanes);
         predict(model, new, &some);
         if (new->errors) find_leverages(model, new, &some, some.spare);
         for (int i = 0; i < some.count; i++) {
             const ptrdiff_t gene = some.genes[i];
-            const float unit = 1 / model->weights[gene], variance = model->variances[gene];
+            const float mean = model->means[gene], unit = 1 / model->weights[gene], variance = model->variances[gene];
+            const int censored = model->censored && new->places[gene] >= 0;
             float *fills = some.fitted + i * new->lanes, *sds = some.spare + i * new->lanes;
-            partners found;
-            find_partners(model, new, gene, &found);
+            if (model->partners) partner_means(shared, batch, gene, means);
             EACH_VECTOR(j) {
-                vf means[2];
-                partner_means(model, &found, j, means);
-                const vf correction = OWN(GI_OWN_BROAD) * means[0] + OWN(GI_OWN_CLOSE) * means[1];
-                vf fill = model->means[gene] + (vf_load(fills + j) + correction) * unit, kept = vf_splat(1);
-                if (model->censored && new->places[gene] >= 0) {
+                const vf correction = OWN(GI_OWN_BROAD) * vf_load(means + j) + OWN(GI_OWN_CLOSE) * vf_load(means + new->lanes + j);
+                vf fill = mean + (vf_load(fills + j) + correction) * unit, kept = vf_splat(1);
+                if (censored) {
                     const vf before = OWN(GI_OWN_NOISE) * (variance * unit * unit);
                     const detection cell = against_curve(model, new, gene, j, fill, before);
                     fill -= cell.drop, kept = vf_max(cell.variance / before, (vf){0});
                     fill += (1 - model->depth) * cell.censored * vf_max(cell.limit - fill, (vf){0});
                 }
-                if (model->censored) kept += model->missed[gene];
                 vf_store(fills + j, vf_min(vf_max(fill, OWN(GI_OWN_LOW)), OWN(GI_OWN_HIGH)));
-                if (new->errors)
-                    vf_store(sds + j, unit * vf_sqrt(OWN(GI_OWN_ERROR) * (variance * kept + OWN(GI_OWN_DOUBT) * vf_load(sds + j))));
+                if (!new->errors) continue;
+                if (model->censored) kept += model->missed[gene];
+                vf_store(sds + j, unit * vf_sqrt(OWN(GI_OWN_ERROR) * (variance * kept + OWN(GI_OWN_DOUBT) * vf_load(sds + j))));
             }
-            restore(model, new, gene, fills, sds);
+            restore(model, new, fills, cells, new->errors ? slopes : NULL);
+            if (new->errors) {
+                for (ptrdiff_t j = 0; j < new->count; j++) slopes[j] *= sds[j];
+                put(new, gene, slopes, new->errors);
+            }
+            put(new, gene, cells, new->values);
         }
     }
 }

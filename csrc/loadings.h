@@ -13,6 +13,7 @@ enum {
     GI_GENE_BLOCK = 128,     /* a sweep starts at a multiple of this */
     GI_LARGEST_LOADING = 2047,
     GI_MOST_PARTNERS = 64,
+    GI_PARTNER_STEP = 8,     /* a gene has a multiple of so many partners */
     GI_LANES = 16            /* rows of loadings and of samples are padded to a multiple of this */
 };
 
@@ -54,9 +55,10 @@ typedef struct {
     uint32_t *seen;              /* genes / 32 x lanes: a bit for each observed cell */
     float *scores;               /* rank x lanes */
     const float *own;            /* GI_OWN_ROWS x lanes */
-    ptrdiff_t patterns;          /* for `errors`: each sample's pattern of gaps, and for each of */
-    const int32_t *pattern_of;   /* those the inverse of its Cholesky factor, rank x width */
-    const float *inverses;
+    ptrdiff_t patterns;          /* of gaps */
+    int alike;                   /* every sample holds every gene that has a place */
+    const int32_t *pattern_of;   /* by sample */
+    const float *inverses;       /* for `errors`, of each pattern's Cholesky factor: rank x width */
 } gi_new_samples;
 
 /* A sweep over genes adds to `sums`: GI_SUMS x lanes, and then count x width projections.
@@ -75,7 +77,7 @@ typedef void gi_sweep(const gi_loadings_model *, const gi_new_samples *, ptrdiff
 /* In floats, for a sweep or for `add_products`. */
 static inline ptrdiff_t gi_loadings_scratch(ptrdiff_t width, ptrdiff_t lanes)
 {
-    return GI_GENE_BLOCK * (3 * width + 2 * lanes) + 4 * lanes;
+    return GI_GENE_BLOCK * (3 * width + 2 * lanes) + 6 * lanes;
 }
 
 typedef struct {

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from ..arrays import Doubles, Floats, Indexes, Mask, Singles
 
 LARGEST_LOADING: int
-MOST_PARTNERS: int
+PARTNER_COUNTS: range
 LANES: int
 
 def take(

@@ -14,8 +14,8 @@ from ..arrays import aligned_empty, aligned_zeros
 
 cdef extern from "loadings.h" nogil:
     enum:
-        GI_GENE_BLOCK, GI_LARGEST_LOADING, GI_MOST_PARTNERS, GI_LANES, GI_SUMS, GI_OWN_ROWS
-        GI_READ, GI_CENSOR, GI_SUBTRACT, GI_TRY_PARTNERS, GI_WRITE
+        GI_GENE_BLOCK, GI_LARGEST_LOADING, GI_MOST_PARTNERS, GI_PARTNER_STEP, GI_LANES
+        GI_SUMS, GI_OWN_ROWS, GI_READ, GI_CENSOR, GI_SUBTRACT, GI_TRY_PARTNERS, GI_WRITE
 
     ctypedef struct gi_scaling:
         double per_cofactor, centre, per_unit, farthest
@@ -38,7 +38,7 @@ cdef extern from "loadings.h" nogil:
 
     ctypedef struct gi_new_samples:
         Py_ssize_t count, lanes, stride, patterns
-        bint single
+        bint single, alike
         void *values
         void *errors
         const double *least
@@ -80,7 +80,8 @@ cdef enum:
     PART_BLOCKS = 4  # at least, so that adding up the parts costs little
     PARALLEL_WORK = 1 << 20  # multiply-adds below which waking threads costs more than it saves
 
-LARGEST_LOADING, MOST_PARTNERS, LANES = GI_LARGEST_LOADING, GI_MOST_PARTNERS, GI_LANES
+LARGEST_LOADING, LANES = GI_LARGEST_LOADING, GI_LANES
+PARTNER_COUNTS = range(GI_PARTNER_STEP, GI_MOST_PARTNERS + 1, GI_PARTNER_STEP)
 
 
 cdef inline Py_ssize_t _padded(Py_ssize_t count) noexcept nogil:
@@ -290,10 +291,12 @@ cdef class Batch:
             (threads, (1 + invert) * model.width * stride), np.float64)
         cdef uint32_t[:, ::1] words = np.empty((threads, 2 * self.telling.shape[0]), np.uint32)
         cdef const double[:, ::1] projections = self.projections
-        if invert:
-            inverses = aligned_zeros((patterns, model.rank, model.width), np.float32)
-            self.kept += [inverses, pattern_of]
+        if not completed:
+            self.kept.append(pattern_of)
+            self.new.alike = patterns == 1 and np.array_equal(self.seen[:, 0], self.telling)
             self.new.patterns, self.new.pattern_of = patterns, &pattern_of[0]
+        if invert:
+            self.kept.append(inverses := aligned_zeros((patterns, model.rank, model.width), "f"))
             self.new.inverses = <float *>_address(inverses)
         for pattern in prange(patterns, nogil=True, num_threads=threads, schedule="dynamic"):
             failures += self._solve(

@@ -273,7 +273,7 @@ class Model(Saveable):
 
     def _check_scale(self, given: Matrix, new: NewSamples, strict: bool) -> list[Warning]:
         raw = self.parameters.get("scale") == "log"
-        genes: Indexes = np.flatnonzero(new.gene_counts)
+        genes: Indexes = np.flatnonzero(new.gene_counts > 0)
         if (found := self.summary.scale_problem(new.values, genes, raw)) is None:
             return []
         problem = (

@@ -65,8 +65,9 @@ def test_a_sample_gets_the_same_bytes_in_any_batch_on_any_threads(isa, dtype, ce
     assert (model.transfer.limit is not None) == censored
     new[:, 1::3] = with_gaps(new[:, 1::3], 0, 0.05)
     new[:, 2::7] = with_gaps(new[:, 2::7], 0, 0.8)
+    new[:, 128:] = with_gaps(values[:, 128:140], 0.5, 0)  # a batch that lacks more than the first
     together = with_errors(model, new, threads=2)
-    for columns in [0], [1], [2], [139], [130, 2, 3, 4, 9], list(range(100, 50, -1)):
+    for columns in [0], [1], [2], [139], [0, 3, 6], [130, 2, 3, 4, 9], list(range(100, 50, -1)):
         for own, all_ in zip(with_errors(model, new[:, columns], threads=1), together, strict=True):
             assert own.tobytes() == all_[:, columns].tobytes()
     assert model.transform(new).tobytes() == together[0].tobytes()

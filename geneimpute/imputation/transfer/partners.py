@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._kernels.loadings import MOST_PARTNERS
+from ..._kernels.loadings import PARTNER_COUNTS
 from ...arrays import Doubles, Singles
 from ...core.model_file import expect, expect_array, storable
 from ...core.runtime import Runtime
@@ -23,7 +23,7 @@ WHITENING, CONSTANT_FEATURE = 0.45, 0.7
 # With r the likeness, a partner weighs (r^2 / (CEILING - r^2)) to these powers in the two means.
 CEILING, POWERS = 1.02, np.array([1, 4])
 # A sample's two slopes are fitted on about so many of its genes, under a prior of this precision.
-TRIED_GENES, SLOPE_PRIOR = 2048, 4.0
+TRIED_GENES, SLOPE_PRIOR = 1024, 4.0
 
 
 @storable("Partners")
@@ -64,7 +64,7 @@ class Partners:
     def check(self, genes: int) -> None:
         expect_array(self.offsets, "the partners", (genes, None), np.int16)
         expect_array(self.likeness, "the partners' likeness", self.offsets.shape, np.uint8)
-        expect(0 < self.offsets.shape[1] <= MOST_PARTNERS, "the number of partners")
+        expect(self.offsets.shape[1] in PARTNER_COUNTS, "the number of partners")
         rows = np.arange(genes)
         inside = (rows + self.offsets.min(axis=1) >= 0) & (rows + self.offsets.max(axis=1) < genes)
         expect(inside.all(), "the partners' rows")
