@@ -111,7 +111,7 @@ def test_random_gaps_above_a_floor_show_no_limit(seed):
 
 
 def test_a_limit_shows_among_thousands_of_samples():
-    report = gi.impute(study(150, 3000)[0], "gaussian", max_iter=3, return_report=True)[1]
+    report = gi.impute(study(150, 3000)[0], "gaussian", return_report=True)[1]
     assert report.details["limits"] == "by sample"
     assert report.details["detection_limit"] == pytest.approx(LIMIT, abs=0.2)
 
