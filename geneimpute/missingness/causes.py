@@ -12,7 +12,7 @@ from ..errors import OptionError, some_of
 from .absence import Absence, lowering
 from .batches import MOST_GENES, find_sets
 from .detection import Cells, Detection
-from .own_limits import end_abruptly, lie_under_their_genes
+from .own_limits import CLEAR_SHORTFALL, SLIGHT_SHORTFALL, end_abruptly, shortfall
 from .structure import TIMES_CHANCE, Structure
 from .summaries import Parts, Summaries
 
@@ -119,17 +119,18 @@ class Causes:
         ragged, held = self._beyond_sets(summaries)
         cells, expected = gaps.cells(ragged[places]), self._expects_a_limit(summaries, censored)
         clustering = 1 + gaps.sampled * (_clustering(summaries, ragged) - 1)
-        shared, own = Detection.evident(cells, samples, clustering, run, expected), False
-        if shared is None or shared.softness > SOFTEST_SHARED * cells.sd:
+        shared = Detection.evident(cells, samples, clustering, run, expected)
+        softness, under = np.inf if shared is None else shared.softness, 0.0
+        if softness > SOFTEST_SHARED * cells.sd:
             counted, predictions = held[places], gaps.means - self.parts.offsets[gaps.samples]
-            own = lie_under_their_genes(summaries, gaps.genes[counted], predictions[counted])
-        if shared is not None:
-            own = own or end_abruptly(summaries, held, shared.softness)
-        elif censored:
+            under = shortfall(summaries, gaps.genes[counted], predictions[counted])
+        suspected = shared is not None or under > SLIGHT_SHORTFALL
+        own = under > CLEAR_SHORTFALL or (suspected and end_abruptly(summaries, held, softness))
+        if shared is None and not own:
+            if not censored:
+                return self
             # Scattered gaps that no shared limit explains must be under the genes' own.
-            own = own or 2 * cells.gaps > gaps.genes.size
-        elif not own:
-            return self
+            own = bool(held[places].mean() > 0.5)
 
         causes = replace(self, batches=self._batches_under_a_limit(summaries, censored))
         shares = causes._not_structural(summaries)

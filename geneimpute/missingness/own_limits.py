@@ -6,10 +6,12 @@ from numpy.typing import NDArray
 from ..arrays import Doubles, Mask, Singles
 from .summaries import Summaries
 
-# Gaps are predicted so many of their gene's sd under its values, and by so many standard errors,
-# as in one matrix of a thousand by chance.
-LEAST_SHORTFALL, SHORTFALL_Z = 0.3, 3.1
-# Or the values end this share as abruptly as if they were cut off, by so many standard errors...
+# Gaps that are predicted so many of their gene's sd under its values show it. Flagged spots on
+# arrays reach 0.22, so a slight shortfall counts only if the values also end abruptly.
+CLEAR_SHORTFALL, SLIGHT_SHORTFALL = 0.3, 0.1
+# Chance gives a shortfall of so many standard errors in one matrix of a thousand.
+SHORTFALL_Z = 3.1
+# Values must end this share as abruptly as if they were cut off, by so many standard errors...
 LEAST_ABRUPTNESS, ABRUPT_Z = 0.7, 2.3
 # ...though the shared limit is blurred over so many of the genes' own sd.
 SOFTEST_ABRUPT = 1.5
@@ -17,20 +19,18 @@ SOFTEST_ABRUPT = 1.5
 FEWEST_FOR_A_TAIL = 5
 
 
-def lie_under_their_genes(
-    summaries: Summaries, genes: NDArray[np.integer], predictions: Singles
-) -> bool:
-    """Whether gaps in those genes are predicted clearly under the genes' values.
+def shortfall(summaries: Summaries, genes: NDArray[np.integer], predictions: Singles) -> float:
+    """By how many of their sd gaps in those genes are predicted under the genes' values.
 
-    The `predictions` are less their samples' offsets.
+    It is 0 if chance could explain it. The `predictions` are less their samples' offsets.
     """
     if not genes.size:
-        return False
+        return 0.0
     squares = summaries.squares_about_level
     sds = np.sqrt((squares + squares.mean() / 4) / summaries.observed.clip(1) + 1e-20)
     scores = ((summaries.levels[genes] - predictions) / sds[genes]).clip(-3, 3)
     sums = np.bincount(genes, scores)
-    return bool(scores.mean() > LEAST_SHORTFALL and sums.sum() > SHORTFALL_Z * np.sqrt(sums @ sums))
+    return float(scores.mean()) if sums.sum() > SHORTFALL_Z * np.sqrt(sums @ sums) else 0.0
 
 
 def end_abruptly(summaries: Summaries, held: Mask, softness: float) -> bool:

@@ -68,6 +68,18 @@ def test_limits_by_gene_are_recognised_where_genes_are_correlated():
     assert rmse(filled, truth, missing) < rmse(gi.impute(X, censored=False), truth, missing)
 
 
+@pytest.mark.parametrize("batches", [None, "found"])
+def test_studies_that_differ_more_than_genes_do_are_not_taken_for_the_genes(batches):
+    rng = np.random.default_rng(0)
+    truth = rng.random((100, 1)) + rng.normal(0, 0.05, (100, 210))
+    scenario = MIXED["platform, 10% censored"] if batches else platform
+    X, truth, missing = laid(scenario, truth)
+    filled, report = gi.impute(X, batches=batches, return_report=True)
+    assert [len(each) for each in report.details["batches"]] == [70]
+    assert report.parameters["censored"] is bool(batches)
+    assert rmse(filled, truth, missing) < 0.08
+
+
 def test_a_bound_at_which_values_pile_up_holds():
     filled = gi.impute(fixture("percent_methylation"))
     assert (filled.min(), filled.max()) == pytest.approx((0, 100), abs=1e-12)

@@ -16,12 +16,20 @@ from .rows import Censoring
 Places = NDArray[np.integer]
 # A block of fewer columns is solved as quickly by each gene on its own.
 SMALLEST_BLOCK = 8
+# The median step between n sorted normal values is so many sd over n.
+NORMAL_SPACING = 2.6
 
 
 def genes_are_rows(start: Additive, rows: int) -> bool:
     """Genes differ in level far more than samples do, and usually outnumber them."""
-    by_row, by_column = (each.var() + start.noise / 2 for each in (start.levels, start.offsets))
+    by_row, by_column = (_scatter(each) + start.noise / 2 for each in (start.levels, start.offsets))
     return bool(by_row * (rows / start.offsets.size) ** 0.5 >= by_column)
+
+
+def _scatter(levels: Singles) -> float:
+    """Their variance, but for steps between clusters, such as those between studies."""
+    spacing = float(np.median(np.diff(np.sort(levels)))) if levels.size > 1 else 0.0
+    return min(float(levels.var()), (spacing * levels.size / NORMAL_SPACING) ** 2)
 
 
 @dataclass(frozen=True)

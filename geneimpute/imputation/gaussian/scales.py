@@ -30,7 +30,8 @@ def choose_scale(
     cells, options = sorted_cells(matrix, rows, columns), plan.options
     logs = plan.units is not None and plan.units.is_log
     linear, logarithmic = Scale.of(cells, None), options.scale == "log"
-    if (logs or cells[0] < 0) and not (options.censored or logarithmic):
+    # Genes that were put on one scale would share no limit. A plan is turned for a limit's sake.
+    if (logs or cells[0] < 0) and not (options.censored or plan.turned or logarithmic):
         some = matrix[rows[:: rows.size // 256 + 1]].astype(np.float64)
         if evenness := _evenness(some, linear):
             return replace(linear, evenness=evenness)
