@@ -12,7 +12,7 @@ from ..errors import OptionError, some_of
 from .absence import Absence, lowering
 from .batches import MOST_GENES, find_sets
 from .detection import Cells, Detection
-from .own_limits import CLEAR_SHORTFALL, SLIGHT_SHORTFALL, end_abruptly, shortfall
+from .own_limits import CLEAR_SHORTFALL, SLIGHT_ABRUPTNESS, SLIGHT_SHORTFALL, Tails, shortfall
 from .structure import TIMES_CHANCE, Structure
 from .summaries import Parts, Summaries
 
@@ -23,6 +23,8 @@ MOST_UNEXPLAINED = 0.17
 CAUTION_Z = 2
 # A shared limit that is blurred over more than so many sd of all values may be the genes' own ones.
 SOFTEST_SHARED = 1.0
+# One that is blurred over so many of a gene's own sd would not cut its values off abruptly.
+SOFTEST_ABRUPT = 1.5
 # A gene's variance within groups is estimated as if it had this many more typical residuals.
 PRIOR_FREEDOM = 4.0
 # Absences are fitted on at most so many genes.
@@ -87,6 +89,8 @@ class Causes:
     group_variance: float
     detection: Detection | None = None
     absence: Absence | None = None
+    # Whether no gap lies above its gene's lowest value, unless it is structural.
+    capped: bool = False
 
     @classmethod
     def find(
@@ -125,14 +129,17 @@ class Causes:
             counted, predictions = held[places], gaps.means - self.parts.offsets[gaps.samples]
             under = shortfall(summaries, gaps.genes[counted], predictions[counted])
         suspected = shared is not None or under > SLIGHT_SHORTFALL
-        own = under > CLEAR_SHORTFALL or (suspected and end_abruptly(summaries, held, softness))
+        tails = Tails.of(summaries, held) if suspected else Tails()
+        own = under > CLEAR_SHORTFALL or (tails.cut_off and softness > SOFTEST_ABRUPT * tails.sd)
         if shared is None and not own:
             if not censored:
                 return self
             # Scattered gaps that no shared limit explains must be under the genes' own.
             own = bool(held[places].mean() > 0.5)
 
-        causes = replace(self, batches=self._batches_under_a_limit(summaries, censored))
+        batches = self._batches_under_a_limit(summaries, censored)
+        capped = own or bool(censored and tails.abruptness > SLIGHT_ABRUPTNESS)
+        causes = replace(self, batches=batches, capped=capped)
         shares = causes._not_structural(summaries)
         if own:
             return replace(causes, detection=Detection.at_lowest_values(cells, samples))

@@ -1,5 +1,7 @@
 """Two signs that each gene has a limit of its own, as the features of a targeted panel do."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,12 +13,15 @@ from .summaries import Summaries
 CLEAR_SHORTFALL, SLIGHT_SHORTFALL = 0.3, 0.1
 # Chance gives a shortfall of so many standard errors in one matrix of a thousand.
 SHORTFALL_Z = 3.1
-# Values must end this share as abruptly as if they were cut off, by so many standard errors...
-LEAST_ABRUPTNESS, ABRUPT_Z = 0.7, 2.3
-# ...though the shared limit is blurred over so many of the genes' own sd.
-SOFTEST_ABRUPT = 1.5
+# Values end abruptly beyond doubt at this abruptness, by so many standard errors.
+CLEAR_ABRUPTNESS, ABRUPT_Z = 0.7, 2.3
+# Given the user's word, this will do. Label-free proteomics, whose limit is soft, is under 0.
+SLIGHT_ABRUPTNESS = 0.3
 # So many values show how a gene's lower tail ends.
 FEWEST_FOR_A_TAIL = 5
+# Complete genes show what shape to expect, beside so many normal ones. Faint genes may still differ
+# from them by this share, which no number of genes makes up for where samples are few.
+PRIOR_GENES, SHAPE_ERROR = 10, 0.03
 
 
 def shortfall(summaries: Summaries, genes: NDArray[np.integer], predictions: Singles) -> float:
@@ -33,25 +38,48 @@ def shortfall(summaries: Summaries, genes: NDArray[np.integer], predictions: Sin
     return float(scores.mean()) if sums.sum() > SHORTFALL_Z * np.sqrt(sums @ sums) else 0.0
 
 
-def end_abruptly(summaries: Summaries, held: Mask, softness: float) -> bool:
-    """Whether the genes with gaps lack their lower tails, which so soft a limit would leave them.
+@dataclass(frozen=True)
+class Tails:
+    """How the values end in the genes that have gaps, whose usual sd is `sd`.
 
-    Only genes that are `held` in every part count, and they must have most of the gaps.
+    abruptness: 0 if as whole normals do, and 1 if as normals whose gaps were their lowest values.
+    error: its standard error.
     """
-    counts, samples = summaries.observed, summaries.parts.part_of.size
-    counted = held.all(axis=1) & (counts >= FEWEST_FOR_A_TAIL) & (counts < samples)
-    counted &= summaries.sds > 0
-    if 2 * (samples - counts[counted]).sum() <= (samples - counts).sum():
-        return False
-    if softness < SOFTEST_ABRUPT * np.median(summaries.sds[counted]):
-        return False
-    seen = counts[counted].astype(np.float64)
-    whole = _expected_depths(seen, 1e-9)
-    cut = whole - _expected_depths(seen, 1 - seen / samples)
-    scores = cut * (whole - summaries.depths[counted] / summaries.sds[counted])
-    return bool(
-        scores.sum() > max(LEAST_ABRUPTNESS * cut @ cut, ABRUPT_Z * np.sqrt(scores @ scores))
-    )
+
+    abruptness: float = 0
+    error: float = np.inf
+    sd: float = np.inf
+
+    @classmethod
+    def of(cls, summaries: Summaries, held: Mask) -> "Tails":
+        """Only genes that are `held` in every part count, and they must have most of the gaps."""
+        counts, samples = summaries.observed, summaries.parts.part_of.size
+        ragged = held.all(axis=1) & (counts < samples)
+        counted = ragged & (counts >= FEWEST_FOR_A_TAIL) & (summaries.sds > 0)
+        if not counted.any() or 2 * (samples - counts[ragged]).sum() <= (samples - counts).sum():
+            return cls()
+        seen, sds = counts[counted].astype(np.float64), summaries.sds[counted]
+        whole, shape = _expected_depths(seen, 1e-9), _usual_shape(summaries)
+        cut = whole - _expected_depths(seen, 1 - seen / samples)
+        weights = cut / (cut @ cut)
+        # A normal sample's depth has about this sd, from 5 values to several hundred.
+        noise = np.linalg.norm(weights * 0.4 * (1 - 1.6 / seen))
+        error = np.hypot(noise, SHAPE_ERROR * weights @ whole)
+        abruptness = weights @ (shape * whole - summaries.depths[counted] / sds)
+        return cls(float(abruptness), float(error), float(np.median(sds)))
+
+    @property
+    def cut_off(self) -> bool:
+        return self.abruptness > max(CLEAR_ABRUPTNESS, ABRUPT_Z * self.error)
+
+
+def _usual_shape(summaries: Summaries) -> float:
+    """The depth of complete genes over a normal's, which groups and skew make less than 1."""
+    samples = summaries.parts.part_of.size
+    complete = (summaries.observed == samples) & (summaries.sds > 0)
+    depths = summaries.depths[complete] / summaries.sds[complete]
+    total = depths.sum() / _expected_depths(np.array(float(samples)), 1e-9)
+    return min(float(total + PRIOR_GENES) / (depths.size + PRIOR_GENES), 1.0)
 
 
 def _expected_depths(counts: Doubles, lost: Doubles | float) -> Doubles:

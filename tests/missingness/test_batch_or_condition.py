@@ -117,7 +117,7 @@ def test_a_limit_shows_among_thousands_of_samples():
 
 
 @pytest.mark.parametrize("samples", [12, 60])
-@pytest.mark.parametrize("scatter", [1, 4])
+@pytest.mark.parametrize("scatter", [0.5, 1, 4])
 def test_a_panel_s_own_limits_hold_though_faint_features_have_the_most_gaps(scatter, samples):
     rng = np.random.default_rng(0)
     sds = rng.uniform(0.3, 0.8, (300, 1))

@@ -167,9 +167,10 @@ class Prediction:
         if known.censoring is None or reading.causes.detection is None:
             return
         limits = known.censoring.limits[self.places]
-        if reading.causes.detection.by_gene:
-            np.minimum(self.fills, limits - ROUNDING, out=self.fills, where=self.structural < 0.5)
         self.fills += (1 - depth) * self.censored * np.maximum(limits - self.fills, 0)
+        if reading.causes.capped:
+            lowest = reading.evidence.lowest[reading.oriented(*cells)[0]] - ROUNDING
+            np.minimum(self.fills, lowest, out=self.fills, where=self.structural < 0.5)
         chances = reading.at(reading.evidence.absent, *cells)
         drops, shares = np.maximum(self.fills - limits - floor, 0), lowering(chances)
         self.fills -= shares * drops
