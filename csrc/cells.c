@@ -158,29 +158,6 @@ static gi_extremes survey(ptrdiff_t rows, ptrdiff_t columns, const double *value
     return vd_joined(NO_CELLS, range);
 }
 
-GI_INLINE vd lower_above(vd x, double floor, vd lowest)
-{
-    /* All bits set is a NaN, which min passes over. */
-    return vd_min((vd)((vd_mask)x | (x <= floor)), lowest);
-}
-
-static void row_minima(ptrdiff_t rows, ptrdiff_t columns, const double *values, double floor,
-                       double *minima)
-{
-    for (ptrdiff_t i = 0; i < rows; i++, values += columns) {
-        vd lowest = vd_splat(INFINITY);
-        ptrdiff_t j = 0;
-        for (; j + VD <= columns; j += VD) {
-            __builtin_prefetch(values + j + AHEAD);
-            lowest = lower_above(vd_load(values + j), floor, lowest);
-        }
-        for (; j < columns; j++) lowest = lower_above(vd_copies(values + j), floor, lowest);
-        double least = lowest[0];
-        GI_UNROLL for (int lane = 1; lane < VD; lane++) least = GI_MIN(lowest[lane], least);
-        minima[i] = least;
-    }
-}
-
 GI_INLINE vd squared_deviation(vd x, vd centre)
 {
     const vd deviation = vd_nan_to_zero(x - centre);
@@ -248,10 +225,10 @@ static ptrdiff_t finish(ptrdiff_t count, const double *cells, double *filled, do
 }
 
 static void fill_rows(ptrdiff_t rows, ptrdiff_t columns, const double *values, const double *levels,
-                      ptrdiff_t step, double lowest, double highest, double *filled)
+                      double *filled)
 {
     for (ptrdiff_t i = 0; i < rows; i++, values += columns, filled += columns) {
-        const vd level = clamped(vd_splat(levels[i * step]), lowest, highest);
+        const vd level = vd_splat(levels[i]);
         ptrdiff_t j = 0;
         for (; j + VD <= columns; j += VD) {
             __builtin_prefetch(values + j + AHEAD), __builtin_prefetch(filled + j + AHEAD, 1);
@@ -271,7 +248,6 @@ GI_DEFINE_KERNELS(cells) = {
     .column_ranges_vf = column_ranges_vf,
     .column_ranges_vd = column_ranges_vd,
     .survey = survey,
-    .row_minima = row_minima,
     .row_squares = row_squares,
     .column_squares = column_squares,
     .finish = finish,

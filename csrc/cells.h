@@ -30,9 +30,6 @@ typedef struct {
                              double *ranges);
     /* The extremes and the tallies, in one pass. */
     gi_extremes (*survey)(ptrdiff_t rows, ptrdiff_t columns, const double *values, gi_tallies out);
-    /* Each row's lowest cell that exceeds `floor`, or +infinity. */
-    void (*row_minima)(ptrdiff_t rows, ptrdiff_t columns, const double *values, double floor,
-                       double *minima);
     /* squares[i] = the sum of (x - centres[i])^2 over the observed cells x of row i. */
     void (*row_squares)(ptrdiff_t rows, ptrdiff_t columns, const double *values,
                         const double *centres, double *squares);
@@ -43,9 +40,9 @@ typedef struct {
      * Returns how many gaps have no finite fill; those become NaN. */
     ptrdiff_t (*finish)(ptrdiff_t count, const double *cells, double *filled, double lowest,
                         double highest);
-    /* Copy the rows, with levels[i * step], clamped to [lowest, highest], in the gaps of row i. */
+    /* Copy the rows, with levels[i] in the gaps of row i. */
     void (*fill_rows)(ptrdiff_t rows, ptrdiff_t columns, const double *values, const double *levels,
-                      ptrdiff_t step, double lowest, double highest, double *filled);
+                      double *filled);
 } gi_cells_kernels;
 
 GI_DECLARE_KERNELS(cells)

@@ -28,9 +28,6 @@ cdef extern from "cells.h" nogil:
             Py_ssize_t rows, Py_ssize_t columns, const double *values, double *ranges) nogil
         gi_extremes survey(
             Py_ssize_t rows, Py_ssize_t columns, const double *values, gi_tallies out) nogil
-        void row_minima(
-            Py_ssize_t rows, Py_ssize_t columns, const double *values, double floor,
-            double *minima) nogil
         void row_squares(
             Py_ssize_t rows, Py_ssize_t columns, const double *values, const double *centres,
             double *squares) nogil
@@ -42,7 +39,7 @@ cdef extern from "cells.h" nogil:
             double highest) nogil
         void fill_rows(
             Py_ssize_t rows, Py_ssize_t columns, const double *values, const double *levels,
-            Py_ssize_t step, double lowest, double highest, double *filled) nogil
+            double *filled) nogil
 
     const gi_cells_kernels *gi_cells(int isa)
 
@@ -140,19 +137,6 @@ cdef inline gi_tallies _tallies(
     return out
 
 
-def row_minima(const double[:, ::1] values, double floor, int threads, int isa):
-    """Each row's lowest cell above `floor`, or infinity."""
-    cdef Py_ssize_t n = values.shape[0], m = values.shape[1], part, top
-    cdef const gi_cells_kernels *kernels = gi_cells(isa)
-    result = np.empty(n)
-    cdef double[::1] minima = result
-    threads = _threads_for(values, threads)
-    for part in prange(threads, nogil=True, num_threads=threads):
-        top = n * part // threads
-        kernels.row_minima(n * (part + 1) // threads - top, m, &values[top, 0], floor, &minima[top])
-    return result
-
-
 def squares(const double[:, ::1] values, const double[::1] centres, int axis, int threads, int isa):
     """The observed cells' squared deviations from their line's centre, summed along `axis`."""
     cdef Py_ssize_t n = values.shape[0], m = values.shape[1], parts = _parts(n), part, top, rows
@@ -217,13 +201,9 @@ def copied(const double[:, ::1] values, int threads):
     return result
 
 
-def fill_rows(
-    const double[:, ::1] values, const double[:] levels, int threads, int isa,
-    double lowest=-INFINITY, double highest=INFINITY,
-):
-    """A copy with each row's level, clamped, in its gaps."""
+def fill_rows(const double[:, ::1] values, const double[::1] levels, int threads, int isa):
+    """A copy with each row's level in its gaps."""
     cdef Py_ssize_t n = values.shape[0], m = values.shape[1], part, top
-    cdef Py_ssize_t step = levels.strides[0] // <Py_ssize_t>sizeof(double)
     cdef const gi_cells_kernels *kernels = gi_cells(isa)
     result = np.empty((n, m))
     cdef double[:, ::1] filled = result
@@ -231,6 +211,5 @@ def fill_rows(
     for part in prange(threads, nogil=True, num_threads=threads):
         top = n * part // threads
         kernels.fill_rows(
-            n * (part + 1) // threads - top, m, &values[top, 0], &levels[top], step, lowest,
-            highest, &filled[top, 0])
+            n * (part + 1) // threads - top, m, &values[top, 0], &levels[top], &filled[top, 0])
     return result

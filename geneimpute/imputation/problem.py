@@ -44,7 +44,7 @@ class Problem:
 class Fill:
     """A method's answer.
 
-    values: a new C-contiguous matrix, or a broadcast column of finite levels. Only its gaps are
+    values: a new C-contiguous matrix, or a broadcast column of the genes' means. Only its gaps are
         read; one left NaN gets its sample's mean and counts as a fallback.
     chosen: the options that were None and were chosen from the data. Passing them back skips
         the tuning.

@@ -32,12 +32,12 @@ def finished(
 ) -> Fill:
     """Put the observed cells back, keep fills in range, and give means to those still missing.
 
-    A fill that is one finite level for each gene may be given as a broadcast column.
+    The genes' means, which are in range, may be given as a broadcast column.
     """
-    bounds = survey.evident_range() if clip else (-np.inf, np.inf)
     if fill.values.strides[1] == 0:
-        levels = fill.values[:, 0]
-        return replace(fill, values=cells.fill_rows(values, levels, run.threads, run.isa, *bounds))
+        levels = np.ascontiguousarray(fill.values[:, 0])
+        return replace(fill, values=cells.fill_rows(values, levels, run.threads, run.isa))
+    bounds = survey.evident_range() if clip else (-np.inf, np.inf)
     if not cells.finish(values, fill.values, *bounds, run.threads, run.isa):
         return fill
 

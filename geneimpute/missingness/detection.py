@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels import gaps as kernels
-from ..arrays import Doubles, Floats, Mask, Singles
+from ..arrays import Doubles, Floats, Singles
 from ..core.runtime import Runtime
 
 # In sd of the values.
@@ -255,25 +255,6 @@ class Detection:
         scaled = border / own
         rest = np.linalg.solve(corner - scaled @ border.T, gradient - scaled @ of_limits)
         return np.append((of_limits - rest @ border) / own, rest[:2]), float(np.mean(1 / own))
-
-
-def given_missed(
-    means: Doubles,
-    variances: Doubles,
-    shares: Floats | Mask,
-    limits: Doubles,
-    softness: float,
-    dropout: float,
-) -> tuple[Doubles, Doubles]:
-    """The means and variances of independent cells, given that they were missed."""
-    from scipy.special import ndtr
-
-    width = np.sqrt(variances + softness**2)
-    z = (limits - means) / width
-    under, hazard = (1 - dropout) * ndtr(z), _hazard(z)
-    chance, move = shares * under / (under + dropout), variances * hazard / width
-    narrowed = variances - (variances / width) ** 2 * chance * np.minimum(hazard * (hazard + z), 1)
-    return means - chance * move, narrowed + chance * (1 - chance) * move**2
 
 
 def given_seen(means: Doubles, variances: Floats, limits: Floats, softness: float) -> Doubles:

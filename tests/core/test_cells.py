@@ -31,12 +31,6 @@ def test_survey(isa, values):
         assert_allclose(squares, (seen.var(axis) * seen.count(axis)).filled(0))
 
 
-@pytest.mark.parametrize("floor", [-np.inf, 0])
-def test_row_minima(isa, values, floor):
-    expected = np.min(values, axis=1, where=values > floor, initial=np.inf)
-    assert_array_equal(cells.row_minima(values, floor, 2, isa_code()), expected)
-
-
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_column_ranges(isa, values, dtype):
     lowest, highest, holds_one = cells.column_ranges(values.astype(dtype), isa_code())
