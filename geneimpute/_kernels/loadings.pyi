@@ -15,6 +15,7 @@ def take(
 
 @final
 class Cohort:
+    loadings: NDArray[np.int16]
     def __init__(
         self,
         loadings: NDArray[np.int16],

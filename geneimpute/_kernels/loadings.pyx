@@ -129,6 +129,7 @@ cdef class Cohort:
     cdef const gi_dense_kernels *dense
     cdef object kept
     cdef double[:, ::1] whole
+    cdef readonly object loadings
 
     def __init__(
         self, const int16_t[:, ::1] loadings, Py_ssize_t rank, const float[::1] means,
@@ -140,7 +141,7 @@ cdef class Cohort:
         cdef const float[:, ::1] kernels
         cdef const float[::1] floors, missed
         self.kernels, self.dense = gi_loadings(isa), gi_dense(isa)
-        self.kept = [loadings, means, weights, variances, partners, limit]
+        self.loadings, self.kept = np.asarray(loadings), [means, weights, variances, partners, limit]
         self.model.genes, self.model.width = loadings.shape[0], loadings.shape[1]
         self.model.rank, self.model.loadings = rank, &loadings[0, 0]
         self.model.means, self.model.weights = &means[0], &weights[0]

@@ -36,6 +36,8 @@ from .transfer.summary import Summary
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    import pandas as pd
+
     from .method import Method
 
 Samples = TypeVar("Samples")
@@ -133,15 +135,55 @@ class Model(Saveable):
         InputError
             If a sample is on another scale than the cohort, or too few genes are shared.
         """
-        given = self.decoded(as_samples(X, layer), missing)
-        check_units(given, units, self.units)
-        aligned = align_samples(given, self.genes, self.gene_count)
+        aligned = self._aligned(X, units, missing, layer)
         named = named_rows(genes, self.genes, self.gene_count)
         with running(threads, self.report.seed, progress) as run:
             errors = STANDARD_ERRORS.check(standard_errors)
             filled, report = self.fill(aligned, run, named, errors, return_report)
         result = aligned.restored(filled, layer)
         return (result, report) if return_report else result
+
+    def weighted_sum(
+        self,
+        X: Any,
+        weights: Any,
+        intercept: float = 0.0,
+        *,
+        units: str | None = None,
+        missing: Missing = None,
+        layer: str | None = None,
+        threads: int | None = None,
+    ) -> "pd.DataFrame":
+        """A clock or a signature for each new sample, with an interval for what was filled.
+
+        The fills of one sample err together, so adding up their own variances would give too
+        narrow an interval. It needs a model from auto, gaussian, bpca or svd.
+
+        Parameters
+        ----------
+        X, units, missing, layer, threads
+            As for `transform`.
+        weights : Series or mapping
+            Of some genes of the model, by name; or by row number, if they have no names.
+        intercept : float, default 0
+
+        Returns
+        -------
+        DataFrame
+            A row for each sample: `value`, its standard error `se`, the 95% interval from `low` to
+            `high`, and how many of the weighted genes were `filled`. The interval is for the value
+            that complete data would give, and leaves out the clock's own error.
+        """
+        from .sums import weighted_sums  # it loads pandas
+
+        aligned = self._aligned(X, units, missing, layer)
+        with running(threads, self.report.seed) as run:
+            return weighted_sums(self, aligned, weights, intercept, run)
+
+    def _aligned(self, X: Any, units: str | None, missing: Missing, layer: str | None) -> Aligned:
+        given = self.decoded(as_samples(X, layer), missing)
+        check_units(given, units, self.units)
+        return align_samples(given, self.genes, self.gene_count)
 
     @property
     def gene_count(self) -> int:

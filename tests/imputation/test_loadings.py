@@ -154,3 +154,40 @@ def test_real_cohorts(shared, name):
         peers = (Ridge(known, penalty).transform(new) for penalty in 2.0 ** np.arange(-6, 5))
         assert rmse(filled, truth, new) < 1.05 * min(rmse(each, truth, new) for each in peers)
         assert np.mean((np.abs(filled - truth) < 1.96 * errors)[np.isnan(new)]) > 0.9
+
+
+@pytest.mark.parametrize("absent", [0.2, 0.97])
+def test_a_clock_gets_an_interval_that_allows_for_errors_that_go_together(absent):
+    values = cohort(1000, 500)
+    model, truth = gi.fit(values[:, 300:]), values[:, :300]
+    axis = np.linalg.svd(values - values.mean(axis=1, keepdims=True), full_matrices=False)[0][:, 0]
+    rows = np.arange(0, 1000, 10)
+    weights = dict(zip(rows.tolist(), axis[rows], strict=True))
+    new = np.hstack([with_gaps(part, absent, 0, at) for at, part in enumerate(np.hsplit(truth, 6))])
+    sums = model.weighted_sum(new, weights, 40)
+    filled, errors = with_errors(model, new)
+    assert_allclose(sums["value"], axis[rows] @ filled[rows] + 40)
+    assert_array_equal(sums["filled"], np.isnan(new[rows]).sum(axis=0))
+    ages = axis[rows] @ truth[rows] + 40
+    assert 0.9 < np.mean((sums["low"] < ages) & (ages < sums["high"])) < 0.99
+    apart = 1.96 * np.sqrt(axis[rows] ** 2 @ np.nan_to_num(errors[rows]) ** 2)
+    assert (np.mean(np.abs(sums["value"] - ages) < apart) < 0.8) == (absent > 0.9)
+    assert model.weighted_sum(new[:, 70], weights, 40).values.tobytes() == sums.values[70].tobytes()
+
+
+def test_the_sum_of_one_gene_has_its_error_and_bad_weights_are_named():
+    values = cohort(300, 21)
+    model, new = gi.fit(values[:, 1:]), values[:, 0].copy()
+    new[5] = np.nan
+    sums = model.weighted_sum(new, {5: -2, 6: 1})
+    assert sums["se"].item() == pytest.approx(2 * with_errors(model, new)[1][5, 0])
+    assert model.weighted_sum(new, {6: 1}).values.tolist() == [[new[6], 0, new[6], new[6], 0]]
+    for weights, message in [
+        ({"(Intercept)": 1, 5: 1}, r"1 gene.*'\(Intercept\)'.*as the intercept"),
+        ({5: "high"}, "must be numbers, which is not so for '5'"),
+        ([1, 2], "must be a Series or a mapping"),
+    ]:
+        with pytest.raises(gi.InputError, match=message):
+            model.weighted_sum(new, weights)
+    with pytest.raises(gi.InputError, match="need a model from auto"):
+        gi.fit(values[:, 1:], "mean").weighted_sum(new, {5: 1})

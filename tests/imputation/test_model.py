@@ -77,6 +77,14 @@ def test_another_scale_is_refused(model, change):
         model.transform(change(NEW))
 
 
+@pytest.mark.filterwarnings("ignore::geneimpute.FallbackWarning")
+def test_genes_that_the_cohort_never_saw_say_nothing_of_the_scale():
+    raw = 10 ** TRUTH.iloc[np.argsort(LEVELS[:, 0])]
+    cohort = raw.iloc[:, :20].copy()
+    cohort[:20] = np.nan
+    assert gi.fit(cohort, "mean").transform(raw["s20"][:60]).notna().all()
+
+
 def test_too_few_shared_genes_and_options_beside_a_model_are_refused(model):
     with pytest.raises(gi.InputError, match="share too few genes with the model: 10 of its 300"):
         model.transform(NEW[:10])

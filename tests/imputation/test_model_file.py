@@ -180,6 +180,23 @@ def test_a_loaded_model_gives_the_same_bytes(method, tmp_path):
         assert (tmp_path / "again").read_bytes() == path.read_bytes()
 
 
+@pytest.mark.filterwarnings("ignore::geneimpute.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(60))
+def test_any_model_that_is_saved_can_be_loaded(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(rng.choice([1, 3, 33, 230]), 1)) + np.zeros(rng.choice([2, 3, 5, 30]))
+    values += rng.choice([0, 0.5]) * rng.normal(size=values.shape)
+    values = [values, 2 ** (values + 20), 1e-60 * values, np.rint(9 * 2**values)][seed % 4]
+    X = np.where(rng.random(values.shape) < rng.choice([0, 0.6]), np.nan, values)
+    X[0] = values[0]
+    model = gi.fit(X[:, 1:], ["auto", "lls", "nmf", "svd", "qrilc"][seed % 5], missing=[])
+    model.save(tmp_path / "m", include_cohort=True)
+    new = np.where(np.arange(len(X)) > 15, np.nan, X[:, 0])
+    filled = gi.load(tmp_path / "m").transform(new)
+    assert np.isfinite(filled).all()
+    assert filled.tobytes() == model.transform(new).tobytes()
+
+
 def test_from_500_samples_the_file_is_at_most_a_third_of_the_cohort(tmp_path):
     X = patients(510, 500).add_prefix("ENSG000001234", axis=0)
     gi.fit(X.mask(X < 16.5)).save(tmp_path / "m")

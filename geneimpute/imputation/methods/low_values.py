@@ -101,7 +101,7 @@ def fill_halfmin(problem: Problem, options: HalfMinOptions, rounded: bool = Fals
     values, logged = problem.values, options.logged
     if logged is None:
         logged = problem.units.certain("log2").is_log
-    elif problem.survey.lowest < 0 and not logged:
+    elif problem.survey.lowest < 0 and not logged and problem.units.is_log:
         raise OptionError("logged", "can be off only if no observed value is negative")
     # Half of a measured zero would be no estimate, so raw data goes by its positive values.
     values = values if logged else np.where(values > 0, values, np.nan)

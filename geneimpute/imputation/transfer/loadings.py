@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._kernels import linalg
 from ..._kernels import loadings as kernel
-from ...arrays import Doubles, Singles, aligned_zeros
+from ...arrays import Doubles, Indexes, Mask, Singles, aligned_zeros
 from ...core.model_file import expect, expect_array, storable
 from ...core.runtime import Runtime
 from ...core.scale import FARTHEST, Scale
@@ -98,7 +99,7 @@ class Loadings(Transfer):
         numbers: dict[bytes, int] = {}
         gaps = np.ascontiguousarray(batch.seen[:, : counts.size].T)
         patterns = np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in gaps], "i4")
-        by_pattern = np.empty(len(numbers))
+        by_pattern = np.empty(len(numbers), np.intp)
         by_pattern[patterns] = counts
         batch.solve(patterns, self._penalties(by_pattern, priors))
         if self.limit is not None:
@@ -115,15 +116,36 @@ class Loadings(Transfer):
             penalties = np.interp(counts, self.counts, self.penalties)
             # With few genes the residuals are overfitted, and the scores' sizes tell the rest.
             sizes = (priors[:, None] * batch.scores**2)[:-FREE_AXES].sum(axis=0)[: counts.size]
-            # Loadings as many as the genes hold their noise too, but for the share of the penalty.
-            spanned = priors.size / np.maximum(counts, priors.size)
-            own[Own.DOUBT] = left = 1 - spanned * np.maximum(1 - penalties, 0)
+            own[Own.DOUBT] = left = self._noise_left(counts)
             noise = ((squares + penalties * sizes) / left + NOISE_PRIOR) / (counts + NOISE_PRIOR)
             noise = noise if self.limit is None else own[Own.NOISE]
             own[Own.ERROR] = noise * np.interp(counts, self.counts, self.multiples)
         batch.write()
 
-    def _penalties(self, counts: Doubles, priors: Doubles) -> Doubles:
+    def _noise_left(self, counts: Indexes) -> Doubles:
+        """Loadings as many as the genes hold their noise too, but for the share of the penalty."""
+        spanned = self.steps.size / np.maximum(counts, self.steps.size)
+        return 1 - spanned * np.maximum(1 - np.interp(counts, self.counts, self.penalties), 0)
+
+    def variances_of_sums(self, seen: Mask, rows: Indexes, terms: Doubles, run: Runtime) -> Doubles:
+        """For samples that hold the genes `seen`: that of the summed errors in `rows`.
+
+        `terms`, rows x samples, are the signed sds of those errors. They share the scores' doubt.
+        """
+        cohort, priors = self._compiled(run)
+        count, rank = np.array([np.count_nonzero(seen)]), priors.size
+        system = np.triu(cohort.products(seen, run.threads)[:rank, :rank])
+        system += np.triu(system, 1).T + np.diag(self._penalties(count, priors)[0])
+        factor = linalg.inverse_factor(system, run.isa)
+        assert factor is not None
+        shared = linalg.product(cohort.loadings[rows, :rank].astype(float), factor, 1, run.isa)
+        shared *= np.sqrt(self._noise_left(count))
+        whole = self.variances[rows] + np.einsum("ij,ij->i", shared, shared)
+        scaled = np.ascontiguousarray(terms.T) / np.sqrt(whole)
+        together = linalg.product(scaled, shared, 1, run.isa)
+        return (scaled**2 * self.variances[rows]).sum(axis=1) + (together**2).sum(axis=1)
+
+    def _penalties(self, counts: Indexes, priors: Doubles) -> Doubles:
         """On each score, for samples with so many genes: counts x rank."""
         penalties = np.interp(counts, self.counts, self.penalties)[:, None] * priors
         penalties[:, -FREE_AXES:] *= FREE_GENES / np.maximum(counts[:, None], 1)
@@ -132,7 +154,7 @@ class Loadings(Transfer):
     def _censor(self, batch: kernel.Batch, limit: Limit, priors: Doubles, genes: int) -> None:
         """EM over each sample's scores, noise, limit and dropouts, from so many measured genes."""
         own, together = batch.own, np.zeros(len(batch.projections), np.int32)
-        penalties = self._penalties(np.array([genes], np.float64), priors)
+        penalties = self._penalties(np.array([genes]), priors)
         own[Own.DROPOUT] = limit.dropout
         for _ in range(CENSORING_ROUNDS):
             squares, gradient, information, dropouts = batch.censor()

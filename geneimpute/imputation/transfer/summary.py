@@ -21,7 +21,7 @@ MOST_SPREAD_RATIO = 5
 class Summary:
     """Of so many `samples`, whose fills lie within `bounds`.
 
-    made_up: a sample drawn from each gene's mean and sd. Others are measured against it.
+    made_up: a sample drawn from each seen gene's mean and sd. Others are measured against it.
     spreads: the narrowest and the widest training sample, in multiples of its spread.
     reach: how far under and over it any training sample reached, in the same unit.
     """
@@ -39,6 +39,7 @@ class Summary:
         squares = cells.squares(values, found.gene_means, 1, run.threads, run.isa)
         sds = np.sqrt(squares / np.maximum(found.gene_counts, 1))
         made_up = cohort.means + sds * np.random.default_rng(0).standard_normal(sds.size)
+        made_up[found.gene_counts == 0] = np.nan
         own, theirs, judged = _middles(values, made_up, np.flatnonzero(found.gene_counts))
         spreads, reach = (0.0, np.inf), (-np.inf, np.inf)
         if judged.any():
@@ -79,10 +80,10 @@ class Summary:
 
     def check(self) -> None:
         expect_array(self.means, "the means", (None,), np.float64)
-        expect_array(self.made_up, "the spreads", self.means.shape, np.float64)
+        expect_array(np.nan_to_num(self.made_up), "the spreads", self.means.shape, np.float64)
         expect(self.means.size > 0 and self.samples > 0, "the cohort's size")
-        for low, high in self.bounds, self.spreads, self.reach:
-            expect(float(low) <= float(high), "the cohort's range")
+        pairs = np.array([self.bounds, self.spreads, self.reach], np.float64)
+        expect(pairs.shape == (3, 2) and not np.isnan(pairs).any(), "the cohort's range")
 
 
 _UNBOUNDED = np.array([[-np.inf], [np.inf]])
@@ -94,6 +95,7 @@ def _middles(values: Floats, made_up: Doubles, genes: Indexes) -> tuple[Doubles,
     Also whether a sample can be judged by them.
     """
     genes = genes[:: genes.size // SCALE_GENES[1] + 1]
+    genes = genes[~np.isnan(made_up[genes])]
     if genes.size < SCALE_GENES[0]:
         nothing = np.zeros((2, values.shape[1]))
         return nothing, nothing, np.zeros(values.shape[1], bool)
