@@ -38,7 +38,7 @@ typedef struct {
     uint32_t *pairs; /* each target's sketch, two bytes twice over in a word */
     int16_t *scores; /* targets x BLOCK */
     int32_t *gaps;   /* of all targets, one after another */
-    float *weights, *estimates;
+    float *estimates;
     ptrdiff_t ends[TILE + 1];
     uint16_t starts[TILE]; /* undo the pool's ZERO */
     shortlist lists[TILE];
@@ -49,7 +49,7 @@ static ptrdiff_t carve(const gi_search *search, ptrdiff_t most_gaps, float *scra
 {
     ptrdiff_t used = 0;
     GI_TAKE(w->pairs, TILE * search->depth / 2), GI_TAKE(w->scores, TILE * BLOCK / 2);
-    GI_TAKE(w->gaps, TILE * most_gaps + 4), GI_TAKE(w->weights, MEANS * BLOCK), GI_TAKE(w->estimates, most_gaps);
+    GI_TAKE(w->gaps, TILE * most_gaps + 4), GI_TAKE(w->estimates, most_gaps);
     return used;
 }
 
@@ -115,36 +115,60 @@ static void offer(shortlist *list, const int16_t *scores, ptrdiff_t first)
     }
 }
 
-/* Adds a block of the pool to the weighted sums at a gene's gaps, and the weights to `totals`. */
-static void add_to_means(const gi_search *search, ptrdiff_t first, const int16_t *scores, const int32_t *gaps, ptrdiff_t count,
-                         float *restrict weights, float *totals, float *pulls)
+static void weigh(const gi_packed *pool, ptrdiff_t first, const float *restrict weights, float unit,
+                  int16_t *restrict cells)
 {
-    vf sums[MEANS] = {{0}};
-    const float per_sd = 1 / search->sd, offset = search->centre * per_sd;
-    for (int i = 0; i < BLOCK; i += VF) {
-        const vf scale = vf_load(search->weights + first + i);
-        const vf z = vf_select(scale > 0, vf_load_shorts(scores + i) * per_sd - offset, (vf){0});
-        const vf near = vf_max(z - 1, (vf){0}), nearer = vf_max(z - 2, (vf){0});
-        const vf each[MEANS] = {z, z * z, near * near, nearer * nearer};
+    const float per_unit = 1 / unit;
+    for (ptrdiff_t j = 0; j < pool->columns; j++, cells += BLOCK) {
+        const int8_t *restrict bytes = pool->residuals + j * pool->stride + first;
+        for (int i = 0; i < BLOCK; i++)
+            cells[i] = (int32_t)(bytes[i] * (weights[i] * per_unit) + 1024.5f) - 1024;
+    }
+}
+
+/* Scores, less their centre, are multiplied by this to fill 16 bits. */
+static int16_t magnification(const gi_search *search)
+{
+    return GI_MAX(30000 / (search->length * search->length + fabsf(search->centre)), 1);
+}
+
+GI_INLINE void add_four_totals(float *to, const vu each[MEANS])
+{
+    vf sums[MEANS];
+    GI_UNROLL for (int k = 0; k < MEANS; k++)
+        sums[k] = __builtin_convertvector((vf_mask)each[k], vf);
+    vf_add_four_sums(to, sums);
+}
+
+/* Adds a block of the pool's `cells` to the weighted sums at a gene's gaps, and the weights to
+ * `totals`. A square keeps its upper 16 bits. */
+static void add_to_means(const gi_search *search, const int16_t *cells, const int16_t *scores,
+                         const int32_t *gaps, ptrdiff_t count, float *totals, float *pulls)
+{
+    enum { STEPS = BLOCK / (2 * VF) };
+    const int16_t centre = search->centre, times = magnification(search);
+    const vs lowest = (int16_t)(GI_MAX(centre, 0) - INT16_MAX) + (vs){0};
+    const vs one = (int16_t)GI_MIN(search->sd * times, INT16_MAX) + (vs){0};
+    const vs two = (int16_t)GI_MIN(2 * search->sd * times, INT16_MAX) + (vs){0};
+    vu weights[STEPS][MEANS], sums[MEANS] = {{0}};
+    for (int i = 0; i < STEPS; i++) {
+        const vs z = (vs_max((vs)vu_load(scores + i * 2 * VF), lowest) - centre) * times;
+        const vs near = vs_max(z, one) - one, nearer = vs_max(z, two) - two;
+        const vs each[MEANS] = {z, vs_high_products(z, z), vs_high_products(near, near),
+                                vs_high_products(nearer, nearer)};
         GI_UNROLL for (int k = 0; k < MEANS; k++) {
-            sums[k] += k ? each[k] : vf_max(z, -z);
-            vf_store(weights + i * MEANS + k * VF, each[k] * scale);
+            weights[i][k] = (vu)each[k];
+            sums[k] += vu_couple_products((vu)(k ? each[k] : vs_max(z, -z)), 0x10001 + (vu){0});
         }
     }
-    GI_UNROLL for (int k = 0; k < MEANS; k++) totals[k] += vf_sum(sums[k]);
-    /* Two gaps at a time share the loads of the weights. */
-    for (ptrdiff_t g = 0; g < count; g += 2) {
-        const int8_t *columns[2];
-        vf products[2][MEANS] = {{{0}}};
-        GI_UNROLL for (int r = 0; r < 2; r++)
-            columns[r] = search->genes.residuals + gaps[GI_MIN(g + r, count - 1)] * search->genes.stride + first;
-        for (int i = 0; i < BLOCK; i += VF)
-            GI_UNROLL for (int r = 0; r < 2; r++) {
-                const vf residuals = vf_load_bytes(columns[r] + i);
-                GI_UNROLL for (int k = 0; k < MEANS; k++) products[r][k] += residuals * vf_load(weights + i * MEANS + k * VF);
-            }
-        GI_UNROLL for (int r = 0; r < 2; r++)
-            if (g + r < count) vf_add_four_sums(pulls + (g + r) * GI_PULLS + GI_BY_LIKENESS, products[r]);
+    add_four_totals(totals, sums);
+    for (ptrdiff_t g = 0; g < count; g++) {
+        const int16_t *column = cells + gaps[g] * BLOCK;
+        vu products[MEANS] = {{0}};
+        GI_UNROLL for (int i = 0; i < STEPS; i++)
+            GI_UNROLL for (int k = 0; k < MEANS; k++)
+                products[k] += vu_couple_products(vu_load(column + i * 2 * VF), weights[i][k]);
+        add_four_totals(pulls + g * GI_PULLS + GI_BY_LIKENESS, products);
     }
 }
 
@@ -154,14 +178,18 @@ static void screen(const gi_search *search, const gi_targets *targets, const ptr
     const int listing = chance_in_pool(search) < search->genes.columns;
     for (ptrdiff_t first = 0; first < search->genes.count; first += BLOCK) {
         const int averaging = first / BLOCK % search->block_step == 0;
+        const int16_t *cells =
+            search->cells + first / BLOCK / search->block_step * BLOCK * search->genes.columns;
         for (ptrdiff_t t = 0; t < count && (listing || averaging); t++) {
             int16_t *scores = w->scores + t * BLOCK;
             if (t % TARGETS == 0) score_block(search, first, w->pairs + t * search->depth / 2, w->starts + t, scores);
             if (targets->pooled && (size_t)(wanted[t] - first) < BLOCK) scores[wanted[t] - first] = search->centre;
             if (listing) offer(w->lists + t, scores, first);
-            if (averaging)
-                add_to_means(search, first, scores, w->gaps + w->ends[t], w->ends[t + 1] - w->ends[t], w->weights, w->totals[t],
-                             pulls + w->ends[t] * GI_PULLS);
+            if (!averaging) continue;
+            for (ptrdiff_t i = search->genes.count - first; i < BLOCK; i++)
+                scores[i] = search->centre;
+            add_to_means(search, cells, scores, w->gaps + w->ends[t], w->ends[t + 1] - w->ends[t],
+                         w->totals[t], pulls + w->ends[t] * GI_PULLS);
         }
     }
 }
@@ -330,6 +358,7 @@ static void estimate(const gi_search *search, const gi_targets *targets, const p
     memset(pulls, 0, w.ends[count] * GI_PULLS * sizeof(float));
     screen(search, targets, wanted, count, pulls, &w);
 
+    const float sd = search->sd * magnification(search);
     for (ptrdiff_t t = 0; t < count; t++) {
         const ptrdiff_t row = wanted[t], gaps = w.ends[t + 1] - w.ends[t];
         const int32_t *columns = w.gaps + w.ends[t];
@@ -340,8 +369,10 @@ static void estimate(const gi_search *search, const gi_targets *targets, const p
         regress(&gene, kept, partners, columns, gaps, w.estimates, explained + w.ends[t]);
         for (int e = 0; e < GI_PULLS; e++) scales[e] = e < GI_BY_ADJACENT ? 1 : targets->genes.sizes[row];
         scales[GI_BY_COLUMNS] = targets->genes.steps[row];
-        /* The 1 shrinks a mean that rests on next to no gene. */
-        for (int k = 0; k < MEANS; k++) scales[GI_BY_LIKENESS + k] = targets->scales[row] / (w.totals[t][k] + 1);
+        /* One more weight of 1 shrinks a mean that rests on next to no gene. */
+        for (int k = 0; k < MEANS; k++)
+            scales[GI_BY_LIKENESS + k] =
+                search->unit * targets->scales[row] / (w.totals[t][k] + (k ? sd * sd / 65536 : sd));
         for (ptrdiff_t i = 0; i < gaps; i++) {
             float *out = pulls + (w.ends[t] + i) * GI_PULLS;
             out[GI_BY_PARTNERS] = w.estimates[i];
@@ -354,4 +385,4 @@ static void estimate(const gi_search *search, const gi_targets *targets, const p
     }
 }
 
-GI_DEFINE_KERNELS(partners) = {scratch_size, estimate};
+GI_DEFINE_KERNELS(partners) = {scratch_size, weigh, estimate};

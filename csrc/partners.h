@@ -15,7 +15,8 @@
 
 enum {
     GI_PARTNER_TILE = 64, /* genes screened together */
-    GI_SKETCH_PANEL = 32  /* genes whose sketches are interleaved, two bytes at a time */
+    GI_SKETCH_PANEL = 32, /* genes whose sketches are interleaved, two bytes at a time */
+    GI_LARGEST_CELL = 1000 /* so that 64 products with 16 bits fit in 32 */
 };
 
 /* The pulls on each gap, after the GI_OWN_PULLS. With z a likeness in sd of the likenesses: */
@@ -33,7 +34,8 @@ typedef struct {
     const uint8_t *panels; /* the sketches, plus GI_ZERO_BYTE, up to a whole GI_POOL_BLOCK */
     float length;          /* of a sketch */
     float centre, sd;      /* of the products of two sketches */
-    const float *weights;  /* by gene, what its residuals' bytes count for in the means */
+    const int16_t *cells;  /* weighted residuals for the means: blocks x columns x GI_POOL_BLOCK */
+    float unit;            /* what 1 stands for there; none is over GI_LARGEST_CELL */
     const ptrdiff_t *first_twin; /* by column, where its twins begin among these two */
     const ptrdiff_t *twins;
     const float *slopes;
@@ -55,6 +57,9 @@ typedef struct {
 typedef struct {
     /* In floats, starting on a cache line. */
     ptrdiff_t (*scratch_size)(const gi_search *search, ptrdiff_t most_gaps);
+    /* One block of `cells`: the residuals of the genes from `first` on, times their `weights`. */
+    void (*weigh)(const gi_packed *pool, ptrdiff_t first, const float *weights, float unit,
+                  int16_t *cells);
     /* For at most GI_PARTNER_TILE genes. Their gaps follow each other in `pulls`, which has GI_PULLS
      * for each, and in `explained`: the share of the gap's variance that the partners account for. */
     void (*estimate)(const gi_search *search, const gi_targets *targets, const ptrdiff_t *wanted, ptrdiff_t count,

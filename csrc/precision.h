@@ -51,7 +51,7 @@ typedef struct {
 
 #ifdef GI_ISA
 #include "dense.h"
-#include "simd.h"
+#include "simd_math.h"
 
 /* Carves so many floats off `scratch`, which is NULL while only the size `used` is wanted. */
 #define GI_TAKE(field, items) \
@@ -125,7 +125,11 @@ static inline void gi_dot_rows(const gi_factor *f, const int32_t *list, ptrdiff_
                 const vf x = vf_load(t + c + h * VF);
                 GI_UNROLL for (int r = 0; r < GROUP; r++) sums[r][h] += x * vf_load(rows[r] + c + h * VF);
             }
-        GI_UNROLL for (int r = 0; r < GROUP; r++) out[i + r] = i + r < count ? vf_sum(sums[r][0] + sums[r][1]) : 0;
+        vf totals[GROUP];
+        GI_UNROLL for (int r = 0; r < GROUP; r++)
+            totals[r] = i + r < count ? sums[r][0] + sums[r][1] : (vf){0};
+        memset(out + i, 0, GROUP * sizeof(float));
+        vf_add_four_sums(out + i, totals);
     }
 }
 

@@ -255,15 +255,49 @@ GI_INLINE uint32_t vu_sum(vu v)
 }
 
 /* VF small integers, as floats. */
+GI_INLINE vf vf_load_bytes(const int8_t *from)
+{
 #if defined(__AVX512F__)
-GI_INLINE vf vf_load_bytes(const int8_t *from) { return __builtin_convertvector((vf_mask)_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)from)), vf); }
-GI_INLINE vf vf_load_shorts(const int16_t *from) { return __builtin_convertvector((vf_mask)_mm512_cvtepi16_epi32(_mm256_loadu_si256((const void *)from)), vf); }
+    const vf_mask words = (vf_mask)_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)from));
 #elif defined(__AVX2__)
-GI_INLINE vf vf_load_bytes(const int8_t *from) { return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const void *)from))); }
-GI_INLINE vf vf_load_shorts(const int16_t *from) { return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128((const void *)from))); }
+    const vf_mask words = (vf_mask)_mm256_cvtepi8_epi32(_mm_loadl_epi64((const void *)from));
 #else
-GI_INLINE vf vf_load_bytes(const int8_t *from) { return __builtin_convertvector(((vf_mask){from[0], from[1], from[2], from[3]}), vf); }
-GI_INLINE vf vf_load_shorts(const int16_t *from) { return __builtin_convertvector(((vf_mask){from[0], from[1], from[2], from[3]}), vf); }
+    const vf_mask words = {from[0], from[1], from[2], from[3]};
+#endif
+    return __builtin_convertvector(words, vf);
+}
+
+GI_INLINE vf vf_load_shorts(const int16_t *from)
+{
+#if defined(__AVX512F__)
+    const vf_mask words = (vf_mask)_mm512_cvtepi16_epi32(_mm256_loadu_si256((const void *)from));
+#elif defined(__AVX2__)
+    const vf_mask words = (vf_mask)_mm256_cvtepi16_epi32(_mm_loadu_si128((const void *)from));
+#else
+    const vf_mask words = {from[0], from[1], from[2], from[3]};
+#endif
+    return __builtin_convertvector(words, vf);
+}
+
+/* high_products: the upper 16 bits of each product. */
+#if defined(__x86_64__)
+GI_INLINE vs vs_max(vs a, vs b)
+{
+    return (vs)GI_X86(max_epi16)((gi_x86_integers)a, (gi_x86_integers)b);
+}
+
+GI_INLINE vs vs_high_products(vs a, vs b)
+{
+    return (vs)GI_X86(mulhi_epi16)((gi_x86_integers)a, (gi_x86_integers)b);
+}
+#else
+GI_INLINE vs vs_max(vs a, vs b) { return (a & (a > b)) | (b & (a <= b)); }
+
+GI_INLINE vs vs_high_products(vs a, vs b)
+{
+    GI_UNROLL for (int i = 0; i < 2 * VF; i++) a[i] = a[i] * b[i] >> 16;
+    return a;
+}
 #endif
 
 /* Appends base + the position of each set bit, and returns the new end. Writing four at a time,

@@ -1,14 +1,14 @@
 """The threaded loops of csrc/pool.h and csrc/partners.h, over the objects of imputation/gaussian."""
 
 from cython.parallel cimport prange, threadid
-from libc.stdint cimport int8_t, int32_t, uint8_t, uint16_t, uint64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t, uint16_t, uint64_t
 
 from .precision cimport (
     GI_GENE_TILE, address, gi_precision, gi_rows, precision_of, rows_of, singles)
 
 import numpy as np
 
-from ..arrays import aligned_zeros
+from ..arrays import aligned_empty, aligned_zeros
 
 cdef extern from "pool.h" nogil:
     enum:
@@ -39,14 +39,15 @@ cdef extern from "pool.h" nogil:
 
 cdef extern from "partners.h" nogil:
     enum:
-        GI_PARTNER_TILE, GI_SKETCH_PANEL, GI_PULLS
+        GI_PARTNER_TILE, GI_SKETCH_PANEL, GI_PULLS, GI_LARGEST_CELL
 
     ctypedef struct gi_search:
         gi_packed genes
         Py_ssize_t depth
         const uint8_t *panels
         float length, centre, sd
-        const float *weights
+        const int16_t *cells
+        float unit
         const Py_ssize_t *first_twin
         const Py_ssize_t *twins
         const float *slopes
@@ -65,6 +66,9 @@ cdef extern from "partners.h" nogil:
 
     ctypedef struct gi_partners_kernels:
         Py_ssize_t scratch_size(const gi_search *search, Py_ssize_t most_gaps) nogil
+        void weigh(
+            const gi_packed *pool, Py_ssize_t first, const float *weights, float unit,
+            int16_t *cells) nogil
         void estimate(
             const gi_search *search, const gi_targets *targets, const Py_ssize_t *wanted,
             Py_ssize_t count, Py_ssize_t most_gaps, float *pulls, float *explained,
@@ -135,6 +139,20 @@ def panels(sketches, int threads):
     return result.view(np.uint8)
 
 
+def weighted_cells(packed, const float[::1] weights, Py_ssize_t step, int threads, int isa):
+    """The `cells` and `unit` of `gi_search`, from every `step`-th block of the pool."""
+    cdef gi_packed pool = _packed(packed)
+    cdef const gi_partners_kernels *kernels = gi_partners(isa)
+    cdef Py_ssize_t blocks = (pool.count - 1) // (step * GI_POOL_BLOCK) + 1, block, first
+    cdef float unit = 127 * np.max(weights) / GI_LARGEST_CELL
+    result = aligned_empty((blocks, pool.columns, GI_POOL_BLOCK), np.int16)
+    cdef int16_t[:, :, ::1] out = result
+    for block in prange(blocks, nogil=True, num_threads=threads):
+        first = block * step * GI_POOL_BLOCK
+        kernels.weigh(&pool, first, &weights[first], unit, &out[block, 0, 0])
+    return result, unit
+
+
 def estimate(
     search, targets, const Py_ssize_t[::1] wanted, const Py_ssize_t[::1] starts, int threads,
     int isa,
@@ -142,7 +160,8 @@ def estimate(
     """Gaps x PULLS, and by gap the share explained. The gaps of `wanted` begin at `starts`."""
     cdef gi_search pool = gi_search(
         _packed(search.packed), search.depth, <uint8_t *>address(search.panels, "u1"),
-        search.length, search.centre, search.sd, singles(search.weights),
+        search.length, search.centre, search.sd,
+        <int16_t *>address(search.cells, "i2"), search.unit,
         <Py_ssize_t *>address(search.twins.first, "i8"),
         <Py_ssize_t *>address(search.twins.columns, "i8"), singles(search.twins.slopes),
         search.block_step)

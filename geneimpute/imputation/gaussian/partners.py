@@ -133,7 +133,8 @@ class Search:
     panels: NDArray[np.uint8]
     centre: float
     sd: float
-    weights: Singles
+    cells: NDArray[np.int16]
+    unit: float
     twins: Twins
     block_step: int
 
@@ -160,6 +161,7 @@ class Search:
         products = (some @ some.T)[~np.eye(len(some), dtype=bool)]
         lengths, weights = targets.scales**2, np.zeros(_in_blocks(n), np.float32)
         weights[:n] = packed.steps / lengths * np.sqrt(lengths.clip(max=LONGEST * usual)) + 1e-30
+        step = max(round(n * (m + WEIGHING_COLUMNS) / MEAN_CELLS), 1)
         search = cls(
             packed,
             depth,
@@ -170,9 +172,9 @@ class Search:
             partners.panels(targets.sketches, run.threads),
             float(products.mean()),
             float(products.std()) + 1,
-            weights,
+            *partners.weighted_cells(packed, weights, step, run.threads, run.isa),
             Twins.of(packed, order, run),
-            max(round(n * (m + WEIGHING_COLUMNS) / MEAN_CELLS), 1),
+            step,
         )
         return search, targets
 
