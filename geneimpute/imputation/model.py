@@ -314,7 +314,7 @@ class Model(Saveable):
         return troubles
 
     def _check_scale(self, given: Matrix, new: NewSamples, strict: bool) -> list[Warning]:
-        raw = self.parameters.get("scale") == "log"
+        raw = self.parameters.get("scale") == "log" or bool(self.units and self.units.is_amount)
         genes: Indexes = np.flatnonzero(new.gene_counts > 0)
         if (found := self.summary.scale_problem(new.values, genes, raw)) is None:
             return []

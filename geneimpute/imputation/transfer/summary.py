@@ -6,8 +6,10 @@ import numpy as np
 
 from ..._kernels import cells
 from ...arrays import Doubles, Floats, Indexes, Mask
-from ...core.model_file import expect, expect_array, storable
+from ...core.model_file import coarse, expect, expect_array, storable
 from ...core.runtime import Runtime
+from ...core.scale import Scale, sorted_cells
+from ...core.survey import survey
 from .base import Cohort
 
 # A sample's scale is judged on at least and at most so many genes.
@@ -36,10 +38,7 @@ class Summary:
     @classmethod
     def of(cls, cohort: Cohort, clip: bool, run: Runtime) -> "Summary":
         found, values = cohort.survey, cohort.observed
-        squares = cells.squares(values, found.gene_means, 1, run.threads, run.isa)
-        sds = np.sqrt(squares / np.maximum(found.gene_counts, 1))
-        made_up = cohort.means + sds * np.random.default_rng(0).standard_normal(sds.size)
-        made_up[found.gene_counts == 0] = np.nan
+        made_up = _made_up(cohort, run)
         own, theirs, judged = _middles(values, made_up, np.flatnonzero(found.gene_counts))
         spreads, reach = (0.0, np.inf), (-np.inf, np.inf)
         if judged.any():
@@ -47,7 +46,11 @@ class Summary:
             unit = theirs[1] - theirs[0]
             ratios, (lows, highs) = (own[1] - own[0]) / unit, (own - theirs) / unit
             # Rounded outward, so that they are no sample's own.
-            spreads = float(np.floor(16 * ratios.min()) / 16), float(np.ceil(4 * ratios.max()) / 4)
+            narrowest, widest = (
+                coarse(ratios.min(), how=np.floor),
+                coarse(ratios.max(), how=np.ceil),
+            )
+            spreads = float(narrowest), float(widest)
             reach = float(np.floor(16 * lows.min()) / 16), float(np.ceil(16 * highs.max()) / 16)
         clip &= cohort.problem(run).units.have_a_floor(found.lowest)
         bounds = found.evident_range() if clip else (-np.inf, np.inf)
@@ -87,6 +90,19 @@ class Summary:
 
 
 _UNBOUNDED = np.array([[-np.inf], [np.inf]])
+
+
+def _made_up(cohort: Cohort, run: Runtime) -> Doubles:
+    """Amounts are drawn on their logs, since one large value would set their sd."""
+    found, values, scale = cohort.survey, cohort.observed, None
+    if cohort.problem(run).units.is_amount and found.highest > 0:
+        scale = Scale.logarithmic(np.append(sorted_cells(values), found.highest))
+        found = survey(values := scale.transform(values), run)
+    squares = cells.squares(values, found.gene_means, 1, run.threads, run.isa)
+    sds = np.sqrt(squares / np.maximum(found.gene_counts, 1))
+    drawn = found.gene_means + sds * np.random.default_rng(0).standard_normal(sds.size)
+    drawn = drawn if scale is None else scale.inverse(drawn)
+    return np.select([found.gene_counts > 1, found.gene_counts == 1], [drawn, cohort.means], np.nan)
 
 
 def _middles(values: Floats, made_up: Doubles, genes: Indexes) -> tuple[Doubles, Doubles, Mask]:
