@@ -37,7 +37,7 @@ COLUMN_GENES = 512
 
 
 def fit(plan: Plan, matrix: Floats, rows: Indexes, run: Runtime) -> GaussianModel | None:
-    """The plan's genes are those `rows` of `matrix`. None asks for the other orientation."""
+    """The plan's genes are those `rows` of `matrix`. None asks for the next orientation."""
     whole, options = plan.survey, plan.options
     # Every worker of a cluster gets the model, so it holds nothing for each gene of the matrix.
     slim = replace(whole, gene_counts=np.empty(0, np.intp), gene_means=np.empty(0))
@@ -122,6 +122,8 @@ class _Fitting:
                 return None
             if limit is not None:
                 em.take_limit(limit, limit.reading.blocks(summaries))
+        if plan.turned and em.limit is None:
+            return None
         return cls(plan, columns, scale, units, reading, em)
 
     def result(self, local: bool, adjacent: bool) -> Fitted:

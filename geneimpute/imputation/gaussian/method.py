@@ -29,13 +29,11 @@ def fit_in_memory(
     It is refused if so many `results` of the matrix's size would not fit in memory.
     """
     design = problem.design or Design(np.arange(problem.values.shape[1]))
-    for transposed in orientations(problem.values.shape):
+    for transposed, tried in orientations(problem.values.shape, options):
         values = problem.values.T if transposed else problem.values
         survey = problem.survey.transposed() if transposed else problem.survey
-        plan, (genes, samples) = (
-            Plan.of(survey, design, problem.units, transposed, options, clip),
-            values.shape,
-        )
+        plan = Plan.of(survey, design, problem.units, transposed, tried, clip)
+        genes, samples = values.shape
         fitting = working_bytes(genes, genes, samples, survey.missing_share, problem.run.threads, 0)
         # The sample is gone, all but its residuals, before the results are made.
         freed = 4 * samples * sample_size(genes, samples)

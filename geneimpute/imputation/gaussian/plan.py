@@ -1,6 +1,6 @@
 """The options, the genes that the model is fitted on, and the memory that a job needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -48,13 +48,17 @@ class AutoOptions(GaussianOptions):
     local: ClassVar[bool] = True
 
 
-def orientations(shape: tuple[int, ...]) -> tuple[bool, bool]:
-    """Whether to transpose the matrix: at first, and if the fit then asks for the other way round.
+def orientations(
+    shape: tuple[int, ...], options: GaussianOptions
+) -> list[tuple[bool, GaussianOptions]]:
+    """Whether to transpose the matrix, and the options, to be tried until a fit succeeds.
 
     The model's rows lie along the long axis, since many short rows teach it the most. But under a
-    detection limit they are the genes, whose level and spread decide how low their gaps lie.
+    detection limit they are the genes, whose level and spread decide how low their gaps lie. A
+    limit that does not show that way round was chance.
     """
-    return shape[0] < shape[1], shape[0] >= shape[1]
+    wide = shape[0] < shape[1]
+    return [(wide, options), (not wide, options), (wide, replace(options, censored=False))]
 
 
 @dataclass(frozen=True)

@@ -167,12 +167,10 @@ def impute_dask_array(
         return arrays.from_array(gathered, X.chunks, name=False), report()
 
     codes = None if missing is None else checked_codes(missing)
-    for transposed in orientations(X.shape):
+    for transposed, tried in orientations(X.shape, settings):
         source = _InDask(X, codes, transposed, threads, run.isa)
         whole = source.survey(run)
-        model = source.fit(
-            Plan.of(whole, design, Units.given(units), transposed, settings, clip), run
-        )
+        model = source.fit(Plan.of(whole, design, Units.given(units), transposed, tried, clip), run)
         if lazily(bool)(model).compute():
             break
     # Only filling every chunk would count the gaps by cause.

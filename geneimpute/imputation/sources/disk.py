@@ -95,13 +95,13 @@ def impute_blocks(
 
     with running(threads, seed, progress) as run:
         itemsize = np.dtype(float_type(source.dtype)).itemsize
-        for transposed in orientations(source.shape):
+        for transposed, tried in orientations(source.shape, settings):
             length, samples = source.shape[::-1] if transposed else source.shape
             budget = _Budget(memory, length, samples, itemsize, run.threads)
             stored = _OnDisk(source, transposed, budget, codes)
             whole = stored.survey(run)
             most = budget.sampled_genes(whole.missing_share)
-            plan = Plan.of(whole, design, stated, transposed, settings, clip, most)
+            plan = Plan.of(whole, design, stated, transposed, tried, clip, most)
             if model := fit(plan, stored.gather(plan.genes, run), np.arange(plan.genes.size), run):
                 break
         assert model is not None

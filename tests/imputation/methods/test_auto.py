@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import geneimpute as gi
 from benchmarks.datasets import TEN_SETS, hide, load, load_frame, nrmse, synthetic
 from geneimpute.imputation.gaussian import covariance, em
+from geneimpute.imputation.gaussian.limit import Limit
 from references.gaussian import gaussian
 
 
@@ -66,6 +67,19 @@ def test_auto_learns_what_neighbouring_rows_share_if_they_do(isa):
 def test_the_transpose_gets_the_same_fills(method):
     for X in synthetic(300, 9), np.exp(synthetic(40, 90)):
         assert_array_equal(gi.impute(X.T, method).T, gi.impute(X, method))
+
+
+def test_a_limit_that_shows_only_one_way_round_leaves_no_trace(monkeypatch):
+    X = synthetic(40, 300) + np.random.default_rng(0).normal(0, 5, (40, 1))
+    expected, find, calls = gi.impute(X, censored=False), Limit.find, []
+
+    def by_chance_at_first(*arguments):
+        calls.append(arguments[0].values.shape)
+        return object() if len(calls) == 1 else find(*arguments)
+
+    monkeypatch.setattr(Limit, "find", by_chance_at_first)
+    assert_array_equal(gi.impute(X), expected)
+    assert calls == [(300, 40), (40, 300)]
 
 
 @pytest.mark.parametrize(("unit", "offset"), [(1e-30, 0), (1e12, 0), (1, 1e9)])
