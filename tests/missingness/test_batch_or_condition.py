@@ -130,6 +130,17 @@ def test_a_panel_s_own_limits_hold_though_faint_features_have_the_most_gaps(scat
     assert np.mean(np.log2(ours / truth) ** 2) < np.mean(np.log2(halved / truth) ** 2)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("shape", [(3, 90), (20, 30)])
+def test_fills_do_not_sink_without_end_where_nearly_all_is_censored(shape, seed):
+    X = np.random.default_rng(seed).normal(20, 1, shape)
+    X[X < np.quantile(X, 0.9)] = np.nan
+    filled, report = gi.impute(X, censored=True, standard_errors=True, return_report=True)
+    assert filled.min() > 18
+    assert np.nanmax(report.per_cell["standard_error"]) < 10
+
+
 def test_compare_asks_only_in_the_rows_of_methods_that_need_the_answer():
     X, quick = study(off=200)[0], {"rates": 0.05, "repeats": 1}
     table = gi.compare(X, ["gaussian", "mean"], **quick).set_index("method")

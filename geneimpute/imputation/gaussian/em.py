@@ -106,6 +106,8 @@ class EM:
             if self.trial is not None and whole and self.iterations >= self.next_search:
                 self.next_search = 2 * self.iterations
                 self.converged &= not self._climb(self.trial)
+            if self.limit is not None:
+                self.converged |= self.limit.has_run_away(self.rows)
             self.run.tick("fitting", most if self.converged else self.iterations, most)
 
     def take_limit(self, limit: Limit, blocks: Indexes | None) -> None:

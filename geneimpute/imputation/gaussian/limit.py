@@ -16,6 +16,8 @@ from .rows import Rows
 SAMPLED_GAPS = 16_000
 # An absent gene is filled at the limit, but under all save this share of the values.
 FLOOR_QUANTILE = 0.05
+# EM stops once the mean fill lies so many central ranges under the lowest value.
+DEEPEST = 0.25
 # A normal's lowest tenth lies this share as deep as the longest log-concave tail would.
 NORMAL_TAIL = 0.85
 
@@ -95,6 +97,11 @@ class Limit:
         self.reading = replace(self.reading, causes=replace(causes, detection=curve))
         censoring.limits = self.reading.limits(*self.cells)
         censoring.softness, censoring.dropout = curve.softness, curve.dropout
+
+    def has_run_away(self, rows: Rows) -> bool:
+        """Where a few genes lack most of their values, ever deeper fills can be ever likelier."""
+        fills = rows.values[self.cells[0][self.watched], self.cells[1][self.watched]]
+        return bool(fills.mean() < self.predicted.values[1].min() - DEEPEST)
 
     def low_fills(self, rows: Rows) -> "LowFills":
         curve = self.reading.causes.detection
