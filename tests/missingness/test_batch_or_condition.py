@@ -135,7 +135,7 @@ def test_a_panel_s_own_limits_hold_though_faint_features_have_the_most_gaps(scat
 @pytest.mark.parametrize("shape", [(3, 90), (20, 30)])
 def test_fills_do_not_sink_without_end_where_nearly_all_is_censored(shape, seed):
     X = np.random.default_rng(seed).normal(20, 1, shape)
-    X[X < np.quantile(X, 0.9)] = np.nan
+    X[np.quantile(X, 0.9) > X] = np.nan
     filled, report = gi.impute(X, censored=True, standard_errors=True, return_report=True)
     assert filled.min() > 18
     assert np.nanmax(report.per_cell["standard_error"]) < 10
