@@ -24,7 +24,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignor
     Attributes
     ----------
     model_ : Model
-        What `geneimpute.fit` gives. Its `save` writes a file that later releases read.
+        What `geneimpute.fit` gives. Its `save` writes a file that later releases read and that,
+        unlike a pickle, holds no training sample. Its `transform` also gives standard errors.
     report_ : Report
         Of the fit. Its arrays are genes x samples.
     n_iter_ : int

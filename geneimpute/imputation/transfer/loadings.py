@@ -172,10 +172,21 @@ class Loadings(Transfer):
             padded = aligned_zeros((genes, -(-rank // kernel.LANES) * kernel.LANES), np.int16)
             padded[:, : rank - FREE_AXES] = self.loadings
             padded[:, rank - FREE_AXES : rank] = free
-            arrays = padded, rank, self.means, self.weights, self.variances
-            extras = self.scale, FARTHEST, self.partners, self.limit, run.threads, run.isa
             steps = self.steps * np.append(np.ones(rank - FREE_AXES), steps)
-            cache[run.isa] = kernel.Cohort(*arrays, *extras), steps**-2
+            cohort = kernel.Cohort(
+                padded,
+                rank,
+                self.means,
+                self.weights,
+                self.variances,
+                self.scale,
+                FARTHEST,
+                self.partners,
+                self.limit,
+                run.threads,
+                run.isa,
+            )
+            cache[run.isa] = cohort, steps**-2
         return cache[run.isa]
 
     def __getstate__(self) -> dict[str, Any]:
