@@ -1,5 +1,7 @@
 """Open a model of format 1 or 2. It holds its cohort, so what new samples need is learned anew."""
 
+from dataclasses import replace
+from functools import partial
 from math import log
 from typing import Any
 
@@ -13,6 +15,7 @@ from ..core.scale import Scale, sorted_cells
 from ..core.survey import survey
 from .model import Model
 from .transfer.base import Cohort
+from .transfer.learning import learn_loadings
 from .transfer.limit import Limit
 
 RETIRED = "Regression", "Limit", "Donors", "LocalRegression", "Metagenes", "GeneLevels"
@@ -34,6 +37,9 @@ def relearned(old: dict[str, Any]) -> Model:
     logged = chosen.get("scale") == "log" and cells[-1] > 0
     scale = Scale.logarithmic(cells) if logged else Scale.of(cells, None)
     limit = _limit(report.details, scale, cells[0]) if chosen.get("censored") else None
+    if method.transfer is learn_loadings:
+        # Those files had every axis. Partners make up for the half that is no longer kept.
+        method = replace(method, transfer=partial(learn_loadings, partners=True))
     with running(None, report.seed) as run:
         found = survey(observed, run)
         facts = report.filled, found, None, old["options"], chosen, scale, limit
