@@ -12,17 +12,17 @@ import geneimpute as gi
 from geneimpute.arrays import Doubles
 from geneimpute.plot import style
 
-from .datasets import TEN_SETS, hide, load, load_frame, nrmse, synthetic
+from .datasets import TEN_SETS, hide, load, load_frame, nrmse
 from .figures import PLOTS
 from .imputers import PEERS, ours
 from .measure import Rows, run_parts
 from .peer_results import peer_result
 
-# None of auto's constants was chosen with these in view. Keep it so.
-HELD_OUT = ("west", "pomeroy", "shipp", "gravier")
+FURTHER_SETS = ("west", "pomeroy", "shipp", "gravier")
 SLOW_PEERS = ("svdImpute", "pcaMethods bpca", "llsImpute", "missForest-style")
 WHOLE_SET_PEERS = tuple(peer for peer in PEERS if peer not in SLOW_PEERS)
 SLOW_PEERS_SETS = ("spellman", "infection", "ogawa", "yoshi", "colon")
+TIMED_PEERS = ("KNNImputer", "IterativeImputer")
 OUR_METHODS = ("auto", "gaussian", "knn", "mknn", "bpca")
 
 
@@ -37,51 +37,38 @@ def subset(name: str, genes: int, samples: int) -> Doubles:
     return values[np.isnan(values).mean(axis=1) <= 0.5]
 
 
-def _cell(result: dict[str, Any]) -> str | None:
-    if result["error"] is None:
-        return None
-    seconds = "" if result["seconds"] is None else f" / {result['seconds']:.3g}"
-    return f"{result['error']:.3f}{seconds}"
-
-
 def _lead(error: float, peers: Iterable[dict[str, Any]]) -> str | None:
     errors = [peer["error"] for peer in peers if peer["error"] is not None]
     return f"{1 - error / min(errors):.1%}" if errors else None
 
 
-def _results(name: str, methods: Iterable[str]) -> dict[str, dict[str, Any]]:
-    truth, results = load(name), {}
-    X, hidden = hide(truth)
-    for method in methods:
-        filled, seconds = ours(X, method)
-        results[method] = {"error": nrmse(filled, truth, hidden), "seconds": seconds}
-    return results | {peer: peer_result(peer, name, truth) for peer in WHOLE_SET_PEERS}
-
-
-def _row(name: str, results: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    peers = [results[peer] for peer in WHOLE_SET_PEERS]
-    return {
-        "set": name,
-        **{key: _cell(results[key]) for key in ("auto", "gaussian", *WHOLE_SET_PEERS)},
-        "below the best peer": _lead(results["auto"]["error"], peers),
-    }
-
-
 def whole_sets(sets: list[str]) -> Rows:
-    """Each cell is NRMSE / seconds. A run on all ten sets also draws the README's figure."""
+    for name in sets:
+        yield {"set": name, **_against(WHOLE_SET_PEERS, name, load(name), 0.1, "gaussian")}
+
+
+def further_sets(sets: list[str]) -> Rows:
+    return whole_sets(list(FURTHER_SETS))
+
+
+def speed(sets: list[str]) -> Rows:
+    """Peers run at their best settings. A run on all ten sets also draws the README's figure."""
     table = []
     for name in sets:
-        table.append(_results(name, OUR_METHODS))
-        yield _row(name, table[-1])
+        X, hidden = hide(truth := load(name))
+        runs = {method: ours(X, method) for method in OUR_METHODS}
+        for peer in TIMED_PEERS:
+            runs[peer] = PEERS[peer].run(X, **peer_result(peer, name, truth)["setting"])
+        table.append({key: (nrmse(fill, truth, hidden), t) for key, (fill, t) in runs.items()})
+        seconds = {key: each[1] for key, each in runs.items()}
+        yield {
+            "set": "{}, {:,} x {}".format(name, *X.shape),
+            **{method: seconds[method] for method in ("auto", "gaussian")},
+            **{f"x {peer}": seconds[peer] / seconds["auto"] for peer in TIMED_PEERS},
+            "pca_imp, older machine": peer_result("pca_imp", name, truth)["seconds"],
+        }
     if set(sets) == set(TEN_SETS):
-        timed = [key for key in table[0] if all(row[key]["seconds"] for row in table)]
-        pairs = {key: [(row[key]["error"], row[key]["seconds"]) for row in table] for key in timed}
-        draw({key: np.exp(np.log(both).mean(axis=0)) for key, both in pairs.items()})
-
-
-def held_out(sets: list[str]) -> Rows:
-    for name in HELD_OUT:
-        yield _row(name, _results(name, ("auto", "gaussian")))
+        draw({key: np.exp(np.log([row[key] for row in table]).mean(axis=0)) for key in table[0]})
 
 
 def draw(means: dict[str, Doubles]) -> None:
@@ -96,15 +83,18 @@ def draw(means: dict[str, Doubles]) -> None:
     ax.set_xscale("log")
     ax.xaxis.set_major_formatter("{x:g}")
     ax.margins(0.12)
-    ax.set_title("geneimpute (blue) and other libraries: geometric means over ten sets", size=10)
+    ax.set_title("geneimpute (blue) and scikit-learn: geometric means over ten sets", size=10)
     ax.figure.savefig(PLOTS / "error_against_time.png", dpi=100)
 
 
-def _against(peers: Iterable[str], name: str, truth: Doubles, rate: float) -> dict[str, Any]:
+def _against(
+    peers: Iterable[str], name: str, truth: Doubles, rate: float, *others: str
+) -> dict[str, Any]:
     X, hidden = hide(truth, rate)
     error = nrmse(gi.impute(X), truth, hidden)
     results = {peer: peer_result(peer, name, truth, rate) for peer in peers}
-    errors = {peer: result["error"] for peer, result in results.items()}
+    errors = {method: nrmse(gi.impute(X, method), truth, hidden) for method in others}
+    errors |= {peer: result["error"] for peer, result in results.items()}
     return {"auto": error, **errors, "below the best peer": _lead(error, results.values())}
 
 
@@ -155,18 +145,6 @@ def raw_scales(sets: list[str]) -> Rows:
         }
 
 
-def growth(sets: list[str]) -> Rows:
-    for genes, samples in ((2000, 57), (6000, 24), (45_000, 57)):
-        small, large = (synthetic(count, samples) for count in (genes, 10 * genes))
-        seconds = ours(large)[1]
-        yield {
-            "matrix": f"{genes} x {samples}",
-            "x the time for 10 x the genes": seconds / ours(small)[1],
-            "seconds for those": seconds,
-            "x on two threads": seconds / ours(large, threads=2)[1],
-        }
-
-
 if __name__ == "__main__":
-    parts = whole_sets, held_out, slow_peers, rates, intervals, raw_scales, growth
+    parts = whole_sets, further_sets, speed, slow_peers, rates, intervals, raw_scales
     run_parts(__doc__, parts, TEN_SETS)

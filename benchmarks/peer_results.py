@@ -1,7 +1,7 @@
 """The peers' best results, kept in a file so that a table needs only our methods rerun.
 
 To measure a peer again, delete its entries, or the file: what is absent is measured where the peer
-is installed. Times belong to the machine that docs/benchmarks/auto.md names.
+is installed. Times belong to the older machine that docs/benchmarks/auto.md names.
 """
 
 import json

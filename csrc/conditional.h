@@ -31,15 +31,18 @@ typedef struct {
     /* For a step of EM; else `weighted` is NULL. */
     double stride;   /* a fill moves this many times the way to its expected value */
     double tail;     /* Student-t degrees of freedom, for the genes' weights */
-    float *weighted; /* out: the root of each listed gene's weight times its row, and then that root */
+    /* out: the root of each listed gene's weight times its row, and then that root */
+    float *weighted;
     float *scores;   /* out, if low-rank: that root times its scores, and then that root */
 } gi_pass;
 
 /* Sums over genes. */
 enum { GI_MOVES, GI_MOVED_GAPS, GI_UNSETTLED, GI_TOTALS };
 typedef struct {
-    double *totals;     /* the squared moves in units of the gaps' variances, their number, and failures */
-    float *uncertainty; /* of the gaps' weighted covariances: a diagonal, then the rest if P is at hand */
+    /* the squared moves in units of the gaps' variances, their number, and failures */
+    double *totals;
+    /* of the gaps' weighted covariances: a diagonal, then the rest if P is at hand */
+    float *uncertainty;
     float *squares;     /* by column, of the weighted rows */
 } gi_sums;
 
@@ -47,12 +50,13 @@ typedef struct {
     /* In floats, starting on a cache line, and zeroed before its first use. */
     ptrdiff_t (*scratch_size)(const gi_precision *p);
     /* Updates the fills of genes[from] to genes[to - 1], at most GI_GENE_TILE. */
-    void (*condition)(const gi_precision *p, const gi_rows *rows, const gi_pass *pass, const ptrdiff_t *genes,
-                      ptrdiff_t from, ptrdiff_t to, const gi_sums *sums, float *scratch);
+    void (*condition)(const gi_precision *p, const gi_rows *rows, const gi_pass *pass,
+                      const ptrdiff_t *genes, ptrdiff_t from, ptrdiff_t to, const gi_sums *sums,
+                      float *scratch);
     /* Each of the `width` columns of `pulls`, which has a row for each of the gene's gaps, becomes
      * the move that it causes in the fills. `sites` are their precisions, or NULL. */
-    void (*respond)(const gi_precision *p, const gi_rows *rows, const float *sites, ptrdiff_t gene, float *pulls,
-                    ptrdiff_t width, float reduction, float *scratch);
+    void (*respond)(const gi_precision *p, const gi_rows *rows, const float *sites, ptrdiff_t gene,
+                    float *pulls, ptrdiff_t width, float reduction, float *scratch);
 } gi_conditional_kernels;
 
 GI_DECLARE_KERNELS(conditional)

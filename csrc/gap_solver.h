@@ -21,34 +21,43 @@ typedef struct {
     int32_t *gaps;
     float *sites;
     float *plain, *inverse; /* if direct: P over the gaps, and the inverse of A */
-    float *marginals;       /* the diagonal of the inverse of A: exact if direct, and else estimated */
+    /* the diagonal of the inverse of A: exact if direct, and else estimated */
+    float *marginals;
     float *diagonal, *jacobi, *direction, *image, *solved, *scores, *moved_scores;
-    int32_t *tally, *members, *places, *ends; /* of the lacked blocks: columns, their gaps, where each ends */
+    /* of the lacked blocks: columns, their gaps, where each ends */
+    int32_t *tally, *members, *places, *ends;
 } gi_solver;
 
 /* Lays the solver out from `scratch`, and returns its size in floats. */
 static ptrdiff_t gi_carve_solver(const gi_precision *p, float *scratch, gi_solver *s)
 {
-    const ptrdiff_t m = gi_padded(p->columns) + 16, k = gi_padded(GI_MAX(p->factor.rank, p->block_factor.rank));
+    const ptrdiff_t m = gi_padded(p->columns) + 16;
+    const ptrdiff_t k = gi_padded(GI_MAX(p->factor.rank, p->block_factor.rank));
     ptrdiff_t used = 0;
     s->p = p;
     GI_TAKE(s->gaps, m), GI_TAKE(s->sites, m), GI_TAKE(s->marginals, m), GI_TAKE(s->diagonal, m);
     GI_TAKE(s->jacobi, m), GI_TAKE(s->direction, m), GI_TAKE(s->image, m), GI_TAKE(s->solved, m);
-    GI_TAKE(s->plain, GI_MOST_DIRECT * GI_MOST_DIRECT), GI_TAKE(s->inverse, GI_MOST_DIRECT * GI_MOST_DIRECT);
+    GI_TAKE(s->plain, GI_MOST_DIRECT * GI_MOST_DIRECT);
+    GI_TAKE(s->inverse, GI_MOST_DIRECT * GI_MOST_DIRECT);
     GI_TAKE(s->scores, k), GI_TAKE(s->moved_scores, k);
-    GI_TAKE(s->tally, p->blocks), GI_TAKE(s->ends, p->blocks), GI_TAKE(s->members, m), GI_TAKE(s->places, m);
+    GI_TAKE(s->tally, p->blocks), GI_TAKE(s->ends, p->blocks), GI_TAKE(s->members, m);
+    GI_TAKE(s->places, m);
     return used;
 }
 
 /* Before a vector by gap is written a number at a time. */
-GI_INLINE void gi_clear_tail(const gi_solver *s, float *vector) { vf_store(vector + s->padded - VF, (vf){0}); }
+GI_INLINE void gi_clear_tail(const gi_solver *s, float *vector)
+{
+    vf_store(vector + s->padded - VF, (vf){0});
+}
 
 /* Turns to a gene, with no sites yet. */
 static void gi_choose_gene(gi_solver *s, const gi_rows *rows, ptrdiff_t gene)
 {
     const gi_precision *p = s->p;
     const ptrdiff_t count = s->count = gi_list_gaps(rows->missing, p->columns, gene, s->gaps);
-    s->padded = GI_MAX((count + VF - 1) & -VF, VF), s->direct = p->matrix && count <= GI_MOST_DIRECT, s->lacked = 0;
+    s->padded = GI_MAX((count + VF - 1) & -VF, VF);
+    s->direct = p->matrix && count <= GI_MOST_DIRECT, s->lacked = 0;
     memset(s->sites, 0, s->padded * sizeof(float));
     for (ptrdiff_t i = 0; s->direct && i < count; i++) {
         const float *row = p->matrix + s->gaps[i] * p->stride;
@@ -60,7 +69,8 @@ static void gi_choose_gene(gi_solver *s, const gi_rows *rows, ptrdiff_t gene)
     for (ptrdiff_t i = 0; i < count; i++) s->diagonal[i] = p->diagonal[s->gaps[i]];
 }
 
-/* Sweeping every pivot of a symmetric matrix leaves minus its inverse. Returns whether one was not positive. */
+/* Sweeping every pivot of a symmetric matrix leaves minus its inverse. Returns whether one was not
+ * positive. */
 GI_INLINE int gi_sweep(ptrdiff_t count, const int vectors, float *block)
 {
     vf lane;
@@ -84,7 +94,8 @@ GI_INLINE int gi_sweep(ptrdiff_t count, const int vectors, float *block)
             }
         for (int v = 0; v < vectors; v++) vf_store(pivot_row + v * VF, scaled[v]);
     }
-    for (ptrdiff_t i = 0; i < count * vectors * VF; i += VF) vf_store(block + i, -vf_load(block + i));
+    for (ptrdiff_t i = 0; i < count * vectors * VF; i += VF)
+        vf_store(block + i, -vf_load(block + i));
     return 0;
 }
 
@@ -107,7 +118,8 @@ static void gi_find_blocks(gi_solver *s)
     memset(s->tally, 0, p->blocks * sizeof *s->tally);
     for (ptrdiff_t i = 0; i < s->count; i++) {
         const int32_t j = s->gaps[i];
-        if (p->block_of[j] >= 0) s->tally[p->block_of[j]] += s->sites[i] * p->block_variances[j] < 0.1f;
+        if (p->block_of[j] >= 0)
+            s->tally[p->block_of[j]] += s->sites[i] * p->block_variances[j] < 0.1f;
     }
     s->lacked = 0;
     for (ptrdiff_t b = 0, end = 0; b < p->blocks; b++) {
@@ -117,7 +129,8 @@ static void gi_find_blocks(gi_solver *s)
     }
     for (ptrdiff_t i = 0; s->lacked && i < s->count; i++) {
         const int32_t b = p->block_of[s->gaps[i]];
-        if (b >= 0 && s->tally[b] >= 0) s->members[s->tally[b]] = s->gaps[i], s->places[s->tally[b]++] = i;
+        if (b >= 0 && s->tally[b] >= 0)
+            s->members[s->tally[b]] = s->gaps[i], s->places[s->tally[b]++] = i;
     }
 }
 
@@ -126,7 +139,8 @@ static void gi_find_blocks(gi_solver *s)
 static void gi_estimate_marginals(gi_solver *s)
 {
     const gi_precision *p = s->p;
-    const ptrdiff_t in_blocks = s->lacked ? s->ends[s->lacked - 1] : 0, known = p->columns - s->count;
+    const ptrdiff_t in_blocks = s->lacked ? s->ends[s->lacked - 1] : 0;
+    const ptrdiff_t known = p->columns - s->count;
     float inflation = p->inflation[known];
     for (int round = 0; round < 3; round++) {
         vf shares = {0};
@@ -139,7 +153,8 @@ static void gi_estimate_marginals(gi_solver *s)
     for (ptrdiff_t i = 0; i < s->count; i += VF) {
         const vf site = vf_load(s->sites + i), diagonal = vf_load(s->diagonal + i);
         const vf_mask gap = diagonal > 0;
-        vf_store(s->marginals + i, vf_select(gap, inflation / (diagonal + inflation * site), (vf){0}));
+        vf_store(s->marginals + i,
+                 vf_select(gap, inflation / (diagonal + inflation * site), (vf){0}));
         vf_store(s->jacobi + i, vf_select(gap, 1 / (diagonal + site), (vf){0}));
     }
     const float beyond = inflation / p->inflation[p->columns - in_blocks];
@@ -149,7 +164,8 @@ static void gi_estimate_marginals(gi_solver *s)
     }
 }
 
-/* Takes in the present sites. Rounding may leave A indefinite, which conjugate gradients bear better. */
+/* Takes in the present sites. Rounding may leave A indefinite, which conjugate gradients bear
+ * better. */
 static void gi_prepare(gi_solver *s)
 {
     if (s->direct && !gi_invert(s)) {
@@ -165,7 +181,8 @@ static void gi_prepare(gi_solver *s)
 static void gi_precondition(gi_solver *s, const float *b, float *out)
 {
     const gi_precision *p = s->p;
-    for (ptrdiff_t i = 0; i < s->count; i += VF) vf_store(out + i, vf_load(b + i) * vf_load(s->jacobi + i));
+    for (ptrdiff_t i = 0; i < s->count; i += VF)
+        vf_store(out + i, vf_load(b + i) * vf_load(s->jacobi + i));
     for (ptrdiff_t block = 0, start = 0; block < s->lacked; start = s->ends[block++]) {
         const ptrdiff_t size = s->ends[block] - start;
         const int32_t *members = s->members + start, *places = s->places + start;
@@ -174,7 +191,8 @@ static void gi_precondition(gi_solver *s, const float *b, float *out)
         for (ptrdiff_t i = 0; i < size; i++) s->image[i] = b[places[i]];
         gi_sum_rows(&factor, members, size, s->image, s->scores);
         gi_dot_rows(&factor, members, size, s->scores, s->image);
-        for (ptrdiff_t i = 0; i < size; i++) out[places[i]] = s->image[i] + (p->noise ? b[places[i]] / p->noise[members[i]] : 0);
+        for (ptrdiff_t i = 0; i < size; i++)
+            out[places[i]] = s->image[i] + (p->noise ? b[places[i]] / p->noise[members[i]] : 0);
     }
 }
 
@@ -187,7 +205,8 @@ typedef struct {
 } gi_tolerance;
 
 /* b becomes what x leaves of it. `distance` is the gene's squared distance at x = 0, from which its
- * variance follows. Unless direct, `moved_scores` become those of x. Returns whether it stopped short. */
+ * variance follows. Unless direct, `moved_scores` become those of x. Returns whether it stopped
+ * short. */
 static int gi_solve(gi_solver *s, float *b, float *x, gi_tolerance tolerance, float distance)
 {
     const gi_precision *p = s->p;
@@ -195,7 +214,8 @@ static int gi_solve(gi_solver *s, float *b, float *x, gi_tolerance tolerance, fl
     if (s->direct) {
         for (ptrdiff_t j = 0; j < padded; j += VF) {
             vf sum = {0};
-            for (ptrdiff_t i = 0; i < count; i++) sum += b[i] * vf_load(s->inverse + i * padded + j);
+            for (ptrdiff_t i = 0; i < count; i++)
+                sum += b[i] * vf_load(s->inverse + i * padded + j);
             vf_store(x + j, sum);
         }
         memset(b, 0, padded * sizeof(float));
@@ -203,11 +223,13 @@ static int gi_solve(gi_solver *s, float *b, float *x, gi_tolerance tolerance, fl
     }
     memset(x, 0, padded * sizeof(float));
     memset(s->moved_scores, 0, gi_padded(rank) * sizeof(float));
-    /* Knowing cells only narrows the gaps, so no eigenvalue of A^-1 exceeds their summed variance. */
+    /* Knowing cells only narrows the gaps, so no eigenvalue of A^-1 exceeds their summed
+     * variance. */
     float widest = 0;
     for (ptrdiff_t i = 0; tolerance.proven && i < count; i++)
         widest += p->variances[s->gaps[i]] / (1 + p->variances[s->gaps[i]] * s->sites[i]);
-    const float prior = p->spread_prior * p->usual_distance, per_cell = count / (p->spread_prior + p->columns - count);
+    const float prior = p->spread_prior * p->usual_distance;
+    const float per_cell = count / (p->spread_prior + p->columns - count);
     float energy = 0, first = 0;
     for (int step = 0; step < GI_MOST_STEPS; step++) {
         const float allowed = tolerance.ceiling * (prior + GI_MAX(distance, 0)) * per_cell;
@@ -217,14 +239,16 @@ static int gi_solve(gi_solver *s, float *b, float *x, gi_tolerance tolerance, fl
         first = step ? first : next;
         if (!tolerance.proven && !(next > GI_MIN(tolerance.reduction * first, allowed))) return 0;
         for (ptrdiff_t i = 0; i < count; i += VF)
-            vf_store(s->direction + i, vf_load(s->solved + i) + (step ? carry * vf_load(s->direction + i) : (vf){0}));
+            vf_store(s->direction + i,
+                     vf_load(s->solved + i) + (step ? carry * vf_load(s->direction + i) : (vf){0}));
         energy = next;
 
         gi_sum_rows(&p->factor, s->gaps, count, s->direction, s->scores);
         gi_clear_tail(s, s->image);
         gi_gradient(p, s->gaps, count, s->direction, s->scores, s->image);
         for (ptrdiff_t i = 0; i < count; i += VF)
-            vf_store(s->image + i, vf_load(s->image + i) + vf_load(s->sites + i) * vf_load(s->direction + i));
+            vf_store(s->image + i,
+                     vf_load(s->image + i) + vf_load(s->sites + i) * vf_load(s->direction + i));
         const float length = energy / gi_dot(count, s->direction, s->image);
         /* Rounding is all that is left. */
         if (!(length > 0 && length < INFINITY)) return 0;
@@ -233,7 +257,8 @@ static int gi_solve(gi_solver *s, float *b, float *x, gi_tolerance tolerance, fl
             vf_store(b + i, vf_load(b + i) - length * vf_load(s->image + i));
         }
         for (ptrdiff_t c = 0; c < rank; c += VF)
-            vf_store(s->moved_scores + c, vf_load(s->moved_scores + c) + length * vf_load(s->scores + c));
+            vf_store(s->moved_scores + c,
+                     vf_load(s->moved_scores + c) + length * vf_load(s->scores + c));
         distance -= length * energy;
     }
     return 1;

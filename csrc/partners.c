@@ -5,18 +5,22 @@
 
 #include "simd_math.h"
 
-enum { TILE = GI_PARTNER_TILE, PANEL = GI_SKETCH_PANEL, BLOCK = GI_POOL_BLOCK, ZERO = GI_ZERO_BYTE };
+enum { TILE = GI_PARTNER_TILE, PANEL = GI_SKETCH_PANEL, BLOCK = GI_POOL_BLOCK };
+enum { ZERO = GI_ZERO_BYTE };
 /* A gene has at most PARTNERS. TARGETS genes share each pass over VECTORS of sketches. */
-enum { PARTNERS = 16, TARGETS = 4, PER_PANEL = 2 * PANEL / GI_VECTOR_BYTES, VECTORS = GI_MAX(PER_PANEL, 2) };
+enum { PARTNERS = 16, TARGETS = 4 };
+enum { PER_PANEL = 2 * PANEL / GI_VECTOR_BYTES, VECTORS = GI_MAX(PER_PANEL, 2) };
 enum { MEANS = GI_BY_ADJACENT - GI_BY_LIKENESS };
 /* So many rows on each side are candidates, and the nearest of them may be twins. */
 enum { REACH = 4, TWIN_REACH = 3, WINDOWS = 3 };
 static const int WINDOW_REACHES[WINDOWS] = {5, 20, 100};
 /* The squared z score that an adjacent row must pass. Few are tried, so few pass by chance. */
 static const float ADJACENT_CHANCE = 6;
-/* Correlations over different cells need not agree, so no partner or gap is ever wholly explained. */
+/* Correlations over different cells need not agree, so no partner or gap is ever wholly
+ * explained. */
 static const float LEAST_PIVOT = 0.01f;
-/* A partner's ridge is the inverse of its evidence, so one with less would have next to no weight. */
+/* A partner's ridge is the inverse of its evidence, so one with less would have next to no
+ * weight. */
 static const float LEAST_EVIDENCE = 0.05f;
 /* In sd: an adjacent row's outlier is most likely its own. */
 static const float LARGEST_SCORE = 5;
@@ -66,7 +70,8 @@ static float chance_in_pool(const gi_search *search)
 }
 
 /* The products of TARGETS sketches with a block of the pool's. The true ones fit in 16 bits. */
-static void score_block(const gi_search *search, ptrdiff_t first, const uint32_t *pairs, const uint16_t *starts, int16_t *scores)
+static void score_block(const gi_search *search, ptrdiff_t first, const uint32_t *pairs,
+                        const uint16_t *starts, int16_t *scores)
 {
     const ptrdiff_t depth = search->depth;
     for (ptrdiff_t at = 0; at < BLOCK; at += VECTORS * 2 * VF) {
@@ -75,14 +80,17 @@ static void score_block(const gi_search *search, ptrdiff_t first, const uint32_t
         vs_wrapping sums[TARGETS][VECTORS];
         GI_UNROLL for (int t = 0; t < TARGETS; t++)
             GI_UNROLL for (int v = 0; v < VECTORS; v++) sums[t][v] = starts[t] + (vs_wrapping){0};
-        _Pragma("GCC unroll 2") for (ptrdiff_t s = 0; s < depth / 2; s++, panel += 2 * PANEL, pair += TARGETS)
+        _Pragma("GCC unroll 2")
+        for (ptrdiff_t s = 0; s < depth / 2; s++, panel += 2 * PANEL, pair += TARGETS)
             GI_UNROLL for (int t = 0; t < TARGETS; t++)
                 GI_UNROLL for (int v = 0; v < VECTORS; v++) {
-                    const uint8_t *cells = panel + v / PER_PANEL * PANEL * depth + v % PER_PANEL * GI_VECTOR_BYTES;
+                    const uint8_t *cells =
+                        panel + v / PER_PANEL * PANEL * depth + v % PER_PANEL * GI_VECTOR_BYTES;
                     sums[t][v] += vs_byte_products(vu_load(cells), pair[t] + (vu){0});
                 }
         GI_UNROLL for (int t = 0; t < TARGETS; t++)
-            GI_UNROLL for (int v = 0; v < VECTORS; v++) vu_store(scores + t * BLOCK + at + v * 2 * VF, (vu)sums[t][v]);
+            GI_UNROLL for (int v = 0; v < VECTORS; v++)
+                vu_store(scores + t * BLOCK + at + v * 2 * VF, (vu)sums[t][v]);
     }
 }
 
@@ -106,7 +114,8 @@ static void offer(shortlist *list, const int16_t *scores, ptrdiff_t first)
 {
     int32_t found[BLOCK + 4], *end = found;
     uint64_t bits[BLOCK / 64], any = 0;
-    GI_UNROLL for (int w = 0; w < BLOCK / 64; w++) any |= bits[w] = gi_shorts_beyond(scores + 64 * w, list->least);
+    GI_UNROLL for (int w = 0; w < BLOCK / 64; w++)
+        any |= bits[w] = gi_shorts_beyond(scores + 64 * w, list->least);
     if (!any) return;
     GI_UNROLL for (int w = 0; w < BLOCK / 64; w++) end = gi_append_set_bits(end, 64 * w, bits[w]);
     for (const int32_t *at = found; at < end; at++) {
@@ -172,8 +181,8 @@ static void add_to_means(const gi_search *search, const int16_t *cells, const in
     }
 }
 
-static void screen(const gi_search *search, const gi_targets *targets, const ptrdiff_t *wanted, ptrdiff_t count, float *pulls,
-                   workspace *w)
+static void screen(const gi_search *search, const gi_targets *targets, const ptrdiff_t *wanted,
+                   ptrdiff_t count, float *pulls, workspace *w)
 {
     const int listing = chance_in_pool(search) < search->genes.columns;
     for (ptrdiff_t first = 0; first < search->genes.count; first += BLOCK) {
@@ -182,8 +191,10 @@ static void screen(const gi_search *search, const gi_targets *targets, const ptr
             search->cells + first / BLOCK / search->block_step * BLOCK * search->genes.columns;
         for (ptrdiff_t t = 0; t < count && (listing || averaging); t++) {
             int16_t *scores = w->scores + t * BLOCK;
-            if (t % TARGETS == 0) score_block(search, first, w->pairs + t * search->depth / 2, w->starts + t, scores);
-            if (targets->pooled && (size_t)(wanted[t] - first) < BLOCK) scores[wanted[t] - first] = search->centre;
+            if (t % TARGETS == 0)
+                score_block(search, first, w->pairs + t * search->depth / 2, w->starts + t, scores);
+            if (targets->pooled && (size_t)(wanted[t] - first) < BLOCK)
+                scores[wanted[t] - first] = search->centre;
             if (listing) offer(w->lists + t, scores, first);
             if (!averaging) continue;
             for (ptrdiff_t i = search->genes.count - first; i < BLOCK; i++)
@@ -194,12 +205,16 @@ static void screen(const gi_search *search, const gi_targets *targets, const ptr
     }
 }
 
-GI_INLINE const uint64_t *gaps_of(const partner *a) { return a->pool->missing + a->row * (a->pool->width / 64); }
+GI_INLINE const uint64_t *gaps_of(const partner *a)
+{
+    return a->pool->missing + a->row * (a->pool->width / 64);
+}
 
 GI_INLINE ptrdiff_t shared_cells(const partner *a, const partner *b)
 {
     ptrdiff_t count = a->pool->columns;
-    for (ptrdiff_t i = 0; i < a->pool->width / 64; i++) count -= __builtin_popcountll(gaps_of(a)[i] | gaps_of(b)[i]);
+    for (ptrdiff_t i = 0; i < a->pool->width / 64; i++)
+        count -= __builtin_popcountll(gaps_of(a)[i] | gaps_of(b)[i]);
     return GI_MAX(count, 1);
 }
 
@@ -220,7 +235,8 @@ GI_INLINE float correlation(const partner *a, const partner *b, float *shared)
     for (ptrdiff_t j = 0; j < width; j += GI_VECTOR_BYTES)
         sums += vu_couple_products((vu)vs_byte_products(vu_load(x + j), vu_load(y + j)), ones);
     /* The sum may wrap, but what is left without the ZEROs fits. */
-    const uint32_t zeros = ZERO * ((uint32_t)a->pool->totals[a->row] + (uint32_t)b->pool->totals[b->row] + ZERO * (uint32_t)width);
+    const uint32_t zeros = ZERO * ((uint32_t)a->pool->totals[a->row] +
+                                   (uint32_t)b->pool->totals[b->row] + ZERO * (uint32_t)width);
     const uint32_t total = vu_sum(sums) - zeros;
     *shared = shared_cells(a, b);
     const float mean = (int32_t)total * a->scale * b->scale / *shared;
@@ -232,7 +248,9 @@ static int consider(const partner *gene, partner *candidate, float chance, partn
 {
     const float r = candidate->correlation = correlation(gene, candidate, &candidate->shared);
     const float evidence = candidate->evidence = r * r * candidate->shared / chance - 1;
-    if (!(evidence > LEAST_EVIDENCE) || (count == PARTNERS && evidence <= kept[PARTNERS - 1].evidence)) return count;
+    if (!(evidence > LEAST_EVIDENCE) ||
+        (count == PARTNERS && evidence <= kept[PARTNERS - 1].evidence))
+        return count;
     int at = GI_MIN(count, PARTNERS - 1);
     for (; at && kept[at - 1].evidence < evidence; at--) kept[at] = kept[at - 1];
     kept[at] = *candidate;
@@ -240,8 +258,8 @@ static int consider(const partner *gene, partner *candidate, float chance, partn
 }
 
 /* `likeness` gets the correlations of the rows from TWIN_REACH before the gene to as many after. */
-static int choose(const gi_search *search, const gi_targets *targets, const partner *gene, shortlist *list, partner *kept,
-                  float *likeness)
+static int choose(const gi_search *search, const gi_targets *targets, const partner *gene,
+                  shortlist *list, partner *kept, float *likeness)
 {
     const ptrdiff_t row = gene->row, from = GI_MAX(row - REACH, targets->segments[2 * row]);
     const ptrdiff_t to = GI_MIN(row + REACH + 1, targets->segments[2 * row + 1]);
@@ -265,21 +283,24 @@ static int choose(const gi_search *search, const gi_targets *targets, const part
 
 /* With the partners' correlations G = L D L', theirs with the gene c, and their residuals u, the
  * estimate is (L^-1 c)' D^-1 (L^-1 u). Gaps sit in lanes, and a missing partner has 0 for 1 / D. */
-static void regress(const partner *gene, const partner *kept, int count, const int32_t *columns, ptrdiff_t gaps, float *estimates,
-                    float *explained)
+static void regress(const partner *gene, const partner *kept, int count, const int32_t *columns,
+                    ptrdiff_t gaps, float *estimates, float *explained)
 {
     float gram[PARTNERS][PARTNERS], units[PARTNERS], shared;
     for (int a = 0; a < count; a++) {
         for (int b = 0; b < a; b++) gram[a][b] = correlation(kept + a, kept + b, &shared);
         /* Ridges for doubt that the partner is real, for sampling, and for unshared cells. */
         const float sampling = count / kept[a].shared;
-        gram[a][a] = 1 + 1 / kept[a].evidence + sampling + 0.5f * (1 - kept[a].shared / gene->observed) * sqrtf(sampling);
-        units[a] = kept[a].pool->steps[kept[a].row] * sqrtf(kept[a].observed) / kept[a].pool->lengths[kept[a].row];
+        gram[a][a] = 1 + 1 / kept[a].evidence + sampling +
+                     0.5f * (1 - kept[a].shared / gene->observed) * sqrtf(sampling);
+        units[a] = kept[a].pool->steps[kept[a].row] * sqrtf(kept[a].observed) /
+                   kept[a].pool->lengths[kept[a].row];
     }
     const float size = gene->pool->lengths[gene->row] / sqrtf(gene->observed);
     for (ptrdiff_t top = 0; top < gaps; top += VF) {
         const int lanes = GI_MIN(VF, gaps - top);
-        vf lower[PARTNERS][PARTNERS], inverse[PARTNERS], c[PARTNERS], u[PARTNERS], estimate = {0}, share = {0};
+        vf lower[PARTNERS][PARTNERS], inverse[PARTNERS], c[PARTNERS], u[PARTNERS], estimate = {0};
+        vf share = {0};
         float cells[PARTNERS][VF], seen[PARTNERS][VF];
         for (int a = 0; a < count; a++) {
             vf_store(cells[a], (vf){0}), vf_store(seen[a], (vf){0});
@@ -302,43 +323,53 @@ static void regress(const partner *gene, const partner *kept, int count, const i
             inverse[a] = vf_select(sound, vf_load(seen[a]) / pivot, (vf){0});
             estimate += c[a] * inverse[a] * u[a], share += c[a] * inverse[a] * c[a];
         }
-        vf_store_first(estimates + top, size * estimate, lanes), vf_store_first(explained + top, share, lanes);
+        vf_store_first(estimates + top, size * estimate, lanes);
+        vf_store_first(explained + top, share, lanes);
     }
 }
 
 /* The adjacent rows' residuals in column j, each in its own sd, averaged in several ways. */
-static void average_adjacent(const gi_targets *targets, ptrdiff_t row, ptrdiff_t j, const float *likeness, float *out)
+static void average_adjacent(const gi_targets *targets, ptrdiff_t row, ptrdiff_t j,
+                             const float *likeness, float *out)
 {
     const gi_packed *own = &targets->genes;
     const int32_t *segment = targets->segments + 2 * row;
-    const ptrdiff_t reach = WINDOW_REACHES[WINDOWS - 1], from = GI_MAX(row - reach, segment[0]), to = GI_MIN(row + reach + 1, segment[1]);
+    const ptrdiff_t reach = WINDOW_REACHES[WINDOWS - 1], from = GI_MAX(row - reach, segment[0]);
+    const ptrdiff_t to = GI_MIN(row + reach + 1, segment[1]);
     float near[2 * reach + 1 + 2 * VF], *scores = near + reach - row;
     vf lane, sums[4] = {{0}};
     GI_UNROLL for (int i = 0; i < VF; i++) lane[i] = i;
     memset(scores + row - TWIN_REACH, 0, (2 * TWIN_REACH + 1) * sizeof(float));
     for (ptrdiff_t i = from; i < to; i += VF) {
         const vf away = lane + (float)(i - row), distance = vf_max(away, -away);
-        vf score = vf_load_bytes(own->residuals + j * own->stride + i) * vf_load(targets->to_scores + i);
+        vf score =
+            vf_load_bytes(own->residuals + j * own->stride + i) * vf_load(targets->to_scores + i);
         score = vf_min(vf_max(score, vf_splat(-LARGEST_SCORE)), vf_splat(LARGEST_SCORE));
         score = vf_select((away < (float)(to - row)) & (distance > 0), score, (vf){0});
         vf_store(scores + i, score);
-        GI_UNROLL for (int k = 0; k < WINDOWS; k++) sums[k] += vf_select(distance <= (float)WINDOW_REACHES[k], score, (vf){0});
+        GI_UNROLL for (int k = 0; k < WINDOWS; k++)
+            sums[k] += vf_select(distance <= (float)WINDOW_REACHES[k], score, (vf){0});
     }
     vf_add_four_sums(out + 2, sums);
     for (int k = 0; k < WINDOWS; k++)
-        out[2 + k] /= GI_MIN(row + WINDOW_REACHES[k] + 1, to) - GI_MAX(row - WINDOW_REACHES[k], from);
+        out[2 + k] /=
+            GI_MIN(row + WINDOW_REACHES[k] + 1, to) - GI_MAX(row - WINDOW_REACHES[k], from);
     for (int k = 1; k <= 2; k++) out[k - 1] = (scores[row - k] + scores[row + k]) / 4;
-    for (int k = -TWIN_REACH; k <= TWIN_REACH; k++) out[2 + WINDOWS] += likeness[k + TWIN_REACH] * scores[row + k];
+    for (int k = -TWIN_REACH; k <= TWIN_REACH; k++)
+        out[2 + WINDOWS] += likeness[k + TWIN_REACH] * scores[row + k];
 }
 
-static void estimate(const gi_search *search, const gi_targets *targets, const ptrdiff_t *wanted, ptrdiff_t count,
-                     ptrdiff_t most_gaps, float *pulls, float *explained, float *scratch)
+static void estimate(const gi_search *search, const gi_targets *targets, const ptrdiff_t *wanted,
+                     ptrdiff_t count, ptrdiff_t most_gaps, float *pulls, float *explained,
+                     float *scratch)
 {
     const ptrdiff_t depth = search->depth, m = search->genes.columns;
     workspace w;
     carve(search, most_gaps, scratch, &w);
     /* Folding adds noise, which may hide a partner that would pass. */
-    const float least = (depth > m ? 0.95f : 0.7f) * sqrtf(chance_in_pool(search) / GI_MIN(depth, m)) * search->length * search->length;
+    const float least = (depth > m ? 0.95f : 0.7f) *
+                        sqrtf(chance_in_pool(search) / GI_MIN(depth, m)) * search->length *
+                        search->length;
     w.ends[0] = 0;
     for (ptrdiff_t t = 0; t < (count + TARGETS - 1) / TARGETS * TARGETS; t++) {
         const int8_t *sketch = targets->sketches + wanted[GI_MIN(t, count - 1)] * depth;
@@ -351,8 +382,10 @@ static void estimate(const gi_search *search, const gi_targets *targets, const p
         w.starts[t] = -ZERO * total;
         w.lists[t].count = 0;
         if (t >= count) continue;
-        const ptrdiff_t gaps = gi_list_gaps(targets->genes.missing, m, wanted[t], w.gaps + w.ends[t]);
-        w.ends[t + 1] = w.ends[t] + gaps, w.lists[t].least = GI_MIN(least * sqrtf(1 - (float)gaps / m), INT16_MAX);
+        const ptrdiff_t gaps =
+            gi_list_gaps(targets->genes.missing, m, wanted[t], w.gaps + w.ends[t]);
+        w.ends[t + 1] = w.ends[t] + gaps;
+        w.lists[t].least = GI_MIN(least * sqrtf(1 - (float)gaps / m), INT16_MAX);
     }
     memset(w.totals, 0, sizeof w.totals);
     memset(pulls, 0, w.ends[count] * GI_PULLS * sizeof(float));
@@ -367,7 +400,8 @@ static void estimate(const gi_search *search, const gi_targets *targets, const p
         float likeness[2 * TWIN_REACH + 1] = {0}, scales[GI_PULLS];
         const int partners = choose(search, targets, &gene, w.lists + t, kept, likeness);
         regress(&gene, kept, partners, columns, gaps, w.estimates, explained + w.ends[t]);
-        for (int e = 0; e < GI_PULLS; e++) scales[e] = e < GI_BY_ADJACENT ? 1 : targets->genes.sizes[row];
+        for (int e = 0; e < GI_PULLS; e++)
+            scales[e] = e < GI_BY_ADJACENT ? 1 : targets->genes.sizes[row];
         scales[GI_BY_COLUMNS] = targets->genes.steps[row];
         /* One more weight of 1 shrinks a mean that rests on next to no gene. */
         for (int k = 0; k < MEANS; k++)
@@ -376,11 +410,16 @@ static void estimate(const gi_search *search, const gi_targets *targets, const p
         for (ptrdiff_t i = 0; i < gaps; i++) {
             float *out = pulls + (w.ends[t] + i) * GI_PULLS;
             out[GI_BY_PARTNERS] = w.estimates[i];
-            for (ptrdiff_t at = search->first_twin[columns[i]]; at < search->first_twin[columns[i] + 1]; at++)
-                out[GI_BY_COLUMNS] += search->slopes[at] * targets->genes.residuals[search->twins[at] * targets->genes.stride + row];
+            for (ptrdiff_t at = search->first_twin[columns[i]];
+                 at < search->first_twin[columns[i] + 1]; at++)
+                out[GI_BY_COLUMNS] +=
+                    search->slopes[at] *
+                    targets->genes.residuals[search->twins[at] * targets->genes.stride + row];
             average_adjacent(targets, row, columns[i], likeness, out + GI_BY_ADJACENT);
-            for (int e = GI_OWN_PULLS; e < GI_PULLS; e++) out[e] *= scales[e] * targets->roots[columns[i]];
-            memcpy(out, targets->own_pulls + (targets->first_gap[row] + i) * GI_OWN_PULLS, GI_OWN_PULLS * sizeof(float));
+            for (int e = GI_OWN_PULLS; e < GI_PULLS; e++)
+                out[e] *= scales[e] * targets->roots[columns[i]];
+            memcpy(out, targets->own_pulls + (targets->first_gap[row] + i) * GI_OWN_PULLS,
+                   GI_OWN_PULLS * sizeof(float));
         }
     }
 }

@@ -22,9 +22,10 @@ enum {
 /* The pulls on each gap, after the GI_OWN_PULLS. With z a likeness in sd of the likenesses: */
 enum {
     GI_BY_PARTNERS = GI_OWN_PULLS,
-    GI_BY_COLUMNS,                     /* by the gene's own residuals in the columns most like the gap's */
-    GI_BY_LIKENESS,                    /* means under the weights z, z^2, (z - 1)+^2 and (z - 2)+^2 */
-    GI_BY_ADJACENT = GI_BY_LIKENESS + 4, /* rows one and two away, three ever wider windows, and twins */
+    GI_BY_COLUMNS,  /* by the gene's own residuals in the columns most like the gap's */
+    GI_BY_LIKENESS, /* means under the weights z, z^2, (z - 1)+^2 and (z - 2)+^2 */
+    /* Rows one and two away, three ever wider windows, and twins. */
+    GI_BY_ADJACENT = GI_BY_LIKENESS + 4,
     GI_PULLS = GI_BY_ADJACENT + 6
 };
 
@@ -48,7 +49,8 @@ typedef struct {
     const int8_t *sketches;
     const float *scales;     /* by gene, of the means */
     const float *to_scores;  /* by gene, the sd that 1 stands for among its residuals */
-    const int32_t *segments; /* by gene, the first row that is adjacent to it, and one past the last */
+    /* by gene, the first row that is adjacent to it, and one past the last */
+    const int32_t *segments;
     const ptrdiff_t *first_gap;
     const float *own_pulls;
     const float *roots;      /* by column, sqrt(P_jj), which turns a residual into a pull */
@@ -60,10 +62,12 @@ typedef struct {
     /* One block of `cells`: the residuals of the genes from `first` on, times their `weights`. */
     void (*weigh)(const gi_packed *pool, ptrdiff_t first, const float *weights, float unit,
                   int16_t *cells);
-    /* For at most GI_PARTNER_TILE genes. Their gaps follow each other in `pulls`, which has GI_PULLS
-     * for each, and in `explained`: the share of the gap's variance that the partners account for. */
-    void (*estimate)(const gi_search *search, const gi_targets *targets, const ptrdiff_t *wanted, ptrdiff_t count,
-                     ptrdiff_t most_gaps, float *pulls, float *explained, float *scratch);
+    /* For at most GI_PARTNER_TILE genes. Their gaps follow each other in `pulls`, which has
+     * GI_PULLS for each, and in `explained`: the share of the gap's variance that the partners
+     * account for. */
+    void (*estimate)(const gi_search *search, const gi_targets *targets, const ptrdiff_t *wanted,
+                     ptrdiff_t count, ptrdiff_t most_gaps, float *pulls, float *explained,
+                     float *scratch);
 } gi_partners_kernels;
 
 GI_DECLARE_KERNELS(partners)

@@ -29,18 +29,23 @@ typedef struct {
     float *lengths;    /* |w| */
     int8_t *residuals; /* columns x stride, a gene to a column */
     float *steps;      /* what 1 stands for there */
-    float *sizes;      /* the root mean square of its observed cells' residuals, and of a few usual ones */
+    /* the root mean square of its observed cells' residuals, and of a few usual ones */
+    float *sizes;
 } gi_packed;
 
 typedef struct {
     ptrdiff_t (*scratch_size)(const gi_precision *p);
     /* Writes genes from..to - 1, at most GI_GENE_TILE, and their `pulls`, gaps x GI_OWN_PULLS.
-     * `forces`, by gap or NULL, is what censoring adds to each pull. A low-rank normal needs `roots`:
-     * by factor, 1 - sqrt(1 - s), over s, where s is the share that the factor takes from P. */
-    void (*pack)(const gi_precision *p, const float *roots, const gi_rows *rows, const float *forces, ptrdiff_t from,
-                 ptrdiff_t to, const gi_packed *pool, float *pulls, float *scratch);
-    /* Folds a whitened row onto depth - 1 cells, appends `constant`, and scales it to that length. */
-    void (*sketch)(const gi_packed *pool, ptrdiff_t gene, float constant, float length, ptrdiff_t depth, int8_t *out);
+     * `forces`, by gap or NULL, is what censoring adds to each pull. A low-rank normal needs
+     * `roots`: by factor, 1 - sqrt(1 - s), over s, where s is the share that the factor takes from
+     * P. */
+    void (*pack)(const gi_precision *p, const float *roots, const gi_rows *rows,
+                 const float *forces, ptrdiff_t from, ptrdiff_t to, const gi_packed *pool,
+                 float *pulls, float *scratch);
+    /* Folds a whitened row onto depth - 1 cells, appends `constant`, and scales it to that
+     * length. */
+    void (*sketch)(const gi_packed *pool, ptrdiff_t gene, float constant, float length,
+                   ptrdiff_t depth, int8_t *out);
 } gi_pool_kernels;
 
 enum { GI_DEEPEST_SKETCH = 768 };

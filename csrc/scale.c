@@ -14,7 +14,8 @@ static void transform(const gi_scaling *scaling, ptrdiff_t count, const double *
             y = vd_log(size + vd_sqrt(size * size + 1));
             y = vd_select(x < 0, -y, y);
         }
-        y = vd_min(vd_max((y - scaling->centre) * scaling->per_unit, vd_splat(-scaling->farthest)), vd_splat(scaling->farthest));
+        y = vd_min(vd_max((y - scaling->centre) * scaling->per_unit, vd_splat(-scaling->farthest)),
+                   vd_splat(scaling->farthest));
         const narrow cells = __builtin_convertvector(vd_select(x == x, y, x), narrow);
         if (i + VD <= count) memcpy(out + i, &cells, sizeof cells);
         else memcpy(out + i, &cells, (count - i) * sizeof(float));

@@ -234,10 +234,14 @@ GI_INLINE uint64_t gi_shorts_beyond(const int16_t *from, int16_t bound)
     GI_UNROLL for (int i = 0; i < 64; i += 2 * VF) {
         const vs x = (vs)vu_load(from + i);
 #if defined(__AVX512F__)
-        bits |= (uint64_t)_mm512_cmpgt_epi16_mask(_mm512_abs_epi16((__m512i)x), _mm512_set1_epi16(bound)) << i;
+        const __m512i sizes = _mm512_abs_epi16((__m512i)x);
+        bits |= (uint64_t)_mm512_cmpgt_epi16_mask(sizes, _mm512_set1_epi16(bound)) << i;
 #elif defined(__AVX2__)
-        const __m256i beyond = _mm256_cmpgt_epi16(_mm256_abs_epi16((__m256i)x), _mm256_set1_epi16(bound));
-        bits |= (uint64_t)_mm_movemask_epi8(_mm_packs_epi16(_mm256_castsi256_si128(beyond), _mm256_extracti128_si256(beyond, 1))) << i;
+        const __m256i sizes = _mm256_abs_epi16((__m256i)x);
+        const __m256i beyond = _mm256_cmpgt_epi16(sizes, _mm256_set1_epi16(bound));
+        const __m128i high = _mm256_extracti128_si256(beyond, 1);
+        const __m128i bytes = _mm_packs_epi16(_mm256_castsi256_si128(beyond), high);
+        bits |= (uint64_t)_mm_movemask_epi8(bytes) << i;
 #else
         const vs beyond = ((x > bound) | (x < (int16_t)-bound)) & (vs){1, 2, 4, 8, 16, 32, 64, 128};
         GI_UNROLL for (int k = 0; k < 8; k++) bits |= (uint64_t)beyond[k] << i;

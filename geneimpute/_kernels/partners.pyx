@@ -1,4 +1,4 @@
-"""The threaded loops of csrc/pool.h and csrc/partners.h, over the objects of imputation/gaussian."""
+"""The threaded loops of csrc/pool.h and csrc/partners.h, over objects of imputation/gaussian."""
 
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t, uint16_t, uint64_t

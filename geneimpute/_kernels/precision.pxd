@@ -1,4 +1,4 @@
-"""Declarations of csrc/precision.h, and the structs for the Python objects that hold their arrays."""
+"""Declarations of csrc/precision.h, and its structs from the objects that hold their arrays."""
 
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memset

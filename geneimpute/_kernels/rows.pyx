@@ -47,7 +47,7 @@ def scaled(
 
 
 def gap_bits(const float[:, ::1] values, const double[::1] weights, int threads):
-    """A bit for each NaN, in whole words for each row; their number; and the rest's weighted sum."""
+    """A bit for each NaN, in whole words by row; their number; and the rest's weighted sum."""
     cdef Py_ssize_t n = values.shape[0], m = values.shape[1], i, word, j, count
     cdef uint64_t bits, gap
     cdef double total

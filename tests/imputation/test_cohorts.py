@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import geneimpute as gi
-from benchmarks.cohorts import cohort, error, with_gaps
 from benchmarks.datasets import load
+from benchmarks.large import cohort, error, with_gaps
 from geneimpute._system import memory
 from geneimpute.errors import OptionError
 from geneimpute.imputation.gaussian import covariance, plan
