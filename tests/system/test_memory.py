@@ -51,7 +51,7 @@ def test_auto_stays_within_the_size_that_it_asks_for(shape, gaps, monkeypatch):
             "random": rng.random(shape) < 0.1,
             "platform": np.outer(rng.random(genes) < 0.3, rng.random(samples) < 0.3),
             "plexes": (rng.random((genes, samples // 4)) < 0.1).repeat(4, axis=1),
-            "censored": X < np.quantile(X, 0.1),
+            "censored": np.quantile(X, 0.1) > X,
         }[gaps]
     ] = np.nan
     asked = []
@@ -62,7 +62,7 @@ def test_auto_stays_within_the_size_that_it_asks_for(shape, gaps, monkeypatch):
     gi.impute(X, standard_errors=True, threads=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert asked[-1] / 5 < peak < asked[-1]
+    assert peak < asked[-1] < 5 * peak
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
