@@ -11,8 +11,8 @@ import numpy as np
 import geneimpute as gi
 from geneimpute.arrays import Doubles
 from geneimpute.plot import style
+from references.datasets import TEN_SETS, hide, load, load_frame, nrmse
 
-from .datasets import TEN_SETS, hide, load, load_frame, nrmse
 from .figures import PLOTS
 from .imputers import PEERS, ours
 from .measure import Rows, run_parts

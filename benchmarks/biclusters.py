@@ -12,8 +12,8 @@ from geneimpute.imputation.method import Problem
 from geneimpute.imputation.methods.first_fill import first_fill
 from references import bicluster as reference
 from references.bisa import bisa_cell
+from references.datasets import hide, jaccard, load, nrmse, planted
 
-from .datasets import hide, jaccard, load, nrmse, planted
 from .measure import Rows, run_parts, timed
 from .regression import pcamethods
 

@@ -7,8 +7,8 @@ from geneimpute.arrays import Doubles, Mask
 from geneimpute.core.holdout import count_at_rate, hide_low_values
 from geneimpute.core.runtime import running
 from geneimpute.core.survey import survey
+from references.datasets import load, load_frame
 
-from .datasets import load, load_frame
 from .measure import Rows, run_parts
 
 SETS = ("proteomics_ubilength", "proteomics_csf", "colon", "srbct", "yoshi", "infection")

@@ -15,8 +15,8 @@ from distributed import futures_of, wait
 import geneimpute as gi
 from geneimpute.arrays import Doubles
 from geneimpute.distributed import connect
+from references.datasets import synthetic
 
-from .datasets import synthetic
 from .measure import Rows, run_parts, timed
 
 GENES, SAMPLES, BLOCK_GENES = 450_000, 57, 28_160

@@ -8,9 +8,9 @@ import numpy as np
 import geneimpute as gi
 from geneimpute.arrays import Doubles, Mask
 from references.cohort import low_rank_and_partners
+from references.datasets import hide, load, nrmse
 from references.gaussian import tuned_ridge
 
-from .datasets import hide, load, nrmse
 from .imputers import DONORS, knn_imputer, ours, seconds_of
 from .measure import Rows, run_parts
 

@@ -16,8 +16,8 @@ from sklearn.exceptions import ConvergenceWarning
 import geneimpute as gi
 from geneimpute.arrays import Floats
 from references import factorisation as reference
+from references.datasets import load_frame, load_labels
 
-from .datasets import load_frame, load_labels
 from .imputers import seconds_of
 from .labelled import load_labelled, shifted
 from .measure import Rows, run_parts, show, timed

@@ -18,8 +18,8 @@ import pandas as pd
 
 import geneimpute as gi
 from geneimpute.io import FileNote
+from references.datasets import synthetic
 
-from .datasets import synthetic
 from .measure import Rows, run_parts, timed
 
 COMMAND = "-m", "geneimpute"

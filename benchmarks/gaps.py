@@ -6,15 +6,14 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import optimize, special, stats
 
 import geneimpute as gi
 from geneimpute.arrays import Doubles, Mask
+from references.datasets import load_frame, load_labels
+from references.known_changes import null_hits
+from references.scenarios import CENSORED, MIXED, STRUCTURAL, Scenario, complete_matrix, own_limits
 
-from .datasets import SHARED, load_frame, load_labels
 from .measure import Rows, run_parts
-from .scenarios import CENSORED, MIXED, STRUCTURAL, Scenario, complete_matrix, own_limits
 
 SHAPES = {
     "colon": (2000, 62),
@@ -29,7 +28,6 @@ COLUMNS = (
     *("error / censored=False", "error / knn", "transposed / error"),
     *("coverage", "estimate / error"),
 )
-NULL_SPLITS = 10
 PROTEOMES = "pulldown", "three_species", "ubilength", "ionstar", "ramus", "tmt", "csf", "onoff"
 MOST_LEFT_OUT = 27
 
@@ -94,40 +92,6 @@ def own(sets: list[str]) -> Rows:
         ours, theirs = (f"{_rmse((np.log2(each) - truth)[missing]):.2f}" for each in fills)
         above = np.count_nonzero(missing & (fills[0] > np.nanmin(2**X, axis=1, keepdims=True)))
         yield {"set": name, "auto": ours, "halfmin": theirs, "auto's fills above the limit": above}
-
-
-def moderated_hits(values: Doubles, second: Mask) -> int:
-    """Genes at 5% FDR by the moderated t of Smyth 2004, on a complete matrix."""
-    parts, freedom = (values[:, ~second], values[:, second]), values.shape[1] - 2
-    variances = sum(part.var(axis=1) * part.shape[1] for part in parts) / freedom
-    logs = np.log(np.maximum(variances, 1e-5 * np.median(variances)))
-    logs += np.log(freedom / 2) - special.digamma(freedom / 2)
-    excess = logs.var(ddof=1) - special.polygamma(1, freedom / 2)
-    half = optimize.brentq(lambda x: special.polygamma(1, x) - excess, 1e-3, 1e6)
-    prior = np.exp(logs.mean() + special.digamma(half) - np.log(half))
-    moderated = (2 * half * prior + freedom * variances) / (2 * half + freedom)
-    errors = np.sqrt(moderated * sum(1 / part.shape[1] for part in parts))
-    t = (parts[1].mean(axis=1) - parts[0].mean(axis=1)) / errors
-    q = stats.false_discovery_control(2 * stats.t.sf(np.abs(t), freedom + 2 * half))
-    return int(np.count_nonzero(q < 0.05))
-
-
-def null_hits() -> dict[str, float]:
-    """Mean hits among human proteins, when each side has one run of each of four spike levels."""
-    frame, levels = load_frame("proteomics_ionstar"), load_labels("proteomics_ionstar")
-    species = pd.read_csv(SHARED / "data/proteomics_ionstar.species.tsv", sep="\t").iloc[:, 1]
-    human, rng = species.str.lower().str.startswith("h").to_numpy(), np.random.default_rng(0)
-    second, hits = np.arange(8) >= 4, []
-    for _ in range(NULL_SPLITS):
-        runs = [rng.permutation(levels.index[levels == level])[:2] for level in "abcd"]
-        values = frame[np.transpose(runs).ravel()].to_numpy()
-        kept = np.count_nonzero(values == values, axis=1) >= 2
-        values, background = values[kept], human[kept]
-        complete = values[background & ~np.isnan(values).any(axis=1)]
-        values -= np.median(complete - complete.mean(axis=1, keepdims=True), axis=0)
-        fills = gi.impute(values), gi.impute(values, groups=second)
-        hits.append([moderated_hits(filled[background], second) for filled in fills])
-    return dict(zip(("without groups", "with groups"), np.mean(hits, axis=0).tolist(), strict=True))
 
 
 def null(sets: list[str]) -> Rows:

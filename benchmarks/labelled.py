@@ -5,8 +5,7 @@ from functools import cache
 import numpy as np
 
 from geneimpute.arrays import Doubles
-
-from .datasets import load_frame, load_labels
+from references.datasets import load_frame, load_labels
 
 FIVE_SETS = ("colon", "golub", "mll_armstrong", "srbct", "sarcoma_nakayama")
 # Every labelled set with at least 30 samples.

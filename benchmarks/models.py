@@ -11,9 +11,9 @@ from sklearn.impute import KNNImputer
 import geneimpute as gi
 from geneimpute.arrays import Doubles, Mask
 from geneimpute.imputation.table import METHODS
+from references.datasets import hide, load, nrmse, synthetic
 from references.loadings import Ridge
 
-from .datasets import hide, load, nrmse, synthetic
 from .measure import Rows, run_parts, timed
 
 COHORTS = ("cohort_ecoli", "cohort_ccle", "cohort_breast", "cohort_gdsc", "cohort_mirna")

@@ -10,8 +10,8 @@ from sklearn.impute import KNNImputer
 
 import geneimpute as gi
 from geneimpute.arrays import Doubles
+from references.datasets import TEN_SETS, hide, load, nrmse, synthetic
 
-from .datasets import TEN_SETS, hide, load, nrmse, synthetic
 from .imputers import Timed, knn_imp, knn_imputer, seconds_of
 from .measure import Rows, run_parts
 from .r_peers import has_r_package, run_r

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from geneimpute.arrays import Doubles
+from references.datasets import hide, nrmse
 
-from .datasets import hide, nrmse
 from .imputers import PEERS
 
 STORE = Path(__file__).with_suffix(".json")

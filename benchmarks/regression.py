@@ -8,8 +8,8 @@ import numpy as np
 
 import geneimpute as gi
 from geneimpute.arrays import Doubles
+from references.datasets import TEN_SETS, hide, load, nrmse
 
-from .datasets import TEN_SETS, hide, load, nrmse
 from .measure import Rows, run_parts, timed
 from .r_peers import run_r
 

@@ -21,8 +21,8 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.decomposition import NMF
 
 import geneimpute as gi
+from references.datasets import SHARED, separated_programmes
 
-from .datasets import SHARED, separated_programmes
 from .imputers import seconds_of
 from .measure import Rows, run_parts
 from .r_peers import has_r_package

@@ -9,8 +9,8 @@ from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
 import geneimpute as gi
+from references.datasets import SHARED, load_frame, load_labels
 
-from .datasets import SHARED, load_frame, load_labels
 from .measure import Rows, run_parts
 
 SEEDS = range(5)

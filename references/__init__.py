@@ -1,1 +1,1 @@
-"""Plain NumPy versions of the methods: the standard for tests, and a peer for benchmarks."""
+"""What the tests and the benchmarks share: plain NumPy versions of the methods, and data."""

@@ -10,8 +10,8 @@ import pandas as pd
 from click.testing import CliRunner
 
 import geneimpute as gi
-from benchmarks.datasets import synthetic
 from geneimpute.cli import main
+from references.datasets import synthetic
 from tests.extras import skip_if_for_want_of_an_extra
 
 ROOT = Path(__file__).parents[1]

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import pytest
 
 import geneimpute as gi
-from benchmarks.datasets import SHARED
 from geneimpute.imputation.method import Fill, Method
 from geneimpute.imputation.table import METHODS
 from geneimpute.options import option
+from references.datasets import SHARED
 from tests.extras import skipping_for_absent_extras
 
 

@@ -59,3 +59,17 @@ def test_imports_point_down():
 
 def test_there_is_no_cycle():
     assert len(list(TopologicalSorter(GRAPH).static_order())) == len(MODULES)
+
+
+def test_nothing_outside_the_benchmarks_imports_them():
+    """What tests and benchmarks both need belongs in references/."""
+    offenders = [
+        path.name
+        for folder in ("geneimpute", "references", "tests")
+        for path in (ROOT / folder).rglob("*.py")
+        for module in imports(
+            ast.parse(path.read_text()), ".".join(path.relative_to(ROOT).parts[:-1])
+        )
+        if module.partition(".")[0] == "benchmarks"
+    ]
+    assert offenders == []

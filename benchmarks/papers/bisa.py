@@ -8,9 +8,9 @@ import numpy as np
 import geneimpute as gi
 from geneimpute.arrays import Doubles
 from geneimpute.plot.style import COLOURS, new_figure, styled
+from references.datasets import hide, load, nrmse
 
 from ..biclusters import PAPER_SETS
-from ..datasets import hide, load, nrmse
 from ..figures import PLOTS
 from ..measure import Rows
 

@@ -7,8 +7,8 @@ import numpy as np
 import geneimpute as gi
 from geneimpute.arrays import Doubles
 from geneimpute.plot.style import COLOURS, new_figure, styled
+from references.datasets import hide, load, nrmse
 
-from ..datasets import hide, load, nrmse
 from ..figures import PLOTS
 from ..measure import Rows
 

@@ -18,8 +18,8 @@ import geneimpute as gi
 from geneimpute.arrays import Doubles
 from geneimpute.plot.style import COLOURS, new_figure, styled
 from geneimpute.sklearn import NMF
+from references.datasets import load_frame, load_labels
 
-from ..datasets import load_frame, load_labels
 from ..figures import PLOTS
 from ..labelled import FIVE_SETS, load_labelled, shifted
 from ..measure import Rows

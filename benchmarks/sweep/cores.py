@@ -18,8 +18,8 @@ from time import perf_counter, process_time, thread_time
 from typing import Any
 
 import geneimpute as gi
+from references.datasets import separated_programmes
 
-from ..datasets import separated_programmes
 from .analyses import JOBS, alternate
 from .inputs import WARM_UP, Case
 from .interfaces import command, labelled

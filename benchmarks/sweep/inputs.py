@@ -9,8 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from geneimpute.arrays import Doubles, Indexes
-
-from ..datasets import synthetic
+from references.datasets import synthetic
 
 SHAPES = {"tiny": (200, 6), "usual": (6000, 48), "tall": (100_000, 20), "wide": (2000, 1000)}
 # The shapes and shares missing for the methods that take gaps.

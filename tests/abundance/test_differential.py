@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import geneimpute as gi
-from benchmarks.differential import NULLS, SPIKE_INS, scores
+from references.known_changes import NULLS, SPIKE_INS, spike_in_hits
 from tests.studies import assert_null, censored_study, halves
 
 LIMMA = Path(__file__).parents[1] / "fixtures" / "limma"
@@ -300,8 +300,11 @@ def test_an_on_off_change_seldom_exceeds_the_true_one():
 
 
 def test_the_spike_ins(shared):
+    def changes(X, groups):
+        return gi.differential(X, groups, log=False)[["log2fc", "p"]].to_numpy().T
+
     # limma has 5,092 true hits in all, and these shares of false ones.
-    found = [scores("`differential`", name) for name in SPIKE_INS]
+    found = [spike_in_hits(name, changes) for name in SPIKE_INS]
     assert sum(each["true"] for each in found) > 1.08 * 5092
     for each, limma in zip(found, (0.032, 0.056, 0.105), strict=True):
         assert each["false"] / (each["true"] + each["false"]) <= max(0.05, limma + 0.01)

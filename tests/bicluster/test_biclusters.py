@@ -6,11 +6,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
-from benchmarks.datasets import jaccard, load, planted, synthetic
 from geneimpute._kernels.bicluster import NUCLEUS_ROWS, Nucleator, Space
 from geneimpute._system.isa import isa_code
 from references import bicluster as reference
 from references.annealing import Stream
+from references.datasets import jaccard, load, planted, synthetic
 
 _ = np.nan
 pytestmark = pytest.mark.filterwarnings("ignore:found . of the")

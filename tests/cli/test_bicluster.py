@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import geneimpute as gi
-from benchmarks.datasets import planted
+from references.datasets import planted
 from tests.command import run
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import geneimpute as gi
-from benchmarks.datasets import synthetic
+from references.datasets import synthetic
 from tests.command import SMALL_DISK, run, start, wait_until
 
 h5py, zarr = pytest.importorskip("h5py"), pytest.importorskip("zarr")

@@ -10,9 +10,9 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
 import geneimpute as gi
-from benchmarks.datasets import synthetic
 from geneimpute.cli import main
 from geneimpute.sklearn import NMF, GeneSelector, Imputer, TumorClassifier
+from references.datasets import synthetic
 from tests.command import run
 
 X = synthetic(120, 12) + 20

@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 import geneimpute as gi
-from benchmarks.datasets import synthetic
 from geneimpute.cli import main
+from references.datasets import synthetic
 
 X = synthetic(100, 8).round(3)
 

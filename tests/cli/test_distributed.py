@@ -11,10 +11,10 @@ import pytest
 from click.testing import CliRunner
 
 import geneimpute as gi
-from benchmarks.datasets import synthetic
 from geneimpute.cli import main
 from geneimpute.distributed import cluster as cluster_module
 from geneimpute.distributed import connect
+from references.datasets import synthetic
 
 pytest.importorskip("distributed")
 psutil = pytest.importorskip("psutil")

@@ -9,13 +9,13 @@ import pytest
 from click.testing import CliRunner
 
 import geneimpute as gi
-from benchmarks.datasets import synthetic
 from geneimpute import plot, reports
 from geneimpute.cli import main
 from geneimpute.evaluation import diagnostics
 from geneimpute.imputation.table import METHODS
 from geneimpute.reports import page
 from geneimpute.reports.citations import references_in
+from references.datasets import synthetic
 
 matplotlib = pytest.importorskip("matplotlib")
 

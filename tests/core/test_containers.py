@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import geneimpute as gi
-from benchmarks.datasets import synthetic
+from references.datasets import synthetic
 
 pl = pytest.importorskip("polars")
 anndata = pytest.importorskip("anndata")

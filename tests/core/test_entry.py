@@ -9,9 +9,9 @@ from click.testing import CliRunner
 from numpy.testing import assert_array_equal
 
 import geneimpute as gi
-from benchmarks.datasets import synthetic
 from geneimpute.cli import main
 from geneimpute.core.matrix import Extremes, as_matrix
+from references.datasets import synthetic
 
 X = synthetic(120, 12)
 GAPS = np.isnan(X)

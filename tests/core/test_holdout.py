@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from benchmarks.datasets import synthetic
 from geneimpute import InputError
 from geneimpute.core.holdout import HIDERS, count_at_rate, without
 from geneimpute.core.runtime import running
 from geneimpute.core.survey import survey
+from references.datasets import synthetic
 
 
 def hide(how, values, rate, seed=0):

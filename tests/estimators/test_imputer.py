@@ -11,9 +11,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
 import geneimpute as gi
-from benchmarks.datasets import hide, nrmse, synthetic
 from geneimpute.imputation.table import METHODS
 from geneimpute.sklearn import Imputer
+from references.datasets import hide, nrmse, synthetic
 
 TRUTH = synthetic(300, 24, missing=0).T
 X, HIDDEN = hide(TRUTH)

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 import geneimpute as gi
-from benchmarks.datasets import synthetic
 from geneimpute.evaluation.trial import errors_of
 from geneimpute.imputation.table import METHODS
+from references.datasets import synthetic
 
 TRUTH = synthetic(200, 12, missing=0) + 20
 X = np.where(np.isnan(synthetic(200, 12)), np.nan, TRUTH)

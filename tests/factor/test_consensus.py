@@ -10,8 +10,8 @@ from scipy.cluster.hierarchy import cophenet, linkage
 from scipy.spatial.distance import squareform
 
 import geneimpute as gi
-from benchmarks.datasets import load_frame, load_labels
 from geneimpute.factor.consensus import adjusted_rand
+from references.datasets import load_frame, load_labels
 
 
 def three_groups():

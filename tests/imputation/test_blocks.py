@@ -7,11 +7,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
-from benchmarks.datasets import synthetic
 from geneimpute.core.runtime import running
 from geneimpute.imputation.gaussian import plan
 from geneimpute.imputation.gaussian.method import fit_in_memory
 from geneimpute.imputation.problem import Problem
+from references.datasets import synthetic
 
 pytestmark = pytest.mark.filterwarnings("ignore::geneimpute.FallbackWarning")
 

@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
-from benchmarks.datasets import hide, nrmse, synthetic
 from geneimpute.imputation.table import METHODS
 from geneimpute.options import declared_options
+from references.datasets import hide, nrmse, synthetic
 
 _ = np.nan
 # These ignore the other genes, or assume that every gap is a low value.

@@ -8,13 +8,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import geneimpute as gi
-from benchmarks.datasets import load
-from benchmarks.large import cohort, error, with_gaps
 from geneimpute._system import memory
 from geneimpute.errors import OptionError
 from geneimpute.imputation.gaussian import covariance, plan
 from geneimpute.missingness import batches
+from references.datasets import load
 from references.gaussian import tuned_ridge
+from references.synthetic_cohorts import cohort, error, with_gaps
 
 SHAPE = 1200, 333
 

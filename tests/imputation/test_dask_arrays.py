@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
-from benchmarks.datasets import synthetic
+from references.datasets import synthetic
 
 da = pytest.importorskip("dask.array")
 X = synthetic(1200, 10)

@@ -11,8 +11,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
-from benchmarks.datasets import hide, nrmse, synthetic
 from geneimpute.imputation.table import METHODS
+from references.datasets import hide, nrmse, synthetic
 from tests.command import run
 
 LEVELS = np.random.default_rng(1).normal(10, 2, (300, 1))

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
-from benchmarks.datasets import synthetic
 from geneimpute.errors import OptionError
+from references.datasets import synthetic
 
 ROWS = [0, 3, 11]
 

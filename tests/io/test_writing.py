@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 import geneimpute as gi
-from benchmarks.datasets import synthetic
 from geneimpute._system.files import atomic
 from geneimpute.io.output import write_results
 from geneimpute.io.table import Annotation, Annotations
+from references.datasets import synthetic
 
 GENES = ["=SUM(A1)", "NA", "<b>&amp;", 'a "b", c', "Größe 猫", "007", "1-Mar", "_x0041_"]
 SAMPLES = ["t 0", "t,1", "7", "a/b"]

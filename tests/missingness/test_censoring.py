@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.special import ndtr
 
 import geneimpute as gi
-from benchmarks.datasets import hide, synthetic
+from references.datasets import hide, synthetic
 
 _ = np.nan
 pytestmark = pytest.mark.filterwarnings("ignore::geneimpute.FallbackWarning")

@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 import geneimpute as gi
-from benchmarks.datasets import hide, load_frame, synthetic
-from benchmarks.gaps import null_hits
-from benchmarks.scenarios import CENSORED, MIXED, STRUCTURAL, own_limits, platform, plexes
 from geneimpute.cli import main
+from references.datasets import hide, load_frame, synthetic
+from references.known_changes import null_hits
+from references.scenarios import CENSORED, MIXED, STRUCTURAL, own_limits, platform, plexes
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "gaps"
 pytestmark = pytest.mark.filterwarnings("ignore::geneimpute.FallbackWarning")

@@ -9,12 +9,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.impute import KNNImputer
 
 import geneimpute as gi
-from benchmarks.datasets import hide, load, nrmse, synthetic
 from geneimpute._kernels.correlated import CorrelatedGenes
 from geneimpute._system.isa import isa_code
 from geneimpute.core.runtime import running
 from geneimpute.neighbours.search import nearest_genes
 from references import neighbours as reference
+from references.datasets import hide, load, nrmse, synthetic
 from references.mknn import mknn
 
 _ = np.nan

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import geneimpute as gi
-from benchmarks.datasets import synthetic
 from geneimpute._system import memory
 from geneimpute.imputation.gaussian import method as auto
+from references.datasets import synthetic
 
 
 @pytest.mark.parametrize("method", ["knn", "sknn", "mknn"])

@@ -17,11 +17,11 @@ import scipy.linalg  # noqa: F401  (so that its BLAS is watched too)
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import geneimpute as gi
-from benchmarks.datasets import synthetic
 from geneimpute._kernels import cpu
 from geneimpute._system.threads import _cgroup_quota, single_threaded_blas
 from geneimpute.factor.api import SOLVERS
 from geneimpute.imputation.table import METHODS
+from references.datasets import synthetic
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::geneimpute.ConvergenceWarning"),

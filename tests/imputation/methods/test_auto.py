@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
-from benchmarks.datasets import TEN_SETS, hide, load, load_frame, nrmse, synthetic
 from geneimpute.imputation.gaussian import covariance, em
 from geneimpute.imputation.gaussian.limit import Limit
+from references.datasets import TEN_SETS, hide, load, load_frame, nrmse, synthetic
 from references.gaussian import gaussian
 
 

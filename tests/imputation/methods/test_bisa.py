@@ -4,9 +4,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
-from benchmarks.datasets import hide, load, nrmse, synthetic
 from references.bicluster import mean_squared_residue
 from references.bisa import bisa_cell
+from references.datasets import hide, load, nrmse, synthetic
 
 _ = np.nan
 

@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
-from benchmarks.datasets import hide, load, nrmse, synthetic
 from geneimpute.imputation.spectrum import typical_variance
 from references import local as reference
+from references.datasets import hide, load, nrmse, synthetic
 
 FIXTURES = Path(__file__).parents[2] / "fixtures" / "pcamethods"
 AS_LLSIMPUTE = {"ridge": 0, "center": False, "donors": "complete", "clip": False}

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
-from benchmarks.datasets import hide, load, nrmse, synthetic
 from references import lowrank as reference
+from references.datasets import hide, load, nrmse, synthetic
 
 FIXTURES = Path(__file__).parents[2] / "fixtures" / "pcamethods"
 INPUT = np.loadtxt(FIXTURES / "input.tsv")

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import geneimpute as gi
-from benchmarks.datasets import hide, nrmse
+from references.datasets import hide, nrmse
 
 
 def planted(genes=200, samples=30, noise=0.0):
