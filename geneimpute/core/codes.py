@@ -12,7 +12,7 @@ from .._system.isa import isa_code
 from ..arrays import Floats, Mask
 from ..errors import MissingCodeWarning, OptionError, warn_caller
 from .matrix import Extremes, Matrix, float_type
-from .model_file import storable
+from .model_file import expect, storable
 from .units import LOG_INTENSITIES, Units
 
 Missing = float | Iterable[float] | None
@@ -80,6 +80,10 @@ class Codes:
 
     def along_with(self, numbers: Iterable[float]) -> "Codes":
         return replace(self, numbers=(*self.numbers, *numbers))
+
+    def check(self) -> None:
+        """Of those that a model file held."""
+        expect(all(isinstance(number, int | float) for number in self.numbers), "the codes")
 
     def as_gaps(self, matrix: Matrix) -> Matrix:
         """The matrix with NaN for these numbers."""

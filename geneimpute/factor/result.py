@@ -215,6 +215,7 @@ class Factorisation(Saveable):
         expect_array(self.coefficients, "H", (rank, None), np.floating)
         expect(rows and rank and isinstance(self.codes, Codes), "its parts")
         self.non_negative.check(rows)
+        self.codes.check()
         samples = self.coefficients.shape[1]
         expect(self.genes is None or len(self.genes) == self.gene_count, "the genes' names")
         expect(self.samples is None or len(self.samples) == samples, "the samples' names")

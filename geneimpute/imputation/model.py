@@ -344,6 +344,7 @@ class Model(Saveable):
         expect(isinstance(self.summary, Summary) and isinstance(self.report, Report), "its parts")
         expect(isinstance(self.codes, Codes) and isinstance(self.units, Units | None), "its parts")
         self.summary.check()
+        self.codes.check()
         genes = self.gene_count
         expect(self.genes is None or len(self.genes) == genes, "the genes' names")
         for options in self.options, self.parameters:

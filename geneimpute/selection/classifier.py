@@ -194,12 +194,13 @@ class Classifier(Saveable):
         genes, classes = self.gene_count, len(self.classes)
         expect(self.genes is None or len(self.genes) == genes, "the genes' names")
         expect(isinstance(self.codes, Codes) and classes > 1, "its parts")
-        numbers = [self.calibration.slope, self.least_coverage]
+        numbers = [self.calibration.slope, self.least_coverage, self.resemblance.usual_genes]
         expect(np.isfinite(numbers).all(), "the calibration")
         expect_array(self.calibration.offsets, "the calibration", (classes,), np.floating)
         self.model.check(genes, classes)
         self.resemblance.check(genes)
         self.normalisation.check(genes)
+        self.codes.check()
 
     def __repr__(self) -> str:
         return f"Classifier(classes={self.classes}, genes={self.gene_count})"

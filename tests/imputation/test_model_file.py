@@ -292,6 +292,15 @@ def test_a_file_that_lacks_a_genes_name_is_refused(name, tmp_path):
         gi.load(rewritten(path, tmp_path / "m", lambda _, data: data.replace(b'"g1", ', b"")))
 
 
+@pytest.mark.parametrize("name", ["coded", "factorisation", "ensemble"])
+def test_a_code_that_is_no_number_is_refused(name, tmp_path):
+    def change(_, data):
+        return data.replace(b'"numbers": {"tuple": [0.0]}', b'"numbers": {"tuple": ["x"]}')
+
+    with pytest.raises(gi.InputError, match=r"do not fit \(the codes\)"):
+        gi.load(rewritten(FIXTURES / "format3" / f"{name}.model", tmp_path / "m", change))
+
+
 def test_bad_files_are_refused_by_their_cause(tmp_path):
     good, bad = FIXTURES / "format3" / "auto.model", tmp_path / "bad.model"
     content = good.read_bytes()
