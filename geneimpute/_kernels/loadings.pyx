@@ -141,7 +141,8 @@ cdef class Cohort:
         cdef const float[:, ::1] kernels
         cdef const float[::1] floors, missed
         self.kernels, self.dense = gi_loadings(isa), gi_dense(isa)
-        self.loadings, self.kept = np.asarray(loadings), [means, weights, variances, partners, limit]
+        self.loadings = np.asarray(loadings)
+        self.kept = [means, weights, variances, partners, limit]
         self.model.genes, self.model.width = loadings.shape[0], loadings.shape[1]
         self.model.rank, self.model.loadings = rank, &loadings[0, 0]
         self.model.means, self.model.weights = &means[0], &weights[0]
@@ -226,7 +227,8 @@ cdef class Batch:
         deviations = aligned_empty((rows + 1, lanes), np.float32)
         self.kept = [values, errors, wanted, places, deviations]
         self.new.count, self.new.lanes = count, lanes
-        self.new.stride, self.new.single = values.strides[0] // values.itemsize, values.itemsize == 4
+        self.new.stride = values.strides[0] // values.itemsize
+        self.new.single = values.itemsize == 4
         self.new.values = _address(values)
         self.new.errors = NULL if errors is None else _address(errors)
         self.new.least = <double *>_address(self.bounds)
@@ -252,7 +254,7 @@ cdef class Batch:
         self._sweep(GI_WRITE, False)
 
     cdef _sweep(self, int which, bint projects):
-        """The parts follow from the number of genes alone, so threads do not change the rounding."""
+        """The parts follow from the genes alone, so threads do not change the rounding."""
         cdef gi_loadings_model *model = &self.cohort.model
         cdef gi_sweep *sweep = self.cohort.kernels.sweep[which]
         cdef Py_ssize_t blocks = (model.genes + GI_GENE_BLOCK - 1) // GI_GENE_BLOCK, part, at, left
@@ -302,7 +304,8 @@ cdef class Batch:
         for pattern in prange(patterns, nogil=True, num_threads=threads, schedule="dynamic"):
             failures += self._solve(
                 pattern, &pattern_of[0], &penalties[pattern, 0], &projections[0, 0], completed,
-                &systems[threadid(), 0], stride, &words[threadid(), 0], &self.scratch[threadid(), 0])
+                &systems[threadid(), 0], stride, &words[threadid(), 0],
+                &self.scratch[threadid(), 0])
         if failures:
             raise FloatingPointError("the model's loadings give no solution")
 

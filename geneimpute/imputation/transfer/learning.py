@@ -69,18 +69,11 @@ def learn_loadings(cohort: Cohort, run: Runtime, partners: bool = False) -> Load
     penalties = np.array([_penalty(folds, int(count), noise) for count in counts])
 
     def loadings_of(axes: Singles, samples: int) -> Loadings:
+        """For values that are on the scale already."""
         integers, steps = as_integers(axes)
         steps = np.append(steps * (noise * samples) ** -0.5, noise**0.5 / sizes)
-        arrays = (
-            means,
-            weights * np.float32(noise**-0.5),
-            variances,
-            integers,
-            steps,
-            counts,
-            penalties,
-        )
-        return Loadings(Scale(None, 0, 1), (-1e30, 1e30), *arrays, np.ones(counts.size))
+        arrays = means, weights * np.float32(noise**-0.5), variances, integers, steps, counts
+        return Loadings(Scale(None, 0, 1), (-1e30, 1e30), *arrays, penalties, np.ones(counts.size))
 
     models = [(fold, loadings_of(fold.axes, fold.samples)) for fold in folds]
     multiples = np.array([_multiple(models, weights, int(count), run) for count in counts])
