@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +11,8 @@ from geneimpute.options import option
 from references.datasets import SHARED
 from tests.extras import skipping_for_absent_extras
 
+TESTS = Path(__file__).parent
+
 
 class Module(pytest.Module):
     def collect(self):
@@ -19,6 +22,14 @@ class Module(pytest.Module):
 
 def pytest_pycollect_makemodule(module_path, parent):
     return Module.from_parent(parent, path=module_path)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    slow = {f"tests/{line}" for line in (TESTS / "slow.txt").read_text().splitlines()}
+    for item in items:
+        if item.nodeid.partition("[")[0] in slow:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.hookimpl(wrapper=True)
