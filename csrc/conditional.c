@@ -6,8 +6,9 @@
 #include "probit.h"
 
 enum { TILE = GI_GENE_TILE };
-/* EM's passes start where the last one ended, so each need not go all the way. */
-static const gi_tolerance ROUGH = {0.1f, 0.01f, 0}, FINAL = {0, 0.05f, 1};
+/* EM's passes start where the last one ended, so each need not go all the way. Sites need more. */
+static const gi_tolerance ROUGH = {0.25f, 0.03f, 0}, CLOSE = {0.1f, 0.01f, 0};
+static const gi_tolerance FINAL = {0, 0.05f, 1};
 /* Rounds of the sites end when they move the fills by so small a share of their variance. */
 static const float ROUGH_MOVE = 0.03f, FINAL_MOVE = 0.001f;
 enum { ROUGH_ROUNDS = 4, FINAL_ROUNDS = 60 };
@@ -130,7 +131,7 @@ static int censor(const gi_pass *pass, ptrdiff_t first, float left_out, float *s
     if (!(carried && pass->rough)) {
         gi_prepare(s);
         memcpy(w->b, w->gradient, s->padded * sizeof(float));
-        gi_solve(s, w->b, w->x, ROUGH, w->distance);
+        gi_solve(s, w->b, w->x, CLOSE, w->distance);
         const float of_fills = gi_dot(s->count, w->x, w->gradient) / left_out;
         w->spread = spread_of(s->p, GI_MAX(w->distance - of_fills, 0), s->p->columns - s->count);
     }
@@ -143,12 +144,12 @@ static int censor(const gi_pass *pass, ptrdiff_t first, float left_out, float *s
     const float least = w->spread * s->count * (pass->rough ? ROUGH_MOVE : FINAL_MOVE);
     int rounds = pass->rough ? ROUGH_ROUNDS : FINAL_ROUNDS, settled = 0;
     if (carried) gi_prepare(s);
-    move_fills(w, scores, ROUGH);
+    move_fills(w, scores, CLOSE);
     /* Late rounds take ever shorter steps, which ends any swing. */
     for (int round = 0; round < rounds && !settled; round++) {
         update_sites(pass, first, w, round < 8 ? DAMPING : DAMPING * 8 / round);
         gi_prepare(s);
-        settled = move_fills(w, scores, ROUGH) < least;
+        settled = move_fills(w, scores, CLOSE) < least;
     }
     for (ptrdiff_t i = 0; i < s->count; i++) {
         c->precisions[first + i] = s->sites[i];
