@@ -45,8 +45,8 @@ def on_programmes(function: Callable[..., Any]) -> Maker:
 
 
 def transforming(case: Case, _: Path) -> Callable[..., Any]:
-    half = case.samples // 2
-    return partial(gi.fit(case.complete[:, :half]).transform, case.X[:, half:].copy())
+    """A model of the first 100 samples fills the others."""
+    return partial(gi.fit(case.complete[:, :100]).transform, case.X[:, 100:].copy())
 
 
 def gzip_to_gzip(case: Case, folder: Path) -> Callable[..., Any]:
@@ -57,7 +57,7 @@ def gzip_to_gzip(case: Case, folder: Path) -> Callable[..., Any]:
 LARGE_JOBS: dict[str, tuple[Case, Maker]] = {
     "auto": (Case(20_000, 1500, 0.05), imputing("auto")),
     "the command, gzip to gzip": (Case(200_000, 200, 0.05), gzip_to_gzip),
-    "transform": (Case(100_000, 200, 0.05), transforming),
+    "transform": (Case(30_000, 2100, 0.05), transforming),
     "knn": (Case(80_000, 60, 0.03), imputing("knn")),
     "mknn": (Case(4000, 600, 0.03), imputing("mknn")),
     "svd": (Case(30_000, 600, 0.1), imputing("svd")),

@@ -53,10 +53,9 @@ def usages_of(cells: Any, spectra: Doubles, weights: Doubles, run: Runtime) -> D
 
     A cell's depth scales all its usages alike, so its counts serve in place of its CPM.
     """
-    used = spectra.take(np.flatnonzero(weights[:, 0] > 0), axis=0)  # the variable genes
-    inverse = reciprocal(np.linalg.norm(used, axis=0))
-    crossed = sparse_cross(cells, spectra * weights, run) * inverse
-    usages = least_squares(used * inverse, crossed, None, run) * inverse[:, None]
+    inverse = reciprocal(np.linalg.norm(spectra, axis=0))
+    crossed = sparse_cross(cells, spectra * inverse * weights, run)
+    usages = least_squares(spectra * inverse, crossed, None, run) * inverse[:, None]
     return usages * reciprocal(usages.sum(axis=0))
 
 

@@ -142,11 +142,16 @@ class Programs(Saveable):
         Genes are matched by name if both matrices have names. The arguments are as for `programs`.
         """
         matrix, rows = checked_counts(X, missing, layer, units), self.variable_genes
-        basis = np.zeros((len(self.spectra), self.rank + 1))
-        basis[rows] = np.c_[self.spectra[rows], np.ones(len(rows))] * self.gene_weights[:, None]
-        basis = for_genes_of(matrix, basis, self.genes, rows.tolist()).astype(np.float64)
+        numbers = np.zeros((len(self.spectra), 1))
+        numbers[rows, 0] = 1 + np.arange(len(rows))
+        numbers = for_genes_of(matrix, numbers, self.genes, rows.tolist())[:, 0]
+        # The matrix's rows that hold variable genes, and which of those genes each is.
+        places = np.flatnonzero(numbers > 0)
+        which = numbers[places].astype(np.intp) - 1
+        weights = self.gene_weights[which, None].astype(np.float64)
         with running(threads) as run:
-            usages = usages_of(matrix.values, basis[:, :-1], basis[:, -1:], run)
+            spectra = self.spectra[rows[which]] * weights
+            usages = usages_of(matrix.values[places], spectra, weights, run)
         return labelled(usages, self.names, matrix.samples)
 
     def top_genes(self, count: int = 20) -> dict[str, list[Any]]:
