@@ -5,7 +5,6 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
-from time import perf_counter, process_time
 
 import numpy as np
 
@@ -25,40 +24,39 @@ def resident(field: str) -> int:
     return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(field))
 
 
-def fill(folder: Path, memory: int | None) -> tuple[float, float, int, int]:
-    """The seconds, the processor's seconds, the peak memory, and the memory before the job."""
+def fill(folder: Path, memory: int | None) -> tuple[int, int]:
+    """The peak memory, and the memory before the job."""
     gi.impute_blocks(np.array([[1, np.nan], [2, 3]]), np.empty((2, 2)))
-    before, began = resident("VmRSS"), (perf_counter(), process_time())
+    before = resident("VmRSS")
     if memory is None:
         np.save(folder / "out.npy", gi.impute(np.load(folder / "in.npy")))
     else:
         source = np.load(folder / "in.npy", mmap_mode="r")
         out = np.lib.format.open_memmap(folder / "out.npy", "w+", source.dtype, source.shape)
         gi.impute_blocks(source, out, memory=memory)
-    return perf_counter() - began[0], process_time() - began[1], resident("VmHWM"), before
+    return resident("VmHWM"), before
 
 
 def measured(folder: str, memory: int | None) -> tuple[dict[str, object], np.ndarray]:
     """Fill the folder's matrix in a process of its own."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        seconds, busy, peak, before = process.submit(fill, Path(folder), memory).result()
+        peak, before = process.submit(fill, Path(folder), memory).result()
     filled = np.load(Path(folder, "out.npy"), mmap_mode="r")
     return {
         "input, MB": filled.nbytes // MEGABYTE,
         "budget, MB": memory and memory // MEGABYTE,
         "added to the process, MB": (peak - before) // MEGABYTE,
         "peak / input": peak / filled.nbytes,
-        "seconds": seconds,
-        "CPU seconds": busy,
     }, filled
 
 
 def growth(_: list[str]) -> Rows:
     """Ten times each axis, both sides of the change to a low rank, and a few named genes."""
-    for shape in (6000, 50), (60_000, 50), (6000, 500), (6000, 640), (6000, 641), (6000, 5000):
+    widths = 50, 500, 640, 641, 5000
+    for shape in [*((6000, samples) for samples in widths), (60_000, 50), (20_000, 1500)]:
         truth = cohort("modules", *shape)
         X, hidden = with_gaps(truth, 0.05)
-        (filled, one), two = (timed(partial(gi.impute, X, threads=n), n, 2) for n in (1, 2))
+        (filled, one), two = (timed(partial(gi.impute, X, threads=n), n, 1) for n in (1, 2))
         assert filled.tobytes() == two[0].tobytes()
         named = partial(gi.impute, X, genes=range(0, len(X), len(X) // 300), threads=1)
         yield {
