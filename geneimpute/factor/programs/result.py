@@ -142,9 +142,9 @@ class Programs(Saveable):
         Genes are matched by name if both matrices have names. The arguments are as for `programs`.
         """
         matrix, rows = checked_counts(X, missing, layer, units), self.variable_genes
-        numbers = np.zeros((len(self.spectra), 1))
-        numbers[rows, 0] = 1 + np.arange(len(rows))
-        numbers = for_genes_of(matrix, numbers, self.genes, rows.tolist())[:, 0]
+        by_gene = np.zeros((len(self.spectra), 1))
+        by_gene[rows, 0] = 1 + np.arange(len(rows))
+        numbers = for_genes_of(matrix, by_gene, self.genes, rows.tolist())[:, 0]
         # The matrix's rows that hold variable genes, and which of those genes each is.
         places = np.flatnonzero(numbers > 0)
         which = numbers[places].astype(np.intp) - 1
