@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 
@@ -43,11 +42,7 @@ class Full:
     """Only the upper triangle of `matrix` counts. `weight` is that of all its genes.
 
     A ridge is added to each variance, in median eigenvalues.
-    Weak factors take up the programmes of a few genes, which partners predict far better. So
-    residuals are taken under a ridge that is larger by `bluntness` times the noise and the ridge.
     """
-
-    bluntness: ClassVar[float] = 0.5
 
     mean: Singles
     matrix: Singles
@@ -100,8 +95,6 @@ class LowRank:
 
     V, the `basis`, is orthonormal. A ridge is added to the noise, in multiples of it.
     """
-
-    bluntness: ClassVar[float] = 1.0
 
     mean: Singles
     noise: Doubles

@@ -32,6 +32,9 @@ FIRST_PASSES = 2
 # If the trial hid less than this share of the cells, putting them back would gain about 0.1%.
 # Past so many columns a second fit costs ever more for each cell, so the share grows with them.
 NEGLIGIBLE_SHARE, CHEAP_COLUMNS = 0.005, 100
+# Weak factors take up the programmes of a few genes, which partners predict far better. So
+# residuals are taken under a ridge that is larger by this share of the noise and the ridge.
+BLUNTNESS = 0.5
 # So many genes give a column's variance to about 6%.
 COLUMN_GENES = 512
 
@@ -133,7 +136,7 @@ class _Fitting:
         ridge = em.ridge if options.ridge is None else options.ridge
         precision, blunt = em.current if ridge == em.ridge else em.precision(ridge), None
         if local or options.standard_errors:
-            blunt = em.precision(ridge + em.covariance.bluntness * (1 + ridge))
+            blunt = em.precision(ridge + BLUNTNESS * (1 + ridge))
         reading = self.reading if em.limit is None else em.limit.reading
         pool = Conditioned.of(em.rows, genes, self.units, reading, precision, blunt, run)
         bounds = self.scale.bounds(self.plan.survey.lowest, self.plan.survey.highest)
