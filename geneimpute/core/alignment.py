@@ -52,7 +52,9 @@ def _rows_of(matrix: Matrix, genes: Sequence[Any] | None, count: int) -> Indexes
                 "give the same genes in the same order, or name them in both"
             )
         return None
-    if list(genes) == list(matrix.genes):
+    if genes is matrix.genes or (
+        len(genes) == len(matrix.genes) and list(genes) == list(matrix.genes)
+    ):
         return None
     return gene_rows(genes, matrix.genes)
 

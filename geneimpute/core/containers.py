@@ -148,7 +148,8 @@ def with_other_genes(
         return anndata_with(anndata_with_genes(data, genes, rows), layer, values)
     import pandas as pd
 
-    return pd.DataFrame(values, pd.Index(genes).set_names(data.index.names), data.columns)
+    index = pd.Index(genes).set_names(data.index.names)
+    return pd.DataFrame(values, index, data.columns, copy=False)
 
 
 def anndata_with_genes(data: Any, genes: list[Any], rows: Indexes) -> Any:

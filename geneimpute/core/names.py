@@ -6,6 +6,7 @@ Equal names match first. The others match by their normal forms, and only one to
 import re
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,8 @@ def loose_matches(pairs: Mapping[str, str], noun: str) -> list[str]:
 
 def gene_rows(wanted: Sequence[Any], offered: Sequence[Any]) -> Indexes:
     """Each wanted gene's place among those offered, or -1. Repeated names pair up in order."""
+    if (rows := _plain_rows(wanted, offered)) is not None:
+        return rows
     ours, theirs = _with_turns(wanted), _with_turns(offered)
     places = {key: row for row, key in enumerate(theirs)}
     repeated = dict.fromkeys(name for name, turn in ours + theirs if turn)
@@ -86,6 +89,18 @@ def match_samples(wanted: Iterable[str], offered: Iterable[str]) -> dict[str, st
             pairs = ((ours[own], theirs[other]) for own, other in pairs_of(ours, theirs))
             found = {own: other for own, other in pairs if other not in taken} | found
     return {name: found[name] for name in ours if name in found}
+
+
+def _plain_rows(wanted: Sequence[Any], offered: Sequence[Any]) -> Indexes | None:
+    """Without a loop in Python, if no name is repeated and none is left on both sides."""
+    ours, theirs = (
+        side.tolist() if hasattr(side, "tolist") else side for side in (wanted, offered)
+    )
+    places = dict(zip(theirs, range(len(theirs)), strict=True))
+    rows = np.fromiter(map(places.get, ours, repeat(-1)), np.intp, len(ours))
+    taken = np.bincount(rows + 1)[1:]
+    unique = len(places) == len(theirs) and taken.max(initial=0) < 2
+    return rows if unique and taken.sum() == min(len(ours), len(theirs)) else None
 
 
 def _with_turns(names: Sequence[Any]) -> list[tuple[str, int]]:
