@@ -30,7 +30,8 @@ SLAB_GAPS, SLAB_GENES = 1 << 16, 128
 class Fitted:
     """The model's columns are the matrix's `columns`. `pool` holds the genes it was fitted on.
 
-    Residuals are taken under `blunt`. `weights` is pulls x kinds of gap.
+    Residuals are taken under `blunt`. `weights` has a row for each pull, and two columns for each
+    kind of gap: the second three count as far as the partners explain a gap.
     """
 
     columns: Indexes

@@ -113,7 +113,8 @@ class Prediction:
         """Add the pulls, as weighed for each kind of gap. Returns the shares explained."""
         assert known.targets is not None
         pulls, explained = search.pulls(known.targets, rows, run)
-        lone, batch, low = linalg.product(pulls, weights, run.threads, run.isa).T
+        sums = linalg.product(pulls, weights, run.threads, run.isa).T
+        lone, batch, low = sums[:3] + explained.clip(0, 1) * sums[3:]
         pulls = (lone + self.structural * (batch - lone) + self.censored * (low - lone))[:, None]
         moves = blunt.respond(known.gaps, known.stiffness, rows, pulls, run)[:, 0]
         # A correction that overflowed float32 is dropped.

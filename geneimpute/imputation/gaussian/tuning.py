@@ -16,6 +16,11 @@ from .trial import FEWEST_CELLS, Trial
 # their means and spreads over the public sets.
 USUAL_WEIGHTS = np.array([0.5, 0.6, 0.5, 0.2, 0, 0.6, 0.7, 0.2, *[0] * 6])
 WEIGHT_SDS = np.array([1, 0.4, 0.3, 0.3, 1.5, 0.7, 0.7, 0.3, *[0.15] * 6])
+# Where partners explain much of a gap, as among bright genes, the best weights are others.
+# So two more weights grow with that share: on their pull, and on the usual mix of the rest.
+PARTNERS = np.arange(USUAL_WEIGHTS.size) == 2
+SHIFTS = np.column_stack([PARTNERS, USUAL_WEIGHTS * ~PARTNERS])
+PRIOR, PRIOR_SDS = np.append(USUAL_WEIGHTS, [0, 0]), np.append(WEIGHT_SDS, [0.3, 1])
 # The gaps of so many genes give the expected error to about 2%.
 ERROR_GENES, ERROR_GAPS = 2000, 50_000
 
@@ -39,6 +44,8 @@ def tuned(fitted: Fitted, trial: Trial, run: Runtime) -> Fitted:
 
     if fitted.search is not None and fitted.blunt is not None and pool.targets is not None:
         pulls, explained = fitted.search.pulls(pool.targets, trial.genes, run)
+        shifts = (pulls @ SHIFTS.astype(np.float32)) * explained.clip(0, 1)[:, None]
+        pulls = np.hstack([pulls, shifts])
         pulls = fitted.blunt.respond(pool.gaps, pool.stiffness, trial.genes, pulls, run)[at]
         moves, weights = np.where(np.isfinite(pulls), pulls, 0).astype(np.float64), []
         for kind, count in zip(kinds, counts, strict=True):
@@ -46,8 +53,9 @@ def tuned(fitted: Fitted, trial: Trial, run: Runtime) -> Fitted:
             weights.append(_weights(moves[kind], short, variances[kind], count / kind.size))
             fills[kind] += moves[kind] @ weights[-1]
         # No hidden cell is like a censored one, so those keep the usual weights.
-        weights = [weights[0], weights[-1], USUAL_WEIGHTS]
-        fitted = replace(fitted, weights=np.column_stack(weights).astype(np.float32))
+        table = np.column_stack([weights[0], weights[-1], PRIOR])
+        table = np.hstack([table[:-2], SHIFTS @ table[-2:]])
+        fitted = replace(fitted, weights=table.astype(np.float32))
 
     fills = fills.clip(*fitted.bounds) if pool.units is None else fills
     misses, powers, adjusted = fills - truth, np.zeros(4, np.float32), variances
@@ -69,17 +77,17 @@ def tuned(fitted: Fitted, trial: Trial, run: Runtime) -> Fitted:
 
 def _weights(moves: Doubles, short: Doubles, variances: Singles, worth: float) -> Doubles:
     """Robust least squares on cells whose fills fell `short`, each `worth` so much of a cell."""
-    left = short = short - moves @ USUAL_WEIGHTS
+    left = short = short - moves @ PRIOR
     for _ in range(2):
         # Halfway between equal weights, which the error measure has, and efficient ones.
         share = 1 / np.sqrt(variances + 0.1 * variances.mean(dtype=np.float64) + 1e-30)
         share /= np.sqrt(1 + (left / (6 * np.abs(left).mean() + 1e-30)) ** 2)
         weighted = moves.T * share
         noise = np.sum((share * left) ** 2) / share.sum() + 1e-30
-        system = weighted @ moves + np.diag(noise / (worth * WEIGHT_SDS**2))
+        system = weighted @ moves + np.diag(noise / (worth * PRIOR_SDS**2))
         changes = np.linalg.lstsq(system, weighted @ short, rcond=None)[0]
         left = short - moves @ changes
-    return USUAL_WEIGHTS + changes
+    return PRIOR + changes
 
 
 def with_expected_error(

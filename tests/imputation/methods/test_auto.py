@@ -117,6 +117,15 @@ def test_raw_data_is_filled_as_well_as_if_logged_by_hand(method, counts):
     assert nrmse(np.log2(filled + counts), logged, hidden) < 1.05 * by_hand
 
 
+def test_a_repeated_probe_is_filled_from_its_twin():
+    rng = np.random.default_rng(0)
+    truth = rng.normal(8, 2, (1500, 1)) + rng.normal(0, 0.5, (1500, 60))
+    truth[-100:] = truth[:100] + rng.normal(0, 0.01, (100, 60))
+    hidden = rng.random(truth.shape) < 0.05
+    misses = gi.impute(np.where(hidden, np.nan, truth)) - truth
+    assert misses[:100][hidden[:100] & ~hidden[-100:]].std() < 0.12
+
+
 def test_skewed_data_that_is_linear_stays_linear(method):
     rng = np.random.default_rng(0)
     truth = rng.exponential(size=(800, 2)) ** 2 @ rng.random((2, 12)) + rng.normal(
