@@ -13,8 +13,8 @@ from .contrasts import contrasts_of, labels_in
 from .facts import cautions, notes, study_facts
 from .formula import LinearModel
 from .options import Settings
-from .plan import Plan
-from .scales import Scale
+from .plan import StudyPlan
+from .scales import LogScale
 from .sheet import Sheet
 from .study import Study
 
@@ -135,13 +135,13 @@ def differential(
     settings = checked_options(Settings, given, "differential")
     if pairs is not None and subjects is not None:
         raise OptionError("pairs", "is another name for `subjects`: give only one of them")
-    scale, matrix = Scale.of(X, units, settings.log, missing, layer)
+    scale, matrix = LogScale.of(X, units, settings.log, missing, layer)
     with running(threads, 0, progress) as run:
         sheet = Sheet.of(matrix, design)
         model = LinearModel.of(sheet, formula, groups, batches, covariates, labels_in(contrast))
         contrasts, listed = contrasts_of(contrast, model)
         with renaming_option("subjects", "subjects" if pairs is None else "pairs"):
-            plan = Plan.of(model, contrasts, sheet, subjects if pairs is None else pairs)
+            plan = StudyPlan.of(model, contrasts, sheet, subjects if pairs is None else pairs)
         if settings.min_fold_change > 1 and max(map(len, plan.tests)) > 1:
             raise OptionError("min_fold_change", "needs a single change to test, not an F-test")
         study = Study.of(matrix, scale, plan, settings, run)

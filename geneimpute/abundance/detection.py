@@ -16,8 +16,7 @@ from ..arrays import Doubles, Indexes, Mask
 from ..core.design import Design
 from ..core.runtime import Runtime
 from ..missingness.causes import MOST_UNEXPLAINED, Causes
-from ..missingness.detection import Cells
-from ..missingness.detection import Detection as Curve
+from ..missingness.detection import CurveCells, Detection
 from ..missingness.summaries import Additive
 from .layout import indicators
 
@@ -28,7 +27,7 @@ BATCH_GENES = 20_000
 
 
 @dataclass(frozen=True)
-class Detection:
+class GapEvidence:
     """The fields of gi_detection_model, in csrc/abundance.h. `softness` is the cell's part."""
 
     limits: Doubles
@@ -40,7 +39,7 @@ class Detection:
     @classmethod
     def fit(
         cls, values: Doubles, means: Doubles, variances: Doubles, groups: Indexes, run: Runtime
-    ) -> "Detection":
+    ) -> "GapEvidence":
         """From what the rest of its gene predicts for each cell; a mean is NaN if that is nothing.
 
         The parts come from how the surprises of two cells of a gene go together: within a group,
@@ -95,13 +94,13 @@ def found_batches(values: Doubles, groups: Indexes, run: Runtime) -> Mask:
     return sets[(shares % 1 > 0).any(axis=1)]
 
 
-def _curve(values: Doubles, means: Doubles, variances: Doubles, run: Runtime) -> Curve:
+def _curve(values: Doubles, means: Doubles, variances: Doubles, run: Runtime) -> Detection:
     """About the values' mean, since the fit is in float32."""
     known, origin = np.isfinite(variances), np.nanmean(values)
     gaps, seen = known & np.isnan(values), ~np.isnan(values) & (known | ~known.any())
     predicted = gaps.nonzero()[1], means[gaps] - origin, variances[gaps], np.ones(gaps.sum())
-    cells = Cells.of(predicted, (seen.nonzero()[1], values[seen] - origin))
-    curve = Curve.fit(cells, values.shape[1], run)
+    cells = CurveCells.of(predicted, (seen.nonzero()[1], values[seen] - origin))
+    curve = Detection.fit(cells, values.shape[1], run)
     return replace(curve, limits=curve.limits + origin)
 
 

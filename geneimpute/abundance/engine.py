@@ -9,9 +9,9 @@ import numpy as np
 from .._kernels import abundance as kernels
 from ..arrays import Doubles, Indexes
 from ..core.runtime import Runtime
-from .detection import Detection
+from .detection import GapEvidence
 from .genes import Genes
-from .layout import Layout
+from .layout import KernelLayout
 from .scales import in_pieces
 from .variances import Prior, Trend, group_ratios
 
@@ -38,15 +38,15 @@ class Fits:
 class Engine:
     """`priors` are those within subjects and, if there are subjects, between them."""
 
-    layout: Layout
+    layout: KernelLayout
     trend: Trend | None
     equal: bool
     priors: list[Prior]
-    detection: Detection | None = None
+    detection: GapEvidence | None = None
 
     @classmethod
     def learn(
-        cls, layout: Layout, genes: Genes, trend: Trend | None, equal: bool, run: Runtime
+        cls, layout: KernelLayout, genes: Genes, trend: Trend | None, equal: bool, run: Runtime
     ) -> "Engine":
         """From the values alone. `equal` gives all groups one variance."""
         # The first fit takes all samples for alike, and subjects' effects for as good as fixed.
@@ -73,7 +73,7 @@ class Engine:
                 engine = engine._updated(fits.scatter, genes, self.priors)
             means, variances = np.moveaxis(fits.predictions[::step], 2, 0)
             groups = self.layout.sample_groups
-            curve = Detection.fit(genes.values[::step], means, variances, groups, run)
+            curve = GapEvidence.fit(genes.values[::step], means, variances, groups, run)
             engine = replace(engine, detection=curve)
         return engine
 

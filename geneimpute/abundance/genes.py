@@ -11,9 +11,9 @@ from ..core.runtime import Runtime
 from ..core.units import log_counts
 from ..errors import InputError
 from .layout import indicators
-from .plan import Plan
+from .plan import StudyPlan
 from .preparation import sample_levels
-from .scales import Scale, in_pieces
+from .scales import LogScale, in_pieces
 
 # What all genes share is learnt from a sample with so many cells, within these numbers of genes.
 SAMPLED_CELLS, SAMPLED_GENES = 200_000, (1000, 6000)
@@ -42,7 +42,7 @@ class Genes:
 
     @classmethod
     def of(
-        cls, matrix: Matrix, scale: Scale, plan: Plan, run: Runtime
+        cls, matrix: Matrix, scale: LogScale, plan: StudyPlan, run: Runtime
     ) -> tuple["Genes", Doubles | None, Doubles]:
         """With the samples' depths, if the values are counts, and their shares of gaps."""
         samples, members = plan.model.samples, indicators(plan.groups)
@@ -96,7 +96,7 @@ def _cells(matrix: Matrix, rows: slice | Indexes, samples: Indexes) -> Doubles:
 
 
 def _low_counts_and_depths(
-    matrix: Matrix, scale: Scale, plan: Plan, run: Runtime
+    matrix: Matrix, scale: LogScale, plan: StudyPlan, run: Runtime
 ) -> tuple[Mask, Doubles]:
     """A depth is the sample's median ratio to the genes' means, times the usual total of reads.
 

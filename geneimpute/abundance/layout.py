@@ -55,7 +55,7 @@ class Basis:
 
 
 @dataclass(frozen=True)
-class Layout:
+class KernelLayout:
     """The fields of gi_design, in csrc/abundance.h."""
 
     starts: Indexes
@@ -68,7 +68,7 @@ class Layout:
     subject_groups: Indexes
 
     @classmethod
-    def of(cls, loadings: Doubles, groups: Indexes, subjects: Indexes | None) -> "Layout":
+    def of(cls, loadings: Doubles, groups: Indexes, subjects: Indexes | None) -> "KernelLayout":
         """A subject counts to the first group in which it has a sample."""
         members = indicators(subjects) if subjects is not None else loadings[:, :0]
         design = np.column_stack([members, loadings, indicators(groups), np.ones(groups.size)])

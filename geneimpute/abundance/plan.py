@@ -10,7 +10,7 @@ from ..arrays import Doubles, Indexes, Mask
 from ..errors import InputError, OptionError
 from .contrasts import Contrast
 from .formula import LinearModel
-from .layout import Basis, Layout, indicators
+from .layout import Basis, KernelLayout, indicators
 from .sheet import Sheet
 
 # Headings that name the individual from which a sample came.
@@ -22,7 +22,7 @@ SUBJECT_HEADING = re.compile(
 
 
 @dataclass(frozen=True)
-class Plan:
+class StudyPlan:
     """`tests` has, for each contrast, independent combinations of the basis' coefficients.
 
     compared: contrasts x groups, those that the contrast weighs.
@@ -37,13 +37,13 @@ class Plan:
     group_names: list[str]
     compared: Mask
     subjects: Indexes | None
-    layout: Layout
+    layout: KernelLayout
     notes: list[str]
 
     @classmethod
     def of(
         cls, model: LinearModel, contrasts: list[Contrast], sheet: Sheet, subjects: Any
-    ) -> "Plan":
+    ) -> "StudyPlan":
         """`subjects` is False if the user says that there are none."""
         basis = Basis.of(model.columns)
         tests = [_estimable(contrast, model, basis) for contrast in contrasts]
@@ -67,7 +67,7 @@ class Plan:
             numbers = _random_subjects(
                 numbers, basis, dict(zip(contrasts, influences, strict=True))
             )
-        layout = Layout.of(basis.loadings, groups, numbers)
+        layout = KernelLayout.of(basis.loadings, groups, numbers)
         return cls(model, contrasts, basis, tests, groups, names, compared, numbers, layout, notes)
 
 

@@ -11,7 +11,7 @@ from ..core.design import Design
 from ..core.matrix import as_matrix
 from ..core.report import Report
 from ..errors import InputError, OptionError
-from .scales import Scale
+from .scales import LogScale
 from .significance import q_values
 from .variances import Prior
 
@@ -150,7 +150,7 @@ def precision_weights(
     if units is None and report.units is not None and not report.units.rival:
         units = report.units.name
     design = Design.of(matrix, groups)
-    scale, observed = Scale.of(np.where(gaps, np.nan, matrix.values), units, None, [], None)
+    scale, observed = LogScale.of(np.where(gaps, np.nan, matrix.values), units, None, [], None)
     errors = errors * scale.slopes(matrix.values)
     numbers = np.zeros(gaps.shape[1], np.intp) if design.groups is None else design.groups
     members = 1.0 * (numbers[:, None] == np.unique(numbers))

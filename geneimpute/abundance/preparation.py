@@ -15,7 +15,7 @@ from ..core.matrix import Matrix
 from ..core.units import Declared
 from ..errors import InputError, OptionError
 from ..options import Option
-from .scales import Scale
+from .scales import LogScale
 
 WITHIN = Option("within", str, optional=True, choices=("total", "any", "each"))
 NORMALISATION = Option("method", str, choices=("median", "ratio"))
@@ -120,7 +120,7 @@ def normalise(
            [26., 26.]])
     """
     method = NORMALISATION.check(method)
-    scale, matrix = Scale.of(X, units, log, missing, layer)
+    scale, matrix = LogScale.of(X, units, log, missing, layer)
     shifts = -sample_levels(matrix, scale, method)
     result = scale.shifted(matrix.values, shifts).astype(matrix.values.dtype, copy=False)
     # Scaled counts are no longer whole, nor do their totals tell the depth.
@@ -128,7 +128,7 @@ def normalise(
     return replace(matrix, declared=Declared(known).witnessed(result)).wrap(result)
 
 
-def sample_levels(matrix: Matrix, scale: Scale, method: str) -> Doubles:
+def sample_levels(matrix: Matrix, scale: LogScale, method: str) -> Doubles:
     """How far each sample lies over the average one, in log2 units."""
     # Zeros have no ratio.
     positive = np.where(matrix.values > 0, matrix.values, np.nan) if scale.offset else matrix.values

@@ -34,7 +34,7 @@ def units_by_log(units: str | None, log: bool | None) -> str | None:
 
 
 @dataclass(frozen=True)
-class Scale:
+class LogScale:
     """`offset` is added to linear values before their logs are taken."""
 
     units: Units
@@ -43,7 +43,7 @@ class Scale:
     @classmethod
     def of(
         cls, X: Any, units: str | None, log: bool | None, missing: Missing, layer: str | None
-    ) -> tuple["Scale", Matrix]:
+    ) -> tuple["LogScale", Matrix]:
         """The scale, and the matrix as taken in."""
         matrix = intake(X, units_by_log(units, log), missing, layer)
         known, (lowest, highest, _) = matrix.units.certain(), matrix.extremes

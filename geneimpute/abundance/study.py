@@ -15,8 +15,8 @@ from .engine import Engine
 from .genes import Genes
 from .layout import indicators
 from .options import Settings
-from .plan import Plan
-from .scales import Scale, in_pieces
+from .plan import StudyPlan
+from .scales import LogScale, in_pieces
 from .significance import p_values, q_values
 from .variances import Trend
 
@@ -40,7 +40,7 @@ class Study:
     depths, missing_shares: by sample. Only counts have depths.
     """
 
-    plan: Plan
+    plan: StudyPlan
     genes: Genes
     usable: Mask
     sample: Indexes
@@ -51,7 +51,7 @@ class Study:
 
     @classmethod
     def of(
-        cls, matrix: Matrix, scale: Scale, plan: Plan, options: Settings, run: Runtime
+        cls, matrix: Matrix, scale: LogScale, plan: StudyPlan, options: Settings, run: Runtime
     ) -> "Study":
         genes, depths, missing_shares = Genes.of(matrix, scale, plan, run)
         for group in np.flatnonzero(
@@ -136,7 +136,7 @@ class Study:
         }
 
 
-def _undeclared_batches(genes: Genes, plan: Plan, run: Runtime) -> Mask:
+def _undeclared_batches(genes: Genes, plan: StudyPlan, run: Runtime) -> Mask:
     """The sets that the gaps show, but for those that the design already has a term for."""
     sets = found_batches(genes.values, plan.groups, run)
     if not len(sets):
@@ -161,7 +161,7 @@ def _without_lost_batches(genes: Genes, batches: Mask, run: Runtime) -> Genes:
 
 
 def _with_count_weights(
-    genes: Genes, usable: Mask, depths: Doubles, engine: Engine, plan: Plan, run: Runtime
+    genes: Genes, usable: Mask, depths: Doubles, engine: Engine, plan: StudyPlan, run: Runtime
 ) -> Genes:
     """As in voom (Law et al. 2014), a cell has the variance of genes with its fitted count."""
     weights, basis = np.zeros(genes.values.shape, np.float32), np.linalg.qr(plan.basis.loadings)[0]

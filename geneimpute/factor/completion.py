@@ -66,7 +66,7 @@ def floor_between(lowest: float, highest: float) -> float:
     return lowest if lowest < 0 or 2 * lowest > highest else 0.0
 
 
-class Completion:
+class GapCompletion:
     """A non-negative matrix with gaps and a value above zero, to be fitted at any rank."""
 
     def __init__(self, values: Doubles, run: Runtime) -> None:

@@ -22,7 +22,7 @@ from .named import only_named, without_others
 from .problem import Fill as Fill
 from .problem import Problem as Problem
 from .rules import check_fillable, finished, has_inner_gaps, on_observed_part
-from .transfer.base import Cohort, Transfer
+from .transfer.base import FilledCohort, Transfer
 from .transfer.summary import Summary
 
 # The share of a complete training matrix that is hidden, so that a method has gaps to tune on.
@@ -42,7 +42,7 @@ class Method(Declaration[Options]):
     fill: Callable[[Problem, Options], Fill]
     constant: float | None = None
     citation: str = ""
-    transfer: Callable[[Cohort, Runtime], Transfer | None] | None = None
+    transfer: Callable[[FilledCohort, Runtime], Transfer | None] | None = None
     shareable: bool = False
 
     @property
@@ -117,7 +117,7 @@ class Method(Declaration[Options]):
             dict(vars(options)),
             report.parameters | settled.chosen,
         )
-        cohort = Cohort(fill.values, report.filled, *facts, settled.scale, settled.limit)
+        cohort = FilledCohort(fill.values, report.filled, *facts, settled.scale, settled.limit)
         return self.model_of(cohort, clip, matrix.genes, report, matrix.codes, run)
 
     def settled(self, problem: Problem, options: Options) -> Fill:
@@ -130,7 +130,7 @@ class Method(Declaration[Options]):
 
     def model_of(
         self,
-        cohort: Cohort,
+        cohort: FilledCohort,
         clip: bool,
         genes: Sequence[Any] | None,
         report: Report,

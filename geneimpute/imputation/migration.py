@@ -14,7 +14,7 @@ from ..core.runtime import running
 from ..core.scale import Scale, sorted_cells
 from ..core.survey import survey
 from .model import Model
-from .transfer.base import Cohort
+from .transfer.base import FilledCohort
 from .transfer.learning import learn_loadings
 from .transfer.limit import Limit
 
@@ -43,7 +43,7 @@ def relearned(old: dict[str, Any]) -> Model:
     with running(None, report.seed) as run:
         found = survey(observed, run)
         facts = report.filled, found, None, old["options"], chosen, scale, limit
-        cohort = Cohort(np.ascontiguousarray(filled), *facts)
+        cohort = FilledCohort(np.ascontiguousarray(filled), *facts)
         codes = Codes(old.get("codes", ()), old.get("codes_named", False), found.lowest == 0)
         return method.model_of(cohort, old["clip"], genes, report, codes, run)
 

@@ -15,7 +15,7 @@ FEWEST_GENES = 100
 
 
 @dataclass(frozen=True)
-class Trial:
+class TuningTrial:
     """The hidden cells are (rows, columns) of `problem`, in row order, and held `truth`."""
 
     problem: Problem
@@ -33,7 +33,7 @@ class Trial:
         return float(np.nan_to_num(np.mean((fills - self.truth) ** 2), nan=np.inf))
 
 
-def trial_on_sample(problem: Problem, cells: int, most_genes: int) -> Trial | None:
+def trial_on_sample(problem: Problem, cells: int, most_genes: int) -> TuningTrial | None:
     """Hide up to `cells` cells, in a sample of the genes. None if no cell can be spared."""
     sample = Problem(problem.values[_some_genes(problem, most_genes)], problem.run)
     if sample.survey.sample_counts.all():
@@ -41,7 +41,7 @@ def trial_on_sample(problem: Problem, cells: int, most_genes: int) -> Trial | No
     return _hiding(problem, _some_cells(problem, cells, SPREAD_RATE))
 
 
-def trial_in_few_genes(problem: Problem, cells: int) -> Trial | None:
+def trial_in_few_genes(problem: Problem, cells: int) -> TuningTrial | None:
     """Keep every gene, but gather the hidden cells in few, for methods that fill gene by gene."""
     samples = problem.values.shape[1]
     per_gene = GATHERED_RATE * float(problem.survey.gene_counts.mean())
@@ -60,10 +60,10 @@ def _some_cells(problem: Problem, count: int, rate: float) -> Indexes:
     return hide_at_random(problem.values, problem.survey, count, problem.run.random(1))
 
 
-def _hiding(problem: Problem, hidden: Indexes) -> Trial | None:
+def _hiding(problem: Problem, hidden: Indexes) -> TuningTrial | None:
     if hidden.size == 0:
         return None
     values = problem.values
     rows, columns = np.divmod(hidden, values.shape[1])
     holed = Problem(without(values, hidden), problem.run.quiet())
-    return Trial(holed, rows, columns, values.take(hidden))
+    return TuningTrial(holed, rows, columns, values.take(hidden))

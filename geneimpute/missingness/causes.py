@@ -11,7 +11,7 @@ from ..core.runtime import Runtime
 from ..errors import OptionError, some_of
 from .absence import Absence, lowering
 from .batches import MOST_GENES, find_sets
-from .detection import Cells, Detection
+from .detection import CurveCells, Detection
 from .own_limits import CLEAR_SHORTFALL, SLIGHT_ABRUPTNESS, SLIGHT_SHORTFALL, Tails, shortfall
 from .structure import TIMES_CHANCE, Structure
 from .summaries import Parts, Summaries
@@ -68,11 +68,11 @@ class Predicted:
     values: tuple[Places, Singles]
     sampled: float
 
-    def cells(self, shares: Singles) -> Cells:
+    def cells(self, shares: Singles) -> CurveCells:
         """Each gap counts as far as its share."""
         kept = shares > 0.01
         weights = self.weight * shares[kept]
-        return Cells.of(
+        return CurveCells.of(
             (self.samples[kept], self.means[kept], self.variances[kept], weights), self.values
         )
 

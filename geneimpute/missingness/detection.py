@@ -34,7 +34,7 @@ LOWEST, LEAST_EDGE = 0.05, 0.1
 
 
 @dataclass(frozen=True)
-class Cells:
+class CurveCells:
     """A weighted sample of a matrix's cells: first its gaps, as predicted, and then values."""
 
     samples: NDArray[np.int32]
@@ -49,7 +49,7 @@ class Cells:
         cls,
         gaps: tuple[NDArray[np.integer], Floats, Floats, Floats],
         values: tuple[NDArray[np.integer], Floats],
-    ) -> "Cells":
+    ) -> "CurveCells":
         """`gaps` are their samples, means, variances and weights, where each value weighs 1."""
         seen = (*values, np.zeros(values[1].size), np.full(values[1].size, -1))
         kinds = np.int32, np.float32, np.float32, np.float32
@@ -107,7 +107,7 @@ class Bounds:
     softness: float
 
     @classmethod
-    def of(cls, cells: Cells, samples: int) -> "Bounds":
+    def of(cls, cells: CurveCells, samples: int) -> "Bounds":
         """For a curve that is fitted to its own fills. Where a sample lacks most genes, a flat
         curve and high fills would otherwise confirm each other."""
         of_values, values = cells.samples[cells.gaps :], cells.means[cells.gaps :]
@@ -137,7 +137,7 @@ class Detection:
     by_gene: bool = False
 
     @classmethod
-    def fit(cls, cells: Cells, samples: int, run: Runtime) -> "Detection":
+    def fit(cls, cells: CurveCells, samples: int, run: Runtime) -> "Detection":
         """The likeliest curve for so many samples."""
         missed = float(cells.weights[: cells.gaps].sum())
         rate = missed / (missed + cells.values.size)
@@ -147,9 +147,9 @@ class Detection:
 
     @classmethod
     def evident(
-        cls, cells: Cells, samples: int, clustering: float, run: Runtime, expected: bool
+        cls, cells: CurveCells, samples: int, clustering: float, run: Runtime, expected: bool
     ) -> "Detection | None":
-        """The curve, if the gaps show a limit. `clustering` is as for `Cells.shortfall_z`."""
+        """The curve, if the gaps show a limit. `clustering` is as for `CurveCells.shortfall_z`."""
         if cells.shortfall_z(clustering) < LEAST_Z:
             return None
         # Predictions are taken as exact, or any floor to the values would pass for a limit.
@@ -164,7 +164,7 @@ class Detection:
         return curve if curve._is_steep(cells) else None
 
     @classmethod
-    def at_lowest_values(cls, cells: Cells, samples: int) -> "Detection":
+    def at_lowest_values(cls, cells: CurveCells, samples: int) -> "Detection":
         """Each gene has a sharp limit of its own, and no gap has another cause."""
         return cls(np.full(samples, cells.quantile(0)), LEAST_SOFTNESS * cells.sd, 0, 0, True)
 
@@ -174,12 +174,12 @@ class Detection:
 
         return ndtr((self.limits.mean() - values) / self.softness)
 
-    def _is_steep(self, cells: Cells) -> bool:
+    def _is_steep(self, cells: CurveCells) -> bool:
         """Whether it rises steeply enough, within the range of the values."""
         lowest = cells.values[: int(LOWEST * cells.values.size) + 1]
         return bool(self.chance_under(lowest).mean() * cells.sd > LEAST_EDGE * self.softness)
 
-    def deepest_total(self, cells: Cells, censored: float) -> float:
+    def deepest_total(self, cells: CurveCells, censored: float) -> float:
         """The most by which so many censored cells can lie under their limits, all together.
 
         If the values' lower tail is log-concave, their mean depth is at most the mass under the
@@ -200,7 +200,7 @@ class Detection:
         )
 
     def refitted(
-        self, cells: Cells, run: Runtime, steps: int = MOST_STEPS, bounds: Bounds = UNBOUNDED
+        self, cells: CurveCells, run: Runtime, steps: int = MOST_STEPS, bounds: Bounds = UNBOUNDED
     ) -> "Detection":
         """By Fisher scoring in the limits, the log softness and the log dropout."""
         curve = self._moved(np.zeros(self.limits.size + 2), cells.sd, bounds)
@@ -222,7 +222,7 @@ class Detection:
                 break
         return curve
 
-    def _scored(self, cells: Cells, run: Runtime) -> tuple[Doubles, Doubles]:
+    def _scored(self, cells: CurveCells, run: Runtime) -> tuple[Doubles, Doubles]:
         arrays = cells.samples, cells.means, cells.variances, cells.weights
         return kernels.score_curve(*arrays, self.limits, self.softness, self.dropout, run.isa)
 

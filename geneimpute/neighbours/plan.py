@@ -26,7 +26,7 @@ SPREAD_SAMPLES = 64
 
 
 @dataclass(frozen=True)
-class Plan:
+class SearchPlan:
     gene_at: Indexes
     # Rows of the arguments of csrc/screen.h's `offer`. Those of one round share no target.
     offers: Indexes
@@ -35,7 +35,7 @@ class Plan:
     @classmethod
     def of(
         cls, values: Doubles, found: Survey, targets: Mask, donors: Mask, run: Runtime
-    ) -> "Plan":
+    ) -> "SearchPlan":
         genes, leading = len(values), _whole_panels(int(targets.sum()))
         if genes * values.size < SMALL_SEARCH or not leading:
             offer = np.array([[0, leading, 0, _whole_panels(genes), 0]], np.intp)

@@ -73,7 +73,7 @@ def recall_sample(targets: Mask, run: Runtime) -> Indexes:
     return np.sort(run.random(0).choice(genes, min(RECALL_SAMPLE, len(genes)), replace=False))
 
 
-class Recall:
+class SearchRecall:
     """The share of some genes' exact neighbours (-1 for none) that lay in their regions."""
 
     def __init__(self, genes: Indexes, neighbours: Indexes) -> None:

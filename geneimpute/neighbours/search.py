@@ -13,7 +13,7 @@ from .._kernels.neighbours import PANEL, Search
 from ..arrays import Doubles, Indexes, Mask
 from ..core.runtime import Runtime
 from ..core.survey import Survey, survey
-from .plan import Plan
+from .plan import SearchPlan
 
 # Longer lists cost more to keep than a scan per target, and would grow toward genes x genes.
 LONGEST_LIST = 128
@@ -90,7 +90,7 @@ def screened(
 ) -> tuple[Search, Indexes]:
     """Screen all donors for each gene of positive depth. Returns those genes' positions too."""
     listed = (depth > 0) & (depth <= LONGEST_LIST)
-    plan = Plan.of(values, found, listed, donor_limit > 0, run)
+    plan = SearchPlan.of(values, found, listed, donor_limit > 0, run)
     search = laid_out(values, values, found, plan.gene_at, depth, donor_limit, run)
     # Rounds differ in size, so progress counts offers: that keeps time estimates true.
     for start, stop in pairwise(plan.round_starts):

@@ -45,7 +45,7 @@ class ScoreOptions:
 
 
 @dataclass(frozen=True)
-class Moments:
+class ClassMoments:
     """For each gene. Where `counts`, the values observed, is below 2, the mean and sd are 0.
 
     Without gaps, one count stands for all the genes.
@@ -63,7 +63,7 @@ def moments(
     share: float,
     run: Runtime,
     kept: Mask | None = None,
-) -> tuple[Moments, Moments]:
+) -> tuple[ClassMoments, ClassMoments]:
     """Over the columns `members`: of the values that ACSP keeps, and of all.
 
     `kept`, shaped like `values`, is set where a value was kept.
@@ -79,7 +79,9 @@ def moments(
     for top in range(0, len(batches), step):
         some = batches[top : top + step]
         kernel.trim(values, members, some, gappy, share, summary, marks, run.threads, run.isa)
-    return Moments(summary[0], summary[1], counts), Moments(summary[2], summary[3], counts)
+    return ClassMoments(summary[0], summary[1], counts), ClassMoments(
+        summary[2], summary[3], counts
+    )
 
 
 def _batches(counts: Indexes, genes: int) -> Indexes:
@@ -149,7 +151,7 @@ def class_scores(
     return ClassScores(np.array(scores), means, sds, np.array(higher))
 
 
-def _pooled_sds(each: list[Moments]) -> Doubles:
+def _pooled_sds(each: list[ClassMoments]) -> Doubles:
     """Each gene's sd over all the classes that have two values of it, by Chan's updates."""
     first, *others = each
     count, mean = first.counts * (first.counts >= 2), first.means
@@ -162,7 +164,7 @@ def _pooled_sds(each: list[Moments]) -> Doubles:
     return np.sqrt(squares / np.maximum(count - 1, 1))
 
 
-def _others(each: list[Moments]) -> list[Moments]:
+def _others(each: list[ClassMoments]) -> list[ClassMoments]:
     """For each class, the mixture of all the others."""
     if len(each) == 2:
         return each[::-1]
@@ -176,7 +178,7 @@ def _others(each: list[Moments]) -> list[Moments]:
         left = np.maximum(total - n, 1)
         shift = -n * offset / left
         variance = np.maximum((all_squares - own_squares) / left - shift**2, 0)
-        others.append(Moments(centre + shift, np.sqrt(variance), total - n))
+        others.append(ClassMoments(centre + shift, np.sqrt(variance), total - n))
     return others
 
 
@@ -190,7 +192,7 @@ class _Side:
     full_freedom: int
 
     @classmethod
-    def of(cls, found: Moments, size: int, spread: Doubles) -> "_Side":
+    def of(cls, found: ClassMoments, size: int, spread: Doubles) -> "_Side":
         # The few values that gaps leave may agree by luck, so gaps raise the floor.
         floor = spread * (SD_FLOOR + (1 / np.maximum(found.counts, 1) - 1 / size))
         sds = np.where(spread > 0, np.maximum(found.sds, floor), 1)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.stats import false_discovery_control
 
-from geneimpute.abundance.detection import Detection
+from geneimpute.abundance.detection import GapEvidence
 from geneimpute.abundance.engine import Engine
 from geneimpute.abundance.genes import Genes
-from geneimpute.abundance.layout import Basis, Layout, indicators
+from geneimpute.abundance.layout import Basis, KernelLayout, indicators
 from geneimpute.abundance.significance import q_values
 from geneimpute.abundance.variances import Prior
 from geneimpute.core.runtime import running
@@ -20,7 +20,7 @@ def fitted(X, design, rows, groups, priors, subjects=None, weights=None, curve=N
     basis, zeros = Basis.of(design), np.zeros(len(X))
     seen = ~np.isnan(X) @ indicators(groups)
     genes = Genes(X, weights, seen, seen, zeros, zeros, np.isnan(X).sum(axis=1), zeros > 0)
-    engine = Engine(Layout.of(basis.loadings, groups, subjects), None, False, priors, curve)
+    engine = Engine(KernelLayout.of(basis.loadings, groups, subjects), None, False, priors, curve)
     with running(2) as run:
         return engine.fit(genes, run, None, [basis.rewritten(rows)], threshold).results[:, 0]
 
@@ -75,7 +75,7 @@ def test_moderated_variances(isa, scatters):
 @pytest.mark.parametrize("threshold", [0, 0.3])
 def test_the_likelihood_ratio(isa, size, threshold):
     rng, groups = np.random.default_rng(size), halves(size)
-    curve = Detection(rng.normal(23, 0.2, 2 * size), 0.6, 0.002, 0.4, 0.1)
+    curve = GapEvidence(rng.normal(23, 0.2, 2 * size), 0.6, 0.002, 0.4, 0.1)
     X = rng.normal(23.3, 0.3, (12, 1)) + rng.normal(0, 0.4, (12, 2 * size)) + 0.4 * groups
     X[X + rng.normal(0, 0.6, X.shape) < curve.limits] = np.nan
     X = X[np.isnan(X).any(axis=1) & (np.isfinite(X) @ indicators(groups)).all(axis=1)]
@@ -90,7 +90,7 @@ def test_the_likelihood_ratio(isa, size, threshold):
 
 
 def test_an_on_off_change_is_the_near_end_of_its_interval(isa):
-    groups, curve = halves(5), Detection(np.full(10, 23.0), 0.6, 1e-6, 0.4, 0.1)
+    groups, curve = halves(5), GapEvidence(np.full(10, 23.0), 0.6, 1e-6, 0.4, 0.1)
     X = np.array([[24.0], [25]]) + np.r_[0.1, -0.2, 0.3, 0, -0.2, [np.nan] * 5]
     model = indicators(groups), np.array([[-1.0, 1]]), groups, [known([0.16, 0.16])]
     for y, (estimate, *_, bounded) in zip(X, fitted(X, *model, curve=curve), strict=True):
@@ -110,7 +110,7 @@ def test_the_curve_and_its_parts_are_recovered(parts):
     )
     X, variances = np.where(missed, np.nan, values), np.full(means.shape, 0.09)
     with running(1) as run:
-        curve = Detection.fit(X, means, variances, groups, run)
+        curve = GapEvidence.fit(X, means, variances, groups, run)
     np.testing.assert_allclose(curve.limits, limits, atol=0.2)
     found = curve.softness, curve.gene_variance**0.5, curve.group_variance**0.5
     np.testing.assert_allclose(found, [0.7, *parts], atol=0.2)

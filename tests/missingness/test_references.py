@@ -9,7 +9,7 @@ from scipy import stats
 
 from geneimpute.core.runtime import running
 from geneimpute.missingness.absence import Absence
-from geneimpute.missingness.detection import Bounds, Cells, Detection, given_seen, mean_under
+from geneimpute.missingness.detection import Bounds, CurveCells, Detection, given_seen, mean_under
 from geneimpute.missingness.structure import Structure
 from geneimpute.missingness.summaries import Parts
 from references import gaps as reference
@@ -35,7 +35,7 @@ def cells_of(X, means, variance):
     gaps = np.isnan(X)
     ones = np.ones(gaps.sum())
     predicted = gaps.nonzero()[1], means[gaps], variance * ones, ones
-    return Cells.of(predicted, ((~gaps).nonzero()[1], X[~gaps]))
+    return CurveCells.of(predicted, ((~gaps).nonzero()[1], X[~gaps]))
 
 
 def summarised(X, labels, run):

@@ -7,7 +7,7 @@ import numpy as np
 from ...arrays import Indexes
 from ...core.runtime import Runtime
 from .covariance import Full, LowRank
-from .limit import Limit
+from .limit import LimitFit
 from .precision import Precision
 from .rows import Rows
 from .trial import Trial
@@ -41,7 +41,7 @@ class EM:
     blocks: Indexes | None
     trial: Trial | None
     run: Runtime
-    limit: Limit | None = None
+    limit: LimitFit | None = None
     ridge: float = 0.0
     iterations: int = 0
     converged: bool = False
@@ -110,7 +110,7 @@ class EM:
                 self.converged |= self.limit.has_run_away(self.rows)
             self.run.tick("fitting", most if self.converged else self.iterations, most)
 
-    def take_limit(self, limit: Limit, blocks: Indexes | None) -> None:
+    def take_limit(self, limit: LimitFit, blocks: Indexes | None) -> None:
         """Go on under it."""
         self.limit, self.blocks, self.converged = limit, blocks, False
         if self.ridge not in self._ridges:

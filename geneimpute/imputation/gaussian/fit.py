@@ -14,7 +14,7 @@ from ...missingness.summaries import Additive
 from ..rules import has_inner_gaps
 from .covariance import first_covariance
 from .em import EM
-from .limit import Limit
+from .limit import LimitFit
 from .model import Fitted, GaussianModel
 from .partners import FEWEST_GENES, Search, is_sorted_by_values
 from .plan import Plan
@@ -120,7 +120,7 @@ class _Fitting:
         if options.censored is not False and units is None:
             genes = order[: em.genes(em.iterations - 1).size]
             hidden = np.empty(0, np.intp) if trial is None else trial.among(given.gaps)
-            limit = Limit.find(given, genes, hidden, reading, summaries, options.censored, run)
+            limit = LimitFit.find(given, genes, hidden, reading, summaries, options.censored, run)
             if limit is not None and not by_rows and plan.may_turn:
                 return None
             if limit is not None:

@@ -23,7 +23,7 @@ NORMAL_TAIL = 0.85
 
 
 @dataclass
-class Limit:
+class LimitFit:
     """The curve is fitted to the gaps `watched`, places in the arrays by gap.
 
     `hidden` are those of the trial's cells, and `cells` the rows and columns of all gaps.
@@ -46,7 +46,7 @@ class Limit:
         summaries: Summaries,
         censored: bool | None,
         run: Runtime,
-    ) -> "Limit | None":
+    ) -> "LimitFit | None":
         """From the fills of `genes`, in a random order. Puts `rows` under the limit, if any."""
         m, real = rows.values.shape[1], np.ones(rows.gaps.size, bool)
         real[hidden] = False

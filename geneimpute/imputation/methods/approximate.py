@@ -7,7 +7,7 @@ import numpy as np
 
 from ...arrays import Doubles, Mask
 from ...errors import OptionError
-from ...neighbours.regions import OVERLAP, Recall, recall_sample, regions
+from ...neighbours.regions import OVERLAP, SearchRecall, recall_sample, regions
 from ...neighbours.search import nearest_genes
 from ...options import option
 from ..method import Fill, Problem
@@ -44,7 +44,7 @@ def fill_by_region(
     incomplete = problem.survey.gene_counts < values.shape[1]
     sample = recall_sample(incomplete, run)
     sampled = np.isin(np.arange(len(values)), sample)
-    recall = Recall(sample, nearest_genes(values, k, run.quiet(), sampled)[0])
+    recall = SearchRecall(sample, nearest_genes(values, k, run.quiet(), sampled)[0])
 
     filled, fallback = values.copy(), np.zeros(values.shape, bool)
     for rows, core in regions(_points(problem), size, run):

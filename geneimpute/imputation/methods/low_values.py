@@ -15,7 +15,7 @@ from ...core.units import BITS
 from ...errors import OptionError
 from ...options import option
 from ..method import Fill, Method, Problem
-from ..transfer.base import Cohort, NewSamples, Transfer
+from ..transfer.base import FilledCohort, NewSamples, Transfer
 from ..transfer.levels import GeneLevels
 
 # A block of this size and its temporaries stay in the cache.
@@ -181,7 +181,7 @@ class OwnLowEnd(Transfer):
     gene_sd: float = 0.0
 
     @classmethod
-    def of(cls, method: str, cohort: Cohort, run: Runtime) -> "OwnLowEnd":
+    def of(cls, method: str, cohort: FilledCohort, run: Runtime) -> "OwnLowEnd":
         if method != "minprob":
             return cls(method)
         seen = Problem(cohort.observed[cohort.survey.gene_counts > 0], run)
@@ -205,7 +205,7 @@ class OwnLowEnd(Transfer):
         _METHODS[self.method].settings(options)
 
 
-def half_minima(cohort: Cohort, run: Runtime) -> Transfer:
+def half_minima(cohort: FilledCohort, run: Runtime) -> Transfer:
     """From the cohort's observed values: its fills would be halved again."""
     options = HalfMinOptions(**cohort.chosen)
     if options.lowest_of == "sample":

@@ -10,7 +10,7 @@ from ..._kernels.mahalanobis import Filler, scratch_bytes
 from ...arrays import Doubles, Indexes, Mask
 from ...core.runtime import Runtime
 from ...errors import OptionError
-from ...neighbours.regions import Recall, recall_sample, regions
+from ...neighbours.regions import SearchRecall, recall_sample, regions
 from ...neighbours.search import SPARE_ENTRIES
 from ...options import option
 from ..method import Fill, Method, Problem
@@ -118,7 +118,7 @@ def fill_mknn(problem: Problem, options: MknnOptions) -> Fill:
     gaps, singular, details = samples - found.gene_counts, np.zeros(genes, bool), {}
     if approximate:
         sample = recall_sample(gaps > 0, run)
-        recall = Recall(
+        recall = SearchRecall(
             sample, CorrelatedGenes(current, False, run.threads, run.isa).most_correlated(sample, k)
         )
         for rows, core in regions(_unit_profiles(current), size, run):

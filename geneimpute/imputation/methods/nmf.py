@@ -9,12 +9,12 @@ from ..._kernels import linalg
 from ...arrays import Doubles
 from ...core.model_file import coarse, expect, expect_array, storable
 from ...core.runtime import Runtime
-from ...factor.completion import Completion, floor_between
+from ...factor.completion import GapCompletion, floor_between
 from ...factor.heldout import WORTHWHILE_GAIN, HeldOut
 from ...factor.projection import least_squares
 from ...options import option
 from ..method import Fill, Method, Problem
-from ..transfer.base import Cohort, NewSamples, Transfer
+from ..transfer.base import FilledCohort, NewSamples, Transfer
 from ..transfer.levels import GeneLevels
 
 RANKS = (1, 2, 3, 5, 8, 12, 18)
@@ -40,7 +40,7 @@ def fill(problem: Problem, options: NmfOptions) -> Fill:
     floor = floor_between(found.lowest, found.highest)
     values = problem.values - floor if floor else problem.values
     rank = min(options.rank or _chosen_rank(values, options, run), *values.shape)
-    solution = Completion(values, run).fit(rank, options.max_iter, options.tol, run)
+    solution = GapCompletion(values, run).fit(rank, options.max_iter, options.tol, run)
     model = linalg.product(solution.w, solution.h, run.threads, run.isa)
     model += floor
     return Fill(
@@ -60,7 +60,7 @@ def _chosen_rank(values: Doubles, options: NmfOptions, run: Runtime) -> int:
     trial = HeldOut.at_random(values, run)
     if trial.truth.size == 0 or not np.nanmax(trial.rest) > 0:
         return 1
-    completion = Completion(trial.rest, run)
+    completion = GapCompletion(trial.rest, run)
     best, lowest, misses = 1, np.inf, 0
     for step, rank in enumerate(RANKS):
         if rank > min(values.shape) or misses == 2:
@@ -86,15 +86,15 @@ class Metagenes(Transfer):
     basis: Doubles
 
     @classmethod
-    def of(cls, cohort: Cohort, run: Runtime) -> Transfer:
+    def of(cls, cohort: FilledCohort, run: Runtime) -> Transfer:
         lowest, highest, options = cohort.values.min(), cohort.values.max(), cohort.chosen
         if lowest == highest or min(cohort.values.shape) < 2:
             return GeneLevels.of_means(cohort, run)
         floor = float(coarse(floor_between(lowest, highest), highest - lowest, np.floor))
         values = cohort.values - floor
-        values.flat[values.argmin()] = np.nan  # `Completion` needs a gap
+        values.flat[values.argmin()] = np.nan  # `GapCompletion` needs a gap
         rank = min(options["rank"] or 1, values.shape[1] // 2)
-        basis = Completion(values, run).fit(rank, options["max_iter"], options["tol"], run).w
+        basis = GapCompletion(values, run).fit(rank, options["max_iter"], options["tol"], run).w
         lengths = np.maximum(np.linalg.norm(basis, axis=0), 1e-300)
         return cls(floor, np.ascontiguousarray(basis / lengths))
 

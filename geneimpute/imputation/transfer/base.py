@@ -18,7 +18,7 @@ from .limit import Limit
 
 
 @dataclass(frozen=True)
-class Cohort:
+class FilledCohort:
     """The training samples, `filled`. `survey` is that of their observed cells.
 
     given, chosen: the method's options as the user gave them, and with every choice made.

@@ -12,7 +12,7 @@ from ...core.model_file import expect, expect_array, expect_rows, storable
 from ...core.runtime import Runtime
 from ...neighbours.search import LONGEST_LIST, SPARE_ENTRIES, nearest_genes
 from ..spectrum import typical_variance
-from .base import Cohort, NewSamples, Transfer
+from .base import FilledCohort, NewSamples, Transfer
 from .learning import learn_loadings
 from .loadings import Loadings
 
@@ -33,7 +33,7 @@ class Donors(Transfer):
     distances: Doubles
 
     @classmethod
-    def of(cls, cohort: Cohort, run: Runtime) -> "Donors | None":
+    def of(cls, cohort: FilledCohort, run: Runtime) -> "Donors | None":
         options = cohort.chosen
         # Long enough that k are left when half of a sample is missing.
         depth = min(3 * options["k"] + 10, LONGEST_LIST - SPARE_ENTRIES, len(cohort.values) - 1)
@@ -71,7 +71,7 @@ class LocalRegression(Transfer):
     weights: Singles
 
     @classmethod
-    def of(cls, cohort: Cohort, run: Runtime) -> "LocalRegression | None":
+    def of(cls, cohort: FilledCohort, run: Runtime) -> "LocalRegression | None":
         """It follows the options `k`, `ridge` and `similarity`. Published forms run themselves."""
         options, values = cohort.chosen, cohort.values
         k = min(options.get("k") or USUAL_DONORS, LONGEST_LIST - SPARE_ENTRIES, len(values) - 1)

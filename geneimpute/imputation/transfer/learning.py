@@ -12,7 +12,7 @@ from ...core.model_file import coarse
 from ...core.runtime import Runtime
 from ...core.scale import Scale, sorted_cells
 from ..gaussian.rows import on_scale
-from .base import Cohort, NewSamples
+from .base import FilledCohort, NewSamples
 from .limit import Limit
 from .loadings import FREE_GENES, Loadings, as_integers, free_axes
 from .partners import FEWEST_GENES, SEARCHED_AXES, Partners
@@ -41,7 +41,7 @@ ITERATED_FROM, ITERATIONS = 3, 4
 FLOOR_STEP = 0.25
 
 
-def learn_loadings(cohort: Cohort, run: Runtime, partners: bool = False) -> Loadings:
+def learn_loadings(cohort: FilledCohort, run: Runtime, partners: bool = False) -> Loadings:
     """It follows the cohort's scale and limit, the option `rank`, and a `ridge` that was given."""
     # The fills are estimates, not draws: nothing is gained by letting them follow the seed.
     run = replace(run, seed=0).quiet()

@@ -8,7 +8,7 @@ import numpy as np
 from ...arrays import Doubles
 from ...core.model_file import expect_array, storable
 from ...core.runtime import Runtime
-from .base import Cohort, NewSamples, Transfer
+from .base import FilledCohort, NewSamples, Transfer
 
 
 @storable("GeneLevels")
@@ -17,11 +17,11 @@ class GeneLevels(Transfer):
     levels: Doubles
 
     @classmethod
-    def of_means(cls, cohort: Cohort, run: Runtime) -> "GeneLevels":
+    def of_means(cls, cohort: FilledCohort, run: Runtime) -> "GeneLevels":
         return cls(cohort.means)
 
     @classmethod
-    def of_zeros(cls, cohort: Cohort, run: Runtime) -> "GeneLevels":
+    def of_zeros(cls, cohort: FilledCohort, run: Runtime) -> "GeneLevels":
         return cls(np.zeros(len(cohort.filled)))
 
     def fill(self, new: NewSamples, run: Runtime) -> None:

@@ -10,7 +10,7 @@ from ...core.model_file import coarse, expect, expect_array, storable
 from ...core.runtime import Runtime
 from ...core.scale import Scale, sorted_cells
 from ...core.survey import survey
-from .base import Cohort
+from .base import FilledCohort
 
 # A sample's scale is judged on at least and at most so many genes.
 SCALE_GENES = (20, 256)
@@ -36,7 +36,7 @@ class Summary:
     reach: tuple[float, float]
 
     @classmethod
-    def of(cls, cohort: Cohort, clip: bool, run: Runtime) -> "Summary":
+    def of(cls, cohort: FilledCohort, clip: bool, run: Runtime) -> "Summary":
         found, values = cohort.survey, cohort.observed
         made_up = _made_up(cohort, run)
         own, theirs, judged = _middles(values, made_up, np.flatnonzero(found.gene_counts))
@@ -92,7 +92,7 @@ class Summary:
 _UNBOUNDED = np.array([[-np.inf], [np.inf]])
 
 
-def _made_up(cohort: Cohort, run: Runtime) -> Doubles:
+def _made_up(cohort: FilledCohort, run: Runtime) -> Doubles:
     """Amounts are drawn on their logs, since one large value would set their sd."""
     found, values, scale = cohort.survey, cohort.observed, None
     if cohort.problem(run).units.is_amount and found.highest > 0:

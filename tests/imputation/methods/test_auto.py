@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
 from geneimpute.imputation.gaussian import covariance, em
-from geneimpute.imputation.gaussian.limit import Limit
+from geneimpute.imputation.gaussian.limit import LimitFit
 from references.datasets import TEN_SETS, hide, load, load_frame, nrmse, synthetic
 from references.gaussian import gaussian
 
@@ -71,13 +71,13 @@ def test_the_transpose_gets_the_same_fills(method):
 
 def test_a_limit_that_shows_only_one_way_round_leaves_no_trace(monkeypatch):
     X = synthetic(40, 300) + np.random.default_rng(0).normal(0, 5, (40, 1))
-    expected, find, calls = gi.impute(X, censored=False), Limit.find, []
+    expected, find, calls = gi.impute(X, censored=False), LimitFit.find, []
 
     def by_chance_at_first(*arguments):
         calls.append(arguments[0].values.shape)
         return object() if len(calls) == 1 else find(*arguments)
 
-    monkeypatch.setattr(Limit, "find", by_chance_at_first)
+    monkeypatch.setattr(LimitFit, "find", by_chance_at_first)
     assert_array_equal(gi.impute(X), expected)
     assert calls == [(300, 40), (40, 300)]
 
