@@ -7,7 +7,7 @@ and a gene is often missed in several replicates of a group at once. So a part o
 to the gene, a part to the gene in a group, and only the rest is new in each cell.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr
@@ -16,7 +16,7 @@ from ..arrays import Doubles, Indexes, Mask
 from ..core.design import Design
 from ..core.runtime import Runtime
 from ..missingness.causes import MOST_UNEXPLAINED, Causes
-from ..missingness.detection import CurveCells, Detection
+from ..missingness.detection import LEAST_Z, CurveCells, Detection
 from ..missingness.summaries import Additive
 from .layout import indicators
 
@@ -47,8 +47,9 @@ class GapEvidence:
         """
         missed, known = np.isnan(values), ~np.isnan(means)
         means, variances = np.where(known, means, 0), np.where(known, variances, np.inf)
-        curve = _curve(values, means, variances, run)
-        limits, softness, dropout = curve.limits, curve.softness, curve.dropout
+        cells, origin = _cells(values, means, variances)
+        curve = Detection.fit(cells, values.shape[1], run)
+        limits, softness, dropout = curve.limits + origin, curve.softness, curve.dropout
         sharpness = 1 / np.sqrt(softness**2 + variances)
         z = (limits - means) * sharpness
         slopes = (1 - dropout) * _density(z) * sharpness * softness
@@ -94,14 +95,18 @@ def found_batches(values: Doubles, groups: Indexes, run: Runtime) -> Mask:
     return sets[(shares % 1 > 0).any(axis=1)]
 
 
-def _curve(values: Doubles, means: Doubles, variances: Doubles, run: Runtime) -> Detection:
-    """About the values' mean, since the fit is in float32."""
-    known, origin = np.isfinite(variances), np.nanmean(values)
+def gaps_lie_low(values: Doubles, means: Doubles, variances: Doubles) -> bool:
+    """Whether they are predicted under the values, which is the first sign of any limit."""
+    cells = _cells(values, means, np.where(np.isnan(means), np.inf, variances))[0]
+    return cells.shortfall_z(1.0) >= LEAST_Z
+
+
+def _cells(values: Doubles, means: Doubles, variances: Doubles) -> tuple[CurveCells, float]:
+    """About the values' mean, which comes second, since the fit is in float32."""
+    known, origin = np.isfinite(variances), float(np.nanmean(values))
     gaps, seen = known & np.isnan(values), ~np.isnan(values) & (known | ~known.any())
     predicted = gaps.nonzero()[1], means[gaps] - origin, variances[gaps], np.ones(gaps.sum())
-    cells = CurveCells.of(predicted, (seen.nonzero()[1], values[seen] - origin))
-    curve = Detection.fit(cells, values.shape[1], run)
-    return replace(curve, limits=curve.limits + origin)
+    return CurveCells.of(predicted, (seen.nonzero()[1], values[seen] - origin)), origin
 
 
 def _density(z: Doubles) -> Doubles:

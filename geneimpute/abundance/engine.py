@@ -9,7 +9,7 @@ import numpy as np
 from .._kernels import abundance as kernels
 from ..arrays import Doubles, Indexes
 from ..core.runtime import Runtime
-from .detection import GapEvidence
+from .detection import GapEvidence, gaps_lie_low
 from .genes import Genes
 from .layout import KernelLayout
 from .scales import in_pieces
@@ -61,8 +61,11 @@ class Engine:
             engine = engine._updated(engine.fit(genes, run.quiet()).scatter, genes, kept)
         return engine
 
-    def with_gaps(self, genes: Genes, run: Runtime) -> "Engine":
-        """With the detection curve, and priors that allow for the low values which it hides."""
+    def with_gaps(self, genes: Genes, on_off: bool, run: Runtime) -> "Engine":
+        """With the detection curve, and priors that allow for the low values which it hides.
+
+        Gaps that fall at random tell nothing, unless some gene may be `on_off`.
+        """
         step = max(min(genes.values.size // CURVE_CELLS, genes.levels.size // CURVE_GENES), 1)
         engine = self
         for _ in range(ROUNDS):
@@ -72,6 +75,10 @@ class Engine:
                 # What gaps add to few squares is right on average, but hides how they scatter.
                 engine = engine._updated(fits.scatter, genes, self.priors)
             means, variances = np.moveaxis(fits.predictions[::step], 2, 0)
+            if not (
+                on_off or engine.detection or gaps_lie_low(genes.values[::step], means, variances)
+            ):
+                return self
             groups = self.layout.sample_groups
             curve = GapEvidence.fit(genes.values[::step], means, variances, groups, run)
             engine = replace(engine, detection=curve)

@@ -77,7 +77,8 @@ class Study:
             genes = _with_count_weights(genes, usable, depths, plain, plan, run)
         some = some if genes.weights is None else genes.take(sample)
         engine = Engine.learn(plan.layout, some, trend, equal, run)
-        engine = engine.with_gaps(some, run) if censored else engine
+        if censored:
+            engine = engine.with_gaps(some, bool(((genes.seen == 0) & usable[:, None]).any()), run)
         return cls(plan, genes, usable, sample, engine, batches, depths, missing_shares)
 
     def tables(self, threshold: float, index: Any, run: Runtime) -> list[pd.DataFrame]:

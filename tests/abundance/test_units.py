@@ -112,3 +112,14 @@ def test_the_trend_makes_faint_genes_noisier_but_no_gene_quieter():
         < (gi.differential(X, halves(3), trend=False).p[:400] < 0.05).mean()
     )
     assert table.se[1800:].mean() == pytest.approx(table.se[1200:1400].mean(), rel=0.1)
+
+
+def test_gaps_at_random_need_no_curve_unless_a_gene_lacks_a_whole_group():
+    X = censored_study(500, 20, -99)
+    X[np.random.default_rng(1).random(X.shape) < 0.05] = np.nan
+    table = gi.differential(X, halves(10))
+    assert table.attrs["detection"] is None
+    np.testing.assert_allclose(table.p, gi.differential(X, halves(10), gaps=False).p)
+    X[0, :10] = np.nan
+    assert gi.differential(X, halves(10)).on_off[0]
+    assert gi.differential(censored_study(500, 20, 21), halves(10)).attrs["detection"]
