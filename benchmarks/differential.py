@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import geneimpute as gi
-from geneimpute.abundance.significance import q_values
+from geneimpute.abundance.study import q_values
 from geneimpute.arrays import Doubles, Indexes
 from references.datasets import load_frame, load_labels
 from references.known_changes import FDR, NULLS, SPIKE_INS, censored_study, spike_in_hits

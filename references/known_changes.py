@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import optimize, special, stats
 
 import geneimpute as gi
-from geneimpute.abundance.significance import q_values
+from geneimpute.abundance.study import q_values
 from geneimpute.arrays import Doubles, Indexes, Mask
 
 from .datasets import SHARED, load_frame, load_labels

@@ -10,13 +10,11 @@ from ..core.runtime import Progress, running
 from ..errors import OptionError, StudyWarning, renaming_option, warn_caller
 from ..options import checked_options
 from .contrasts import contrasts_of, labels_in
-from .facts import cautions, notes, study_facts
-from .formula import LinearModel
-from .options import Settings
+from .formula import LinearModel, Sheet
 from .plan import StudyPlan
-from .scales import LogScale
-from .sheet import Sheet
-from .study import Study
+from .preparation import LogScale
+from .study import Settings, Study
+from .summary import cautions, notes, study_facts
 
 
 def differential(

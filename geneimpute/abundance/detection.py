@@ -18,7 +18,7 @@ from ..core.runtime import Runtime
 from ..missingness.causes import MOST_UNEXPLAINED, Causes
 from ..missingness.detection import LEAST_Z, CurveCells, Detection
 from ..missingness.summaries import Additive
-from .layout import indicators
+from .plan import indicators
 
 # Of softness^2, at least these shares are the cell's, and each of the other two parts'.
 LEAST_CELL_SHARE, LEAST_SHARE = 0.1, 1e-4

@@ -11,8 +11,8 @@ from ..arrays import Doubles, Indexes
 from ..core.runtime import Runtime
 from .detection import GapEvidence, gaps_lie_low
 from .genes import Genes
-from .layout import KernelLayout
-from .scales import in_pieces
+from .pieces import in_pieces
+from .plan import KernelLayout
 from .variances import Prior, Trend, group_ratios
 
 # The genes are fitted so many times in turn with the priors of subjects, and with the curve.

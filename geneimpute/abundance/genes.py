@@ -10,10 +10,9 @@ from ..core.matrix import Matrix
 from ..core.runtime import Runtime
 from ..core.units import log_counts
 from ..errors import InputError
-from .layout import indicators
-from .plan import StudyPlan
-from .preparation import sample_levels
-from .scales import LogScale, in_pieces
+from .pieces import in_pieces
+from .plan import StudyPlan, indicators
+from .preparation import LogScale, sample_levels
 
 # What all genes share is learnt from a sample with so many cells, within these numbers of genes.
 SAMPLED_CELLS, SAMPLED_GENES = 200_000, (1000, 6000)

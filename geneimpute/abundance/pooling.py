@@ -11,8 +11,8 @@ from ..core.design import Design
 from ..core.matrix import as_matrix
 from ..core.report import Report
 from ..errors import InputError, OptionError
-from .scales import LogScale
-from .significance import q_values
+from .preparation import LogScale
+from .study import q_values
 from .variances import Prior
 
 

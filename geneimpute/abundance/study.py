@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import fdtrc
 
 from ..arrays import Doubles, Indexes, Mask
 from ..core.matrix import Matrix
 from ..core.runtime import Runtime
 from ..errors import InputError
+from ..options import option
 from .detection import found_batches
 from .engine import Engine
 from .genes import Genes
-from .layout import indicators
-from .options import Settings
-from .plan import StudyPlan
-from .scales import LogScale, in_pieces
-from .significance import p_values, q_values
+from .pieces import in_pieces
+from .plan import StudyPlan, indicators
+from .preparation import LogScale
 from .variances import Trend
 
 # Why a gene was not tested, in the order in which they are tried.
@@ -30,6 +30,33 @@ REASONS = (
     "one group has no value",
     "its values are confounded with another term",
 )
+# Beyond this the F distribution is at its limit, to eight digits.
+MOST_FREEDOM = 1e10
+
+
+@dataclass(frozen=True)
+class Settings:
+    min_fold_change: float = option(
+        1.0, "Test for a change of more than this factor, such as 1.2.", minimum=1
+    )
+    log: bool | None = option(None, "Short for the units linear and, if negated, log2.")
+    gaps: bool = option(True, "Count gaps as evidence of a low level.")
+    trend: bool = option(True, "Let the expected variance follow the intensity or the count.")
+    equal_variances: bool | None = option(
+        None,
+        "Give all groups one variance. By default they have one only if gaps and trend are both "
+        "off, which is limma's test.",
+    )
+
+    @property
+    def pools_variances(self) -> bool:
+        if self.equal_variances is None:
+            return not (self.gaps or self.trend)
+        return self.equal_variances
+
+    @property
+    def is_limma(self) -> bool:
+        return self.pools_variances and not (self.gaps or self.trend)
 
 
 @dataclass(frozen=True)
@@ -177,3 +204,32 @@ def _with_count_weights(
 
     in_pieces(weigh, len(weights), genes.values.shape[1], run)
     return replace(genes, weights=weights)
+
+
+def p_values(near: Doubles, far: Doubles, freedom: Doubles, rows: int, bounded: Doubles) -> Doubles:
+    """From the kernel's fields of those names, for a test of so many `rows`.
+
+    Against a threshold, p is the sum of two tails (McCarthy and Smyth 2009).
+
+    Where gaps alone speak of a row, exp(-deviance / 2) is the very chance of missing all those
+    cells. That is the tail of chi-squared on two degrees of freedom, so such a row counts twice.
+    """
+    counted, freedom = rows + np.rint(bounded), np.minimum(freedom, MOST_FREEDOM)
+    nearer = fdtrc(counted, freedom, near**2 * rows / counted)
+    if np.array_equal(near, far, equal_nan=True):
+        return nearer
+    farther = fdtrc(counted, freedom, far**2 / counted)
+    return np.minimum((np.where(near < 0, 2 - nearer, nearer) + farther) / 2, 1)
+
+
+def q_values(p: Doubles) -> Doubles:
+    """Benjamini and Hochberg's adjustment, over the p that are not NaN."""
+    q, tested = np.full(p.size, np.nan), np.flatnonzero(p == p)
+    # Sorting the leading bits of p, with each place in the rest, is quickest. It leaves only near
+    # ties out of order, which a stable sort mends in one pass.
+    places = (1 << p.size.bit_length()) - 1
+    tested = np.sort(p[tested].view(np.int64) & ~places | tested) & places
+    order = (rough := p[tested]).argsort(kind="stable")[::-1]
+    ranks = np.arange(order.size, 0, -1)
+    q[tested[order]] = np.minimum.accumulate(rough[order] * (order.size / ranks))
+    return q

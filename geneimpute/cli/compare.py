@@ -9,9 +9,8 @@ import pandas as pd
 from .._system.files import STREAM
 from ..core.holdout import HIDE
 from ..errors import InputError, OptionError
-from ..evaluation.api import compare
+from ..evaluation.api import compare, printable, problems
 from ..evaluation.candidates import USUAL_METHODS, MethodChoice
-from ..evaluation.display import printable, problems
 from ..imputation.table import METHODS
 from ..io.output import results_format, write_results
 from ..reports import comparison_report

@@ -11,8 +11,8 @@ import pandas as pd
 
 from .._system.files import STREAM
 from ..abundance.api import differential
-from ..abundance.options import Settings
-from ..abundance.scales import units_by_log
+from ..abundance.preparation import units_by_log
+from ..abundance.study import Settings
 from ..abundance.summary import by_contrast, is_f_test, summary
 from ..errors import OptionError, StudyWarning
 from ..io import FileNote

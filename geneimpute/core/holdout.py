@@ -153,7 +153,7 @@ HIDERS: dict[str, Hider] = {
     "pattern": hide_in_pattern,
     "intensity": hide_low_values,
 }
-# "matched" needs a model of the gaps; evaluation/matched.py has it.
+# "matched" needs a model of the gaps; evaluation/trial.py has it.
 HIDE = Option("hide", str, choices=(*HIDERS, "matched"))
 
 

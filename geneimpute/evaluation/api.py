@@ -1,10 +1,11 @@
-"""The `compare` function."""
+"""The `compare` function, and its table as text for a reader."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from itertools import product
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,15 @@ from ..core.survey import Survey, survey
 from ..errors import InputError, OptionError
 from ..options import Option
 from .candidates import Candidate, MethodChoice, as_list, candidates
-from .matched import GapModel
-from .ranking import Setting, ranked_table
-from .trial import Conditions, Score, log_offset, run_trial
+from .trial import Conditions, GapModel, Score, log_offset, run_trial
 
 RATE = Option("rates", float, above=0, below=1)
 REPEATS = Option("repeats", int, minimum=1, maximum=10_000)
 LOG = Option("log", bool)
+Setting = tuple[str, float]
+"""How cells were hidden, and what share of them."""
+
+MEASURES = ("nrmse", "rmse", "bias", "seconds")
 
 
 def compare(
@@ -170,3 +173,86 @@ def _checked_log_offset(matrix: Matrix) -> float:
             f"{matrix.values[row, column]:g}: the matrix may be on a log scale already",
         )
     return log_offset(matrix.values)
+
+
+def ranked_table(
+    results: Mapping[Setting, Mapping[Candidate, Sequence[Score | Exception]]],
+    hidden: Mapping[Setting, Sequence[int]],
+) -> pd.DataFrame:
+    """One row for each setting and candidate: best first, and those that failed last."""
+    rows = []
+    for (how, rate), by_candidate in results.items():
+        summaries = {candidate: _summary(scores) for candidate, scores in by_candidate.items()}
+        # Every candidate met the same cells, so NRMSE is undefined for all of them or for none.
+        defined = any(np.isfinite(summary["nrmse"]) for summary in summaries.values())
+        errors = pd.Series([item["nrmse" if defined else "rmse"] for item in summaries.values()])
+        part = [
+            {"hide": how, "rate": rate, "rank": rank, "method": candidate.method}
+            | {"options": candidate.settings(), "cells": round(np.mean(hidden[how, rate]))}
+            | summary
+            | {f"param_{name}": value for name, value in candidate.options}
+            for (candidate, summary), rank in zip(
+                summaries.items(), errors.rank(method="min"), strict=True
+            )
+        ]
+        rows += [part[place] for place in np.argsort(errors.to_numpy(), kind="stable")]
+    table = pd.DataFrame(rows).astype({"rank": "Int64", "converged": "boolean"})
+    for column in table.columns[table.columns.str.startswith("param_")]:
+        table[column] = pd.array([row.get(column) for row in rows])
+    return table
+
+
+def _summary(scores: Sequence[Score | Exception]) -> dict[str, Any]:
+    """A method that failed in any repeat gets no score, since it met different cells."""
+    failure = next((score for score in scores if isinstance(score, Exception)), None)
+    summary: dict[str, Any] = {}
+    for measure in MEASURES:
+        values = [np.nan] if failure else [getattr(score, measure) for score in scores]
+        summary[measure] = np.mean(values)
+        summary[f"{measure}_sd"] = np.std(values, ddof=1) if len(values) > 1 else np.nan
+    if failure:
+        error = f"{type(failure).__name__}: {failure}"
+        return summary | {"fallback": np.nan, "converged": None, "error": error}
+    done = [score for score in scores if isinstance(score, Score)]
+    return summary | {
+        "fallback": np.mean([score.fallback for score in done]),
+        "converged": all(score.converged for score in done),
+        "error": "",
+    }
+
+
+def labels(table: Any) -> Any:
+    """Each row's method, with its options if it has any."""
+    return table["method"] + (" (" + table["options"] + ")").where(table["options"] != "", "")
+
+
+def printable(table: Any) -> list[dict[str, str]]:
+    """The main columns, with the spread beside the mean."""
+
+    def figure(value: float, style: str) -> str:
+        return "-" if isnan(value) else f"{value:{style}}".rstrip(".")
+
+    return [
+        {
+            "hide": row.hide,
+            "rate": f"{row.rate:g}",
+            "rank": "-" if row.error else str(row.rank),
+            "method": f"{label} FAILED" if row.error else label,
+            "NRMSE": figure(row.nrmse, ".4f"),
+            "sd": figure(row.nrmse_sd, ".4f"),
+            "RMSE": figure(row.rmse, "#.4g"),
+            "bias": figure(row.bias, "+.4f" if 0.01 < row.rmse < 100 else "+.3g"),
+            "seconds": figure(row.seconds, ".3f"),
+        }
+        for row, label in zip(table.itertuples(), labels(table), strict=True)
+    ]
+
+
+def problems(table: Any) -> list[str]:
+    """A sentence for each method that failed or stopped short."""
+    names = labels(table)
+    failed = dict.fromkeys(zip(names, table["error"], strict=True))
+    return [f"{name} failed: {error}" for name, error in failed if error] + [
+        f"{name} did not converge: sweep higher iteration limits"
+        for name in names[~table["converged"].fillna(True)].unique()
+    ]

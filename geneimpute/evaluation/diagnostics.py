@@ -14,8 +14,7 @@ from ..core.runtime import running
 from ..core.survey import survey
 from ..imputation.table import METHODS
 from .candidates import Candidate
-from .matched import GapModel
-from .trial import Conditions, Score, fill_hidden, log_offset, on_scale, run_trial
+from .trial import Conditions, GapModel, Score, fill_hidden, log_offset, on_scale, run_trial
 
 # Of a larger matrix, diagnostics see evenly spaced genes that make up about this many cells.
 MOST_CELLS = 2_000_000

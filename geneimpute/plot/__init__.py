@@ -1,12 +1,25 @@
 """Pictures, as Matplotlib figures. They need the `plot` extra; see docs/reports.md."""
 
-from .biclusters import bicluster, bicluster_profiles
 from .classes import calibration, confusion, gene_stability, markers, roc
-from .differential import p_values, sample_components, sample_quality, volcano
-from .factors import consensus, loss, metagenes, rank_errors, rank_stability, usages
-from .groups import gaps_by_group, pca_before_and_after
-from .imputation import gaps, hidden_accuracy, missing_by_intensity, observed_and_filled
-from .ranking import comparison
+from .factors import (
+    bicluster,
+    bicluster_profiles,
+    consensus,
+    loss,
+    metagenes,
+    rank_errors,
+    rank_stability,
+    usages,
+)
+from .groups import (
+    gaps_by_group,
+    p_values,
+    pca_before_and_after,
+    sample_components,
+    sample_quality,
+    volcano,
+)
+from .imputation import comparison, gaps, hidden_accuracy, missing_by_intensity, observed_and_filled
 
 __all__ = [
     "bicluster",

@@ -1,4 +1,4 @@
-"""Pictures of a matrix's gaps, and of the fills."""
+"""Pictures of a matrix's gaps, of the fills, and of a comparison of methods."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from ..core.holdout import HIDE
 from ..core.matrix import as_matrix
 from ..core.report import Report
 from ..errors import InputError
+from ..evaluation.api import labels
 from ..evaluation.diagnostics import (
     HiddenCheck,
     IntensityProfile,
@@ -16,21 +17,33 @@ from ..evaluation.diagnostics import (
     check_on_hidden_cells,
     gene_step,
 )
+from ..options import Option
 from .style import (
     BLUE,
+    COLOURS,
     FAINT,
     GREY,
+    INK,
     ORANGE,
     Axes,
     Figure,
     heat_map,
     in_percent,
     name_ticks,
+    new_figure,
     styled,
 )
 
 MOST_BANDS = 150
 MOST_DOTS = 3000
+TITLES = {"nrmse": "NRMSE", "rmse": "RMSE", "bias": "Bias (fill - truth)", "seconds": "Seconds"}
+MEASURE = Option("measure", str, choices=tuple(TITLES))
+WAYS = {
+    "random": "at random",
+    "pattern": "in the pattern of the gaps",
+    "intensity": "by intensity",
+    "matched": "like the real gaps",
+}
 
 
 def gaps(X: Any, ax: Axes = None) -> Figure:
@@ -119,3 +132,53 @@ def _span(*parts: Any) -> tuple[float, float]:
     low, high = ends.min(), ends.max()
     margin = 0.04 * (high - low) if high - low > 1e-9 * abs(high) else max(1, abs(high))
     return low - margin, high + margin
+
+
+def comparison(table: Any, measure: str = "nrmse") -> Figure:
+    """A row for each method, best first, with a dot for each rate and its spread over the repeats.
+
+    Each way of hiding gets a panel. `measure` is "nrmse", "rmse", "bias" or "seconds".
+    """
+    measure = MEASURE.check(measure)
+    table = table.assign(label=labels(table))[table["rank"].notna()]
+    if table.empty:
+        raise InputError("every method failed, so there is nothing to draw")
+    order = table.groupby("label", sort=False)["rank"].mean().sort_values(kind="stable").index
+    ways, rates = table["hide"].unique(), sorted(table["rate"].unique())
+    figure = new_figure((min(5.4 + 4 * (len(ways) - 1), 11.2), 1.5 + 0.3 * len(order)))
+    panels = figure.subplots(1, len(ways), sharey=True, squeeze=False)[0]
+    dots = {}
+    for ax, way in zip(panels, ways, strict=True):
+        styled(ax, TITLES[measure])
+        for place, rate in enumerate(rates):
+            rows = table[(table["hide"] == way) & (table["rate"] == rate)]
+            dots[f"{100 * rate:g}% hidden"] = ax.errorbar(
+                rows[measure],
+                order.get_indexer(rows["label"]) + 0.5 * ((place + 0.5) / len(rates) - 0.5),
+                xerr=np.nan_to_num(rows[f"{measure}_sd"]),
+                fmt="o",
+                markersize=5,
+                color=COLOURS[place % len(COLOURS)],
+            )
+        ax.set_title(f"Hidden {WAYS[way]}", fontsize=10, color=INK)
+        ax.grid(color=FAINT)
+        ax.locator_params("x", nbins=5)
+        if measure == "bias":
+            ax.axvline(0, color=GREY, linewidth=1, zorder=1)
+        if measure == "seconds":
+            _log_axis(ax, table["seconds"])
+    panels[0].set_yticks(range(len(order)), order, parse_math=False)
+    panels[0].set_ylim(len(order) - 0.5, -0.5)
+    figure.legend(
+        dots.values(), dots, loc="outside lower center", ncols=4, frameon=False, fontsize=9
+    )
+    return figure
+
+
+def _log_axis(ax: Axes, values: Any) -> None:
+    ax.set_xscale("log")
+    ax.set_xlim(
+        10 ** np.floor(np.log10(values.min() / 1.2)), 10 ** np.ceil(np.log10(values.max() * 1.2))
+    )
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter("")

@@ -3,14 +3,11 @@
 Each function gives a `Document`, whose `write` method picks the format from the file's name.
 """
 
-from .biclusters import bicluster_report
 from .classification import classification_report, selection_report
-from .comparison import comparison_report
 from .differential import differential_report
 from .document import Document
-from .factorisation import nmf_report, programs_report
-from .imputation import imputation_report
-from .new_samples import new_samples_report
+from .factorisation import bicluster_report, nmf_report, programs_report
+from .imputation import comparison_report, imputation_report, new_samples_report
 
 __all__ = [
     "Document",

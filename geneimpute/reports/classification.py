@@ -4,10 +4,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .. import plot
-from .citations import GENE_SCORES
-from .document import Document
-from .parts import Listing, Part, Picture
-from .wording import SOFTWARE, dimensions, fact_rows, percent, rows_of, settings_phrase
+from .document import Document, Listing, Part, Picture
+from .wording import GENE_SCORES, SOFTWARE, dimensions, fact_rows, percent, rows_of, settings_phrase
 
 if TYPE_CHECKING:
     from ..selection.classification import Classification

@@ -8,9 +8,8 @@ from typing import Any
 from .. import plot
 from ..abundance.summary import by_contrast, facts_of, is_f_test, summary
 from ..errors import OptionError
-from ..plot.differential import own_parts
-from .document import Document
-from .parts import Listing, Part, Picture
+from ..plot.groups import own_parts
+from .document import Document, Listing, Part, Picture
 from .wording import SOFTWARE, dimensions, joined, percent
 
 LISTED_GENES = 20

@@ -1,6 +1,6 @@
-"""The report of one imputation."""
+"""The reports of an imputation, of new samples that a model filled, and of a comparison."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from .. import plot
+from ..core.alignment import as_samples, names_or_numbers
 from ..core.codes import NO_CODES
 from ..core.design import Design
 from ..core.matrix import Matrix, as_matrix
 from ..core.report import Report
+from ..errors import some_of
+from ..evaluation.api import labels, printable, problems
 from ..evaluation.diagnostics import (
     HiddenCheck,
     IntensityProfile,
@@ -20,14 +23,21 @@ from ..evaluation.diagnostics import (
     gap_model,
 )
 from ..imputation.table import METHODS
-from ..plot.imputation import draw_check
-from ..plot.ranking import WAYS
-from .choices import choices, model_sentence
-from .document import Document
-from .parts import Listing, Part, Picture
-from .wording import SOFTWARE, decimals, dimensions, fact_rows, percent, settings_phrase
+from ..plot.imputation import WAYS, draw_check
+from .document import Document, Listing, Part, Picture
+from .wording import (
+    SOFTWARE,
+    decimals,
+    dimensions,
+    fact_rows,
+    joined,
+    percent,
+    settings_phrase,
+    shown,
+)
 
 CAUSES = "random", "structural", "censored"
+LOADINGS = "ridge regression on the cohort's principal axes, over the genes that it held"
 
 
 def imputation_report(
@@ -208,3 +218,180 @@ def _paragraph(report: Report, checks: list[HiddenCheck], view: View, left: int)
             f"{decimals(check.score.nrmse)}."
         )
     return text
+
+
+def new_samples_report(filled: Any, report: Report, *, source: str = "") -> Document:
+    """From both results of `model.transform(X, return_report=True)`."""
+    after = as_samples(filled)
+    before = Matrix(np.where(report.filled, np.nan, after.values), after.genes, after.samples)
+    genes, samples = after.values.shape
+    names, counts = names_or_numbers(after.samples, samples), report.filled.sum(axis=0).tolist()
+    by_sample = [
+        {"sample": str(name), "filled": count, "observed": observed}
+        for name, count, observed in zip(
+            names, counts, (before.values == before.values).sum(axis=0).tolist(), strict=True
+        )
+    ]
+    facts = report.to_dict() | {"filled_by_sample": by_sample}
+    headline = {
+        **dimensions(genes, samples),
+        f"cells filled ({percent(report.filled.mean())})": f"{sum(counts):,}",
+        "genes absent from the input": f"{report.details['absent_genes']:,}",
+        "method": report.method,
+    }
+    spread = Picture(
+        "Observed and filled values",
+        "Each curve has area 1. Estimates carry no noise, so they usually spread less than "
+        "measurements do.",
+        partial(plot.observed_and_filled, before, Matrix(after.values)),
+    )
+    sections: dict[str, list[Part]] = {
+        "Fills": [spread] if report.filled.any() else [],
+        "Details": [
+            Listing("Settings and findings", [*fact_rows(report.parameters | report.details)]),
+            Listing("Samples", by_sample),
+        ],
+    }
+    paragraph = _new_samples_paragraph(report, sum(counts))
+    return Document(
+        "impute", "New samples", source, facts, headline, paragraph, sections, report.warnings
+    )
+
+
+def _new_samples_paragraph(report: Report, cells: int) -> str:
+    runs, settings = report.details["runs"], {"method": report.method, **report.parameters}
+    return (
+        f"A model was fitted to a cohort of {report.details['cohort_samples']:,} samples with "
+        f"{METHODS[report.method].cited}, using {SOFTWARE} ({settings_phrase(settings)}). In "
+        f"{report.filled.shape[1]:,} new sample(s), {cells:,} missing values were then filled, "
+        f"each sample on its own, with {LOADINGS if runs == 'loadings' else METHODS[runs].cited}."
+    )
+
+
+def comparison_report(table: Any, *, source: str = "") -> Document:
+    """From the table that `compare` returned."""
+    genes, samples = table.attrs["genes"], table.attrs["samples"]
+    names = labels(table)
+    headline = dimensions(genes, samples)
+    for row in table[table["rank"] == 1].drop_duplicates(["hide", "rate"]).itertuples():
+        caption = f"is best with {percent(row.rate)} hidden {WAYS[row.hide]}"
+        headline[f"{caption} (NRMSE {decimals(row.nrmse)})"] = names[row.Index]
+    captions = {
+        "nrmse": "Lower is better. Bars span one standard deviation each way, over the repeats.",
+        "bias": "The mean of fill minus truth. Above zero, fills are too high.",
+        "seconds": "For one imputation, with any tuning.",
+    }
+    pictures: list[Part] = [
+        Picture(title, captions[measure], partial(plot.comparison, table, measure))
+        for title, measure in (("Error", "nrmse"), ("Bias", "bias"), ("Time", "seconds"))
+        if table[measure].notna().any()
+    ]
+    results = table.astype(object).where(table.notna(), None).to_dict("records")
+    return Document(
+        "compare",
+        "Comparison of imputation methods",
+        source,
+        table.attrs | {"results": results},
+        headline,
+        _comparison_paragraph(table),
+        {"Results": [*pictures, *_rankings(table)]},
+        problems(table),
+    )
+
+
+def _rankings(table: Any) -> list[Listing]:
+    return [
+        Listing(
+            f"Ranking, {percent(rate)} hidden {WAYS[way]}",
+            [{key: row[key] for key in list(row)[2:]} for row in printable(part)],
+        )
+        for (way, rate), part in table.groupby(["hide", "rate"], sort=False)
+    ]
+
+
+def _comparison_paragraph(table: Any) -> str:
+    facts = table.attrs
+    offset = facts["log_offset"]
+    scale = "" if offset is None else f" of log2(value + {offset:g})"
+    methods = "; ".join(f"{name}, {METHODS[name].cited}" for name in table["method"].unique())
+    return (
+        f"Imputation methods were compared on a matrix of {facts['genes']:,} genes and "
+        f"{facts['samples']:,} samples, using {SOFTWARE} (seed = {facts['seed']}). In each of "
+        f"{facts['repeats']} repeat(s), {joined(map(percent, table['rate'].unique()))} of the "
+        f"observed values were hidden {joined(WAYS[way] for way in table['hide'].unique())}, and "
+        f"every method filled the same cells. Methods were ranked by the root mean squared error"
+        f"{scale}, divided by the standard deviation of the hidden values (NRMSE). They were: "
+        f"{methods}."
+    )
+
+
+def choices(report: Report) -> list[dict[str, str]]:
+    """Rows for a listing; none for other methods, or if there was nothing to fit."""
+    if "covariance" not in report.details:
+        return []
+    details, logged = report.details, report.parameters["scale"] == "log"
+    rows = {
+        "Gaps": model_sentence(report).strip(),
+        "Scale": "Log-like, which suits raw intensities and counts. Fills are on the input's scale."
+        if logged
+        else "Linear: the values were modelled as they are.",
+        "Covariance": f"{details['covariance'].capitalize()}, fitted to "
+        f"{details['fitted_genes']:,} {_lines(report)} with a ridge of "
+        f"{shown(report.parameters['ridge'])}"
+        + (", then refined for each from those most like it." if details["local"] else "."),
+    }
+    if "hidden_cells" in details:
+        rows["Tuning"] = (
+            f"On {details['hidden_cells']:,} hidden cells. The real gaps' expected NRMSE is "
+            f"{details['estimated_nrmse']:.3f} on the model's scale."
+        )
+    return [{"choice": name, "outcome": text} for name, text in rows.items()]
+
+
+def model_sentence(report: Report) -> str:
+    """For the methods paragraph, with a space in front."""
+    sentences = design_sentence(report.details), causes_sentence(report.details)
+    return "".join(f" {sentence}" for sentence in sentences if sentence)
+
+
+def _lines(report: Report) -> str:
+    genes, samples = report.filled.shape
+    return "genes" if genes >= samples else "samples"
+
+
+def causes_sentence(details: Mapping[str, Any]) -> str:
+    """From a report's details; empty if its method weighs no causes."""
+    if "random_cells" not in details:
+        return ""
+    batches = len(details["batches"])
+    declared = len(details["declared_batches"])
+    source = (
+        "declared"
+        if batches <= declared
+        else "declared or found"
+        if declared
+        else "found from the gaps"
+    )
+    where = f"; {batches} batch{'' if batches == 1 else 'es'}, {source}" if batches else ""
+    limit = "each gene's own detection limit"
+    if details.get("limits") == "by sample":
+        limit = f"a detection limit near {details['detection_limit']:.3g}"
+    absent = details["absent_cells"]
+    kinds = {
+        "random_cells": "missing at random (MAR)",
+        "structural_cells": f"structural (a platform, plex or study lacks the gene{where})",
+        "censored_cells": f"censored, with {limit} (MNAR"
+        + (f"; {absent:,} of them as absent from a group)" if absent else ")"),
+    }
+    parts = [f"{details[name]:,} as {words}" for name, words in kinds.items() if details[name]]
+    return f"Of the gaps, the model took {joined(parts)}." if parts else ""
+
+
+def design_sentence(details: Mapping[str, Any]) -> str:
+    """The groups and batches that the user gave, if any."""
+    parts = [
+        f"the {kind} {some_of(names, 12)}"
+        for kind, key in (("groups", "groups"), ("batches", "declared_batches"))
+        if (names := details.get(key))
+    ]
+    return f"The model was given {', and '.join(parts)}." if parts else ""

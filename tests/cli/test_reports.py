@@ -13,8 +13,8 @@ from geneimpute import plot, reports
 from geneimpute.cli import main
 from geneimpute.evaluation import diagnostics
 from geneimpute.imputation.table import METHODS
-from geneimpute.reports import page
-from geneimpute.reports.citations import references_in
+from geneimpute.reports import document
+from geneimpute.reports.wording import references_in
 from references.datasets import synthetic
 
 matplotlib = pytest.importorskip("matplotlib")
@@ -26,7 +26,7 @@ NAMES = ["<b>", "<script>alert(1)</script>", "$\\oops$", '"&amp;', "=SUM(A1)", "
 
 @pytest.fixture(autouse=True)
 def small_pictures(monkeypatch, tmp_path):
-    monkeypatch.setattr(page, "CSS_PIXELS_PER_INCH", 20)
+    monkeypatch.setattr(document, "CSS_PIXELS_PER_INCH", 20)
     monkeypatch.chdir(tmp_path)
 
 
