@@ -7,9 +7,10 @@
 /* So many samples are compared with another at once, which spares loads. */
 enum { TILE = 4 };
 
-static void count_shared(ptrdiff_t samples, ptrdiff_t words, const uint64_t *bits, float *shared)
+static void count_shared(ptrdiff_t samples, ptrdiff_t words, const uint64_t *bits, ptrdiff_t first,
+                         float *shared)
 {
-    for (ptrdiff_t top = 0; top < samples; top += TILE) {
+    for (ptrdiff_t top = first; top < GI_MIN(first + GI_SHARED_BAND, samples); top += TILE) {
         /* The last tile repeats the last sample. */
         ptrdiff_t rows[TILE];
         for (int t = 0; t < TILE; t++) rows[t] = GI_MIN(top + t, samples - 1);

@@ -4,7 +4,7 @@
 
 #include "dispatch.h"
 
-enum { GI_SUMMARY_TILE = 16 };
+enum { GI_SUMMARY_TILE = 16, GI_SHARED_BAND = 16 };
 
 /* `order` lists the samples part by part. The outputs start at zero. */
 typedef struct {
@@ -24,8 +24,10 @@ typedef struct {
     /* GI_SUMMARY_TILE genes, or as many as are left. */
     void (*summarise)(const gi_summaries *job, ptrdiff_t first);
     /* `bits` is samples x words, with a bit for each gene that the sample lacks. `shared` is
-     * samples x samples, and gets the number of genes that both lack. */
-    void (*count_shared)(ptrdiff_t samples, ptrdiff_t words, const uint64_t *bits, float *shared);
+     * samples x samples, and gets the number of genes that both lack: for GI_SHARED_BAND samples
+     * from `first` on, each with all that follow it. */
+    void (*count_shared)(ptrdiff_t samples, ptrdiff_t words, const uint64_t *bits, ptrdiff_t first,
+                         float *shared);
 } gi_gaps_kernels;
 
 GI_DECLARE_KERNELS(gaps)

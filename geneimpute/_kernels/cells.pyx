@@ -4,7 +4,6 @@ from cython cimport floating
 from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
 
 import numpy as np
 
@@ -49,6 +48,11 @@ cdef enum:
     PART_ROWS = 256  # at least, so that adding up the parts costs little
     LINE = 8  # doubles in a cache line
     FINISH_CELLS = 4096
+    COPY_TILE = 64  # columns
+
+ctypedef fused other_floating:
+    float
+    double
 
 
 cdef inline int _threads_for(const double[:, ::1] values, int threads) noexcept:
@@ -190,15 +194,29 @@ def average_ranks(const double[:, ::1] values):
     return result
 
 
-def copied(const double[:, ::1] values, int threads):
-    """A copy. Its new pages cost more than the copying, and threads share that out."""
-    cdef Py_ssize_t row
-    result = np.empty_like(values)
-    cdef double[:, ::1] copy = result
-    threads = _threads_for(values, threads)
-    for row in prange(values.shape[0], nogil=True, num_threads=threads, schedule="static"):
-        memcpy(&copy[row, 0], &values[row, 0], values.shape[1] * sizeof(double))
+def copied(values, int threads, dtype=None):
+    """A C-contiguous copy of float32 or float64 in any layout, perhaps as the other type.
+
+    Its new pages cost more than the copying, and threads share that out.
+    """
+    result = np.empty(values.shape, dtype or values.dtype)
+    _copy(values, result, threads if result.size >= PARALLEL_CELLS else 1)
     return result
+
+
+def _copy(const floating[:, :] values, other_floating[:, ::1] out, int threads):
+    cdef Py_ssize_t n = out.shape[0], m = out.shape[1], task, top, first, strip, left, i, j
+    # Down a transposed matrix, a narrow strip reads and writes whole cache lines.
+    cdef bint by_rows = values.strides[1] <= <Py_ssize_t>sizeof(floating)
+    cdef Py_ssize_t width = max(m, 1) if by_rows else COPY_TILE, step = width if by_rows else LINE
+    cdef Py_ssize_t height = PARALLEL_CELLS // 4 // width + 1, across = (m + width - 1) // width
+    for task in prange((n + height - 1) // height * across, nogil=True, num_threads=threads):
+        top, first = task // across * height, task % across * width
+        for strip in range(width // step):
+            left = first + strip * step
+            for i in range(top, min(top + height, n)):
+                for j in range(left, min(left + step, m)):
+                    out[i, j] = values[i, j]
 
 
 def fill_rows(const double[:, ::1] values, const double[::1] levels, int threads, int isa):

@@ -3,7 +3,7 @@ from numpy.typing import NDArray
 
 from ..arrays import Doubles, Indexes, Mask, Singles
 
-def shared_gaps(missing: Mask, genes: Indexes, samples: Indexes, isa: int) -> Singles: ...
+def shared_gaps(missing: Mask, samples: Indexes, threads: int, isa: int) -> Singles: ...
 def summaries(
     values: Singles,
     offsets: Singles,

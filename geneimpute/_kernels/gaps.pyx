@@ -7,7 +7,7 @@ import numpy as np
 
 cdef extern from "gaps.h" nogil:
     enum:
-        GI_SUMMARY_TILE
+        GI_SUMMARY_TILE, GI_SHARED_BAND
 
     ctypedef struct gi_summaries:
         Py_ssize_t genes, samples, parts, gene_stride, sample_stride
@@ -28,7 +28,8 @@ cdef extern from "gaps.h" nogil:
     ctypedef struct gi_gaps_kernels:
         void summarise(const gi_summaries *job, Py_ssize_t first) nogil
         void count_shared(
-            Py_ssize_t samples, Py_ssize_t words, const uint64_t *bits, float *shared
+            Py_ssize_t samples, Py_ssize_t words, const uint64_t *bits, Py_ssize_t first,
+            float *shared
         ) nogil
 
     const gi_gaps_kernels *gi_gaps(int isa)
@@ -51,23 +52,27 @@ cdef extern from "detection.h" nogil:
 
     const gi_detection_kernels *gi_detection(int isa)
 
+cdef enum:
+    PARALLEL_SAMPLES = 64  # with fewer, waking threads costs more than it saves
 
-def shared_gaps(missing, const Py_ssize_t[:] genes, const Py_ssize_t[:] samples, int isa):
-    """For each two of `samples`, how many of `genes` both lack. Neither list may be empty."""
+
+def shared_gaps(missing, const Py_ssize_t[::1] samples, int threads, int isa):
+    """For each two of `samples`, how many genes both lack. There must be a sample and a gene."""
     cdef const uint8_t[:, :] cells = missing.view(np.uint8)
-    cdef Py_ssize_t count = samples.shape[0], words = (genes.shape[0] + 63) // 64, word, i, j
+    cdef Py_ssize_t count = samples.shape[0], words = (cells.shape[0] + 63) // 64, word, top, i, j
     result = np.empty((count, count), np.float32)
     cdef float[:, ::1] shared = result
     cdef uint64_t[:, ::1] bits = np.empty((count, words), np.uint64)
     cdef uint64_t lacking
-    with nogil:
-        for word in range(words):
-            for j in range(count):
-                lacking = 0
-                for i in range(64 * word, min(64 * word + 64, genes.shape[0])):
-                    lacking = lacking << 1 | cells[genes[i], samples[j]]
-                bits[j, word] = lacking
-        gi_gaps(isa).count_shared(count, words, &bits[0, 0], &shared[0, 0])
+    threads = threads if count >= PARALLEL_SAMPLES else 1
+    for word in prange(words, nogil=True, num_threads=threads):
+        for j in range(count):
+            lacking = 0
+            for i in range(64 * word, min(64 * word + 64, cells.shape[0])):
+                lacking = lacking << 1 | cells[i, samples[j]]
+            bits[j, word] = lacking
+    for top in prange(0, count, GI_SHARED_BAND, nogil=True, num_threads=threads, schedule="dynamic"):
+        gi_gaps(isa).count_shared(count, words, &bits[0, 0], top, &shared[0, 0])
     return result
 
 

@@ -31,3 +31,6 @@ def weighted_cells(
 def estimate(
     search: Any, targets: Any, wanted: Indexes, starts: Indexes, threads: int, isa: int
 ) -> tuple[Singles, Singles]: ...
+def blended(
+    sums: Singles, explained: Singles, structural: Singles, censored: Singles, threads: int
+) -> Singles: ...

@@ -183,3 +183,25 @@ def estimate(
             &pool, &own, &wanted[top], min(<Py_ssize_t>GI_PARTNER_TILE, n - top), most,
             pulls + starts[top] * GI_PULLS, explained + starts[top], &scratch[threadid(), 0])
     return results
+
+
+def blended(
+    const float[:, ::1] sums, const float[::1] explained, const float[::1] structural,
+    const float[::1] censored, int threads,
+):
+    """Gaps x 1: one pull for each gap, given the chances of its causes.
+
+    `sums` has the pulls on a lone, a structural and a censored gap, and then what each gains in
+    proportion to the share `explained`.
+    """
+    cdef Py_ssize_t i
+    cdef float share, lone, batch, low
+    result = np.empty((sums.shape[0], 1), np.float32)
+    cdef float[:, ::1] pulls = result
+    for i in prange(sums.shape[0], nogil=True, num_threads=threads):
+        share = min(max(explained[i], 0), 1)
+        lone = sums[i, 0] + share * sums[i, 3]
+        batch = sums[i, 1] + share * sums[i, 4]
+        low = sums[i, 2] + share * sums[i, 5]
+        pulls[i, 0] = lone + structural[i] * (batch - lone) + censored[i] * (low - lone)
+    return result

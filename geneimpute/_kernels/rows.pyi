@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Doubles, Floats, Indexes, Singles
+from ..arrays import Doubles, Floats, Indexes, Mask, Singles
 
 def scaled(
     values: Floats,
@@ -23,4 +23,5 @@ def gap_columns(
 def at_gaps(
     values: Singles, missing: NDArray[np.uint64], first: Indexes, threads: int
 ) -> Singles: ...
-def put(out: Floats, rows: Indexes, columns: Indexes, fills: Doubles, threads: int) -> None: ...
+def put(out: Floats, rows: Indexes, columns: Indexes, fills: Doubles, threads: int) -> Mask: ...
+def looked_up(table: Singles, places: NDArray[np.integer], threads: int) -> Singles: ...

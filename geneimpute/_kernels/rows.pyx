@@ -3,7 +3,7 @@
 from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.math cimport isnan
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 import numpy as np
 
@@ -19,6 +19,10 @@ cdef extern from "scale.h" nogil:
 
 cdef extern from * nogil:
     int __builtin_ctzll(uint64_t)
+
+ctypedef fused integral:
+    int32_t
+    int64_t
 
 cdef enum:
     BAND = 16  # rows for each task, so that a transposed matrix is read in whole cache lines
@@ -109,8 +113,21 @@ def put(
     floating[:, :] out, const Py_ssize_t[::1] rows, const Py_ssize_t[::1] columns,
     const double[::1] fills, int threads,
 ):
-    """Write each fill into its cell, unless that holds a value."""
+    """Write each fill that is a number into its cell, unless that holds a value. Marks those."""
     cdef Py_ssize_t i
+    result = np.zeros(fills.shape[0], bool)
+    cdef uint8_t[::1] written = result.view(np.uint8)
     for i in prange(fills.shape[0], nogil=True, num_threads=threads):
-        if isnan(out[rows[i], columns[i]]):
-            out[rows[i], columns[i]] = fills[i]
+        if isnan(out[rows[i], columns[i]]) and not isnan(fills[i]):
+            out[rows[i], columns[i]], written[i] = fills[i], True
+    return result
+
+
+def looked_up(const float[::1] table, const integral[::1] places, int threads):
+    """table[places]"""
+    cdef Py_ssize_t i
+    result = np.empty(places.shape[0], np.float32)
+    cdef float[::1] found = result
+    for i in prange(places.shape[0], nogil=True, num_threads=threads):
+        found[i] = table[places[i]]
+    return result

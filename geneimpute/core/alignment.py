@@ -119,7 +119,7 @@ def align_samples(given: Matrix, genes: Sequence[Any] | None, count: int) -> Ali
     return Aligned(given, genes, rows)
 
 
-def as_samples(X: Any, layer: str | None = None) -> Matrix:
+def as_samples(X: Any, layer: str | None = None, threads: int | None = 1) -> Matrix:
     """A Series or a one-dimensional array is one sample, and comes back as one."""
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(X, pandas.Series):
@@ -129,7 +129,7 @@ def as_samples(X: Any, layer: str | None = None) -> Matrix:
         )
     if isinstance(X, np.ndarray | list) and len(X) and np.ndim(X[0]) == 0:
         return replace(as_matrix(np.asanyarray(X)[:, None], layer), wrap=np.ravel)
-    return as_matrix(X, layer)
+    return as_matrix(X, layer, threads)
 
 
 class _Column(Matrix):

@@ -14,13 +14,17 @@ from .units import FROM_FILE, GIVEN, LOG_INTENSITIES, Declared, Units
 
 
 def intake(
-    data: Any, units: str | None = None, missing: Missing = None, layer: str | None = None
+    data: Any,
+    units: str | None = None,
+    missing: Missing = None,
+    layer: str | None = None,
+    threads: int | None = 1,
 ) -> Matrix:
     """Any kind of matrix, with NaN for its codes. One that has been taken in passes through."""
     stated = Units.given(units)
     if isinstance(data, Matrix) and data.known is not None:
         return data if stated is None else replace(data, known=(stated, data.codes))
-    matrix = as_matrix(data, layer)
+    matrix = as_matrix(data, layer, threads)
     declared = matrix.declared
     if stated is not None:
         declared = Declared(stated).witnessed(matrix.shown_values)

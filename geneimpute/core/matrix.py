@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 
-from .._kernels.cells import extremes
+from .._kernels.cells import copied, extremes
 from .._system.isa import isa_code
+from .._system.threads import thread_count
 from ..arrays import Floats, Indexes
 from ..errors import InputError, OptionError
 from . import containers
@@ -121,7 +122,7 @@ def as_frame(values: Floats, genes: Any, samples: Any, declared: Declared | None
     return frame
 
 
-def as_matrix(data: Any, layer: str | None = None) -> Matrix:
+def as_matrix(data: Any, layer: str | None = None, threads: int | None = 1) -> Matrix:
     """Accept an array of any layout, nested lists, a data frame, AnnData or a Matrix."""
     pandas, library = sys.modules.get("pandas"), containers.library_of(data)
     if layer is not None and library != "anndata":
@@ -131,16 +132,16 @@ def as_matrix(data: Any, layer: str | None = None) -> Matrix:
     if isinstance(data, Matrix):
         matrix = replace(data)  # without its extremes: the user may have changed a cell since
     elif pandas is not None and isinstance(data, pandas.DataFrame):
-        matrix = _from_frame(data)
+        matrix = _from_frame(data, threads)
     elif library == "polars":
         matrix = _from_polars(data)
     elif library == "anndata":
         genes, samples = data.var_names, data.obs_names
-        values = as_floats(containers.anndata_values(data, layer), genes, samples)
+        values = as_floats(containers.anndata_values(data, layer), genes, samples, threads)
         wrap = partial(containers.anndata_with, data, layer)
         matrix = Matrix(values, genes, samples, wrap, **containers.anndata_facts(data, layer))
     else:
-        matrix = Matrix(_from_array(data))
+        matrix = Matrix(_from_array(data, threads))
     if matrix.values.size == 0:
         rows, columns = matrix.values.shape
         raise InputError(f"the matrix is empty: {rows} genes x {columns} samples")
@@ -165,7 +166,7 @@ def check_scale(magnitude: float) -> None:
         )
 
 
-def _from_frame(frame: Any) -> Matrix:
+def _from_frame(frame: Any, threads: int | None) -> Matrix:
     # A sparse column's cells are of its subtype.
     dtypes = {getattr(dtype, "subtype", dtype) for dtype in frame.dtypes}
     if all(dtype.kind in "fiub" for dtype in dtypes):
@@ -177,7 +178,7 @@ def _from_frame(frame: Any) -> Matrix:
             )
     else:
         cells = frame.to_numpy(object, na_value=np.nan)
-    values = as_floats(cells, frame.index, frame.columns)
+    values = as_floats(cells, frame.index, frame.columns, threads)
     return _Frame(values, frame.index, frame.columns, declared=Declared.from_attrs(frame.attrs))
 
 
@@ -202,7 +203,7 @@ def dense_cells(data: Any) -> Any:
     return cells
 
 
-def _from_array(data: Any) -> Floats:
+def _from_array(data: Any, threads: int | None) -> Floats:
     cells = dense_cells(data)
     if cells.ndim != 2:
         raise InputError(
@@ -210,7 +211,7 @@ def _from_array(data: Any) -> Floats:
             f"{type(data).__name__}"
             + (": read a file with geneimpute.read" if cells.ndim == 0 else "")
         )
-    return as_floats(cells, None, None)
+    return as_floats(cells, None, None, threads)
 
 
 def float_type(*dtypes: Any) -> type[np.floating[Any]]:
@@ -219,16 +220,22 @@ def float_type(*dtypes: Any) -> type[np.floating[Any]]:
     return np.float32 if single else np.float64
 
 
-def as_floats(cells: Any, genes: Sequence[Any] | None, samples: Sequence[Any] | None) -> Floats:
+def as_floats(
+    cells: Any, genes: Sequence[Any] | None, samples: Sequence[Any] | None, threads: int | None = 1
+) -> Floats:
     if cells.dtype.kind in "cmMV":
         raise InputError(f"the matrix holds {cells.dtype} values, not real numbers")
     if cells.dtype == np.int32:
         return np.where(cells == R_INTEGER_NA, np.nan, cells).astype(np.float64, "C", copy=False)
     try:
         with np.errstate(invalid="ignore"):
-            return np.require(cells, float_type(cells.dtype), ["C", "A", "E"])
+            values = np.require(cells, float_type(cells.dtype), ["A", "E"])
     except (TypeError, ValueError, OverflowError):
         _reject_text(Matrix(cells, genes, samples))
+    # Frames and AnnData hold the transpose, and turning it can take longer than a method does.
+    if values.ndim == 2 and not values.flags.c_contiguous:
+        return copied(values, thread_count(threads))
+    return np.ascontiguousarray(values)
 
 
 def _reject_text(matrix: Matrix) -> NoReturn:

@@ -1,6 +1,7 @@
 """Make samples comparable, each by itself, in a way that a model can repeat for new ones."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from .._kernels.cells import average_ranks
 from ..arrays import Doubles, Floats
 from ..errors import InputError
-from .jobs import each_result
+from .jobs import in_bands
 from .matrix import Matrix
 from .model_file import expect, expect_array, storable
 from .runtime import Runtime
@@ -20,7 +21,6 @@ DEEPEST = 499_999
 # The total of fewer genes tells of those genes, and not of the depth of sequencing.
 FEWEST_GENES = 100
 FAINT_COUNT = 10
-BAND_CELLS = 1 << 18
 DESCRIPTIONS = {
     "none": "taken as they are",
     "log_cpm": "turned into log2 counts per million",
@@ -87,9 +87,8 @@ class Normalisation:
                 f"{matrix.cell(row, column)} is {values[row, column]:g}, which cannot be "
                 f"{DESCRIPTIONS[self.name]}: give values that are not yet logged or centred"
             )
-        result, step = np.empty_like(values), max(BAND_CELLS // len(values), 16)
-        bands = [(slice(at, at + step),) for at in range(0, values.shape[1], step)]
-        list(each_result(self._fill, (values, result), bands, run))
+        result = np.empty_like(values)
+        in_bands(partial(self._fill, values, result), values.T.shape, run)
         return replace(matrix, values=result)
 
     def without_faint_genes(self, matrix: Matrix, run: Runtime) -> Floats:
@@ -103,7 +102,7 @@ class Normalisation:
             values[means < min(FAINT_COUNT, means.mean())] = np.nan
         return values
 
-    def _fill(self, values: Floats, result: Floats, run: Runtime, band: slice) -> None:
+    def _fill(self, values: Floats, result: Floats, band: slice) -> None:
         # With a row for each sample, its sums are the same alone as in any batch.
         samples = np.array(values[:, band].T, np.float64, order="C")
         seen = ~np.isnan(samples)

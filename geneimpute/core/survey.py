@@ -8,9 +8,8 @@ import numpy as np
 
 from .._kernels import cells
 from ..arrays import Doubles, Floats, Indexes
+from .jobs import in_bands
 from .runtime import Runtime
-
-BAND_CELLS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -69,13 +68,10 @@ def survey(values: Floats, run: Runtime) -> Survey:
 
 
 def _by_bands(values: Floats, run: Runtime) -> tuple[Any, ...]:
-    band = max(BAND_CELLS // values.shape[1], 1)
-    parts = [
-        cells.survey(
-            np.ascontiguousarray(values[top : top + band], np.float64), run.threads, run.isa
-        )
-        for top in range(0, max(len(values), 1), band)
-    ]
+    def widened(band: slice) -> tuple[Any, ...]:
+        return cells.survey(cells.copied(values[band], 1, np.float64), 1, run.isa)
+
+    parts = in_bands(widened, values.shape, run)
     by_part = list(zip(*parts, strict=True))
     by_gene = map(np.concatenate, by_part[:2])
     by_sample = (reduce(np.add, each) for each in by_part[2:4])

@@ -129,7 +129,7 @@ def impute(
                 X, chosen, settings, labels, genes, units, missing, clip, threads, run
             )
             return results if return_report else results[0]
-        matrix = intake(X, units, missing, layer)
+        matrix = intake(X, units, missing, layer, threads)
         named = named_rows(genes, matrix.genes, len(matrix.values))
         design = Design.of(matrix, groups, batches)
         filled, report = chosen.impute(matrix, design, settings, clip, run, named)
@@ -177,5 +177,5 @@ def fit(
     chosen = METHODS.named(method)
     settings, clip = chosen.settings(options), CLIP.check(clip)
     with running(threads, seed, progress) as run:
-        matrix = intake(X, units, missing, layer)
+        matrix = intake(X, units, missing, layer, threads)
         return chosen.fit(matrix, Design.of(matrix, groups, batches), settings, clip, run)

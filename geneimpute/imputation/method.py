@@ -117,7 +117,10 @@ class Method(Declaration[Options]):
             dict(vars(options)),
             report.parameters | settled.chosen,
         )
-        cohort = FilledCohort(fill.values, report.filled, *facts, settled.scale, settled.limit)
+        observed = problem.values.astype(np.float64, copy=False)
+        cohort = FilledCohort(
+            fill.values, observed, report.filled, *facts, settled.scale, settled.limit
+        )
         return self.model_of(cohort, clip, matrix.genes, report, matrix.codes, run)
 
     def settled(self, problem: Problem, options: Options) -> Fill:

@@ -32,7 +32,7 @@ def relearned(old: dict[str, Any]) -> Model:
     expect(report.filled.shape == filled.shape and not report.filled.all(), "the cohort's gaps")
     chosen = old.get("parameters") or report.parameters
     method.settings(chosen)
-    observed = np.ascontiguousarray(np.where(report.filled, np.nan, filled))
+    observed = np.ascontiguousarray(np.where(report.filled, np.nan, filled), np.float64)
     cells = sorted_cells(observed)
     logged = chosen.get("scale") == "log" and cells[-1] > 0
     scale = Scale.logarithmic(cells) if logged else Scale.of(cells, None)
@@ -43,7 +43,7 @@ def relearned(old: dict[str, Any]) -> Model:
     with running(None, report.seed) as run:
         found = survey(observed, run)
         facts = report.filled, found, None, old["options"], chosen, scale, limit
-        cohort = FilledCohort(np.ascontiguousarray(filled), *facts)
+        cohort = FilledCohort(np.ascontiguousarray(filled), observed, *facts)
         codes = Codes(old.get("codes", ()), old.get("codes_named", False), found.lowest == 0)
         return method.model_of(cohort, old["clip"], genes, report, codes, run)
 

@@ -135,7 +135,7 @@ class Model(Saveable):
         InputError
             If a sample is on another scale than the cohort, or too few genes are shared.
         """
-        aligned = self._aligned(X, units, missing, layer)
+        aligned = self._aligned(X, units, missing, layer, threads)
         named = named_rows(genes, self.genes, self.gene_count)
         with running(threads, self.report.seed, progress) as run:
             errors = STANDARD_ERRORS.check(standard_errors)
@@ -176,12 +176,14 @@ class Model(Saveable):
         """
         from .sums import weighted_sums  # it loads pandas
 
-        aligned = self._aligned(X, units, missing, layer)
+        aligned = self._aligned(X, units, missing, layer, threads)
         with running(threads, self.report.seed) as run:
             return weighted_sums(self, aligned, weights, intercept, run)
 
-    def _aligned(self, X: Any, units: str | None, missing: Missing, layer: str | None) -> Aligned:
-        given = self.decoded(as_samples(X, layer), missing)
+    def _aligned(
+        self, X: Any, units: str | None, missing: Missing, layer: str | None, threads: int | None
+    ) -> Aligned:
+        given = self.decoded(as_samples(X, layer, threads), missing)
         check_units(given, units, self.units)
         return align_samples(given, self.genes, self.gene_count)
 

@@ -62,7 +62,7 @@ def multiple_imputations(
     count, chosen = COUNT.check(count), CHUNKED_METHODS.named(method)
     settings = chosen.settings(options)
     clip = Option("clip", bool).check(clip)
-    matrix = intake(X, units, missing, layer)
+    matrix = intake(X, units, missing, layer, threads)
     completions = []
     with running(threads, seed, progress) as run:
         problem = chosen.problem(matrix, Design.of(matrix, groups, batches), None, run)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from .._kernels import gaps as kernels
-from .._system.isa import isa_code
 from ..arrays import Doubles, Indexes, Mask, Singles
+from ..core.runtime import Runtime
 from .summaries import LevelBins
 
 # So many genes with gaps give a correlation to about 0.02, well within LEAST_CORRELATION.
@@ -25,7 +25,7 @@ JOINING_SHARE = 0.97
 BAND = 128
 
 
-def find_sets(missing: Mask, levels: Singles, complete: float) -> Indexes | None:
+def find_sets(missing: Mask, levels: Singles, complete: float, run: Runtime) -> Indexes | None:
     """A label for each sample, or None if no two share their gaps.
 
     `missing` holds some genes that have gaps, and `complete` is the number without any that go
@@ -33,7 +33,8 @@ def find_sets(missing: Mask, levels: Singles, complete: float) -> Indexes | None
     """
     count = missing.shape[1]
     searched = np.sort(np.random.default_rng(0).permutation(count)[:MOST_SAMPLES])
-    if not (linked := _shared_gap_correlations(missing, searched, len(missing) + complete)):
+    both = kernels.shared_gaps(missing, searched, run.threads, run.isa)
+    if not (linked := _shared_gap_correlations(both, searched, len(missing) + complete)):
         return None
     labels, others = np.arange(count), np.setdiff1d(np.arange(count), searched)
     best = np.zeros(others.size)
@@ -48,10 +49,9 @@ def find_sets(missing: Mask, levels: Singles, complete: float) -> Indexes | None
 
 
 def _shared_gap_correlations(
-    missing: Mask, searched: Indexes, total: float
+    both: Singles, searched: Indexes, total: float
 ) -> tuple[Indexes, Singles] | None:
     """The samples whose gaps go with another's, and their correlations; None if there are none."""
-    both = kernels.shared_gaps(missing, np.arange(len(missing)), searched, isa_code())
     lacking = both.diagonal().copy()
     rates = lacking / np.float32(total)
     sds = np.sqrt(np.maximum(lacking * (1 - rates), 1e-9))

@@ -102,7 +102,7 @@ class Causes:
         genes, labels = lacking[:MOST_GENES], None
         if genes.size:
             complete = (order.size / lacking.size - 1) * genes.size
-            labels = find_sets(np.isnan(values[genes]), plain.levels[genes], complete)
+            labels = find_sets(np.isnan(values[genes]), plain.levels[genes], complete, run)
         parts = Parts.of(offsets, design.groups, design.batches, labels)
         summaries = parts.summarise(values, run) if parts.sizes.size > 1 else plain
         found = Structure.fit(summaries, parts.sets(labels), declared=False)
@@ -157,7 +157,7 @@ class Causes:
         declared = None if self.batches is self.found else self.batches
         for each in filter(None, (self.found, declared, grouped)):
             np.minimum(ragged, 1 - each.chances(summaries, censored=True), out=ragged)
-            held &= ~((summaries.seen_in(each.sets) == 0) @ each.sets)
+            held &= (summaries.seen_in(each.sets) == 0) @ each.sets.astype(np.float32) == 0
         return ragged, held
 
     def _expects_a_limit(self, summaries: Summaries, censored: bool | None) -> bool:

@@ -108,7 +108,7 @@ class Structure:
         """Genes x parts: the chance that a gap is structural, under a limit or without one."""
         chances = (summaries.seen_in(self.sets) == 0) * (1 - self.at_random).astype(np.float32)
         if censored:
-            chances *= 1 - self._at_levels(self.censored, summaries)
+            chances *= 1 - self._at_levels(self.censored, summaries, chances > 0)
         return chances @ self.sets.astype(np.float32)
 
     def genes_to_hide(
@@ -118,11 +118,11 @@ class Structure:
 
         `draws` are exponential, genes x sets.
         """
-        rates = self._at_levels(self.lacking * (1 - self.censored), summaries)
         seen, sizes = summaries.seen_in(self.sets), self.sets @ summaries.parts.sizes
         can_lose = (2 * seen > sizes) & (seen < summaries.observed[:, None])
+        rates = self._at_levels(self.lacking * (1 - self.censored), summaries, can_lose)
         # Levels at which few genes are left need each of them the more.
-        odds = rates / (1 + ODDS_MARGIN - rates) * can_lose
+        odds = rates / (1 + ODDS_MARGIN - rates)
         # A weighted sample without replacement: the smallest of the draws over the weights.
         keys = np.divide(draws, odds, out=np.full(odds.shape, np.inf), where=odds > 0)
         first = keys.min(axis=1)
@@ -131,12 +131,12 @@ class Structure:
         kept = sizes[sets].cumsum() <= most_cells
         return genes[kept], sets[kept]
 
-    def _at_levels(self, by_bin: Doubles, summaries: Summaries) -> Singles:
-        """Genes x sets, from a field by set and bin."""
-        levels = summaries.levels_outside(self.sets)
-        for at, row in enumerate(by_bin):
-            levels[:, at] = np.interp(levels[:, at], self.bins.centres, row)
-        return levels
+    def _at_levels(self, by_bin: Doubles, summaries: Summaries, wanted: Mask) -> Singles:
+        """Genes x sets, from a field by set and bin. It is 0 where it is not `wanted`."""
+        levels, found = summaries.levels_outside(self.sets), np.zeros(wanted.shape, np.float32)
+        for at, (row, genes) in enumerate(zip(by_bin, map(np.flatnonzero, wanted.T), strict=True)):
+            found[genes, at] = np.interp(levels[genes, at], self.bins.centres, row)
+        return found
 
 
 def _falling(hits: np.ndarray, trials: np.ndarray) -> Doubles:

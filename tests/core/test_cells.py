@@ -31,6 +31,17 @@ def test_survey(isa, values):
         assert_allclose(squares, (seen.var(axis) * seen.count(axis)).filled(0))
 
 
+@pytest.mark.parametrize("source", ["f4", "f8"])
+@pytest.mark.parametrize("dtype", [None, "f8"])
+def test_a_copy_of_any_layout(values, source, dtype):
+    values = values.astype(source)
+    spread = np.broadcast_to(values[:, :1], values.shape)
+    for given in values, values.T, values[::-1, ::-1], values[:, ::2], spread, values[:0]:
+        copy = cells.copied(given, 2, dtype)
+        assert copy.flags.c_contiguous
+        assert_array_equal(copy, given.astype(dtype or source), strict=True)
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_column_ranges(isa, values, dtype):
     lowest, highest, holds_one = cells.column_ranges(values.astype(dtype), isa_code())

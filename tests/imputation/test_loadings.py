@@ -73,6 +73,17 @@ def test_a_sample_gets_the_same_bytes_in_any_batch_on_any_threads(isa, dtype, ce
     assert model.transform(new).tobytes() == together[0].tobytes()
 
 
+@pytest.mark.parametrize("method", ["auto", "lls"])
+def test_a_cohort_learned_in_many_bands_gives_the_model_of_one(method, monkeypatch):
+    values = cohort(500, 44)
+    old, new = values[:, :40], with_gaps(values[:, 40:], 0.3, 0.1)
+    whole = gi.fit(old, method).transform(new)
+    monkeypatch.setattr("geneimpute.core.jobs.BAND_CELLS", 1000)
+    alone, shared = (gi.fit(old, method, threads=n).transform(new) for n in (1, 7))
+    assert_array_equal(alone, shared)
+    assert_allclose(alone, whole, atol=0.01)
+
+
 def test_the_model_does_not_depend_on_threads_or_seed():
     values = cohort(3000, 41)
     new = with_gaps(values[:, 40:], 0, 0.5)

@@ -10,13 +10,13 @@ from geneimpute.missingness.summaries import FARTHEST, Parts
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("shape", [(1, 1), (128, 4), (129, 7), (700, 30)])
+@pytest.mark.parametrize("shape", [(1, 1), (128, 4), (129, 7), (700, 30), (70, 99)])
 def test_shared_gaps(isa, shape, order):
     rng = np.random.default_rng(0)
     missing = np.asarray(rng.random(shape) < 0.6, order=order)
-    genes, samples = np.arange(shape[0])[::2], rng.permutation(shape[1])
-    gaps = missing[np.ix_(genes, samples)].astype(int)
-    np.testing.assert_array_equal(shared_gaps(missing, genes, samples, isa_code()), gaps.T @ gaps)
+    samples = rng.permutation(shape[1])
+    gaps = missing[:, samples].astype(int)
+    np.testing.assert_array_equal(shared_gaps(missing, samples, 2, isa_code()), gaps.T @ gaps)
 
 
 @pytest.mark.parametrize("order", "CF")

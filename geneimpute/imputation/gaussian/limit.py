@@ -77,7 +77,7 @@ class LimitFit:
             return None
         reading = replace(reading, causes=causes, evidence=causes.evidence(summaries))
         cells = rows.gaps.cells(np.arange(len(rows.values)), run)
-        rows.censoring = reading.censoring(*cells)
+        rows.censoring = reading.censoring(*cells, run)
         assert rows.censoring is not None
         rows.censoring.shares[hidden] = 0
         shares = reading.curve_shares(at, columns)
@@ -95,7 +95,7 @@ class LimitFit:
         cells = replace(self.predicted, means=means, variances=variances).cells(self.shares)
         curve = causes.detection.refitted(cells, run, 2, self.bounds)
         self.reading = replace(self.reading, causes=replace(causes, detection=curve))
-        censoring.limits = self.reading.limits(*self.cells)
+        censoring.limits = self.reading.limits(*self.cells, run)
         censoring.softness, censoring.dropout = curve.softness, curve.dropout
 
     def has_run_away(self, rows: Rows) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from ..._kernels import rows as kernels
+from ..._kernels.cells import copied
 from ...arrays import Doubles, Floats, Indexes, KeepsAlignment, Mask, Singles
 from ...core.runtime import Runtime
 from ...core.scale import Scale
@@ -17,13 +18,13 @@ from ..problem import Fill
 from .accuracy import Accuracy, multiples
 from .limit import LowFills
 from .partners import Search
-from .plan import GaussianOptions, block_genes
+from .plan import GENES_PER_THREAD, GaussianOptions, block_genes
 from .precision import Precision
 from .predict import Conditioned, Prediction
 from .rows import SEGMENT, Rows, on_scale
 
-# So many gaps are corrected at a time, in at least so many genes for each thread.
-SLAB_GAPS, SLAB_GENES = 1 << 16, 128
+# So many gaps are corrected at a time.
+SLAB_GAPS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Fitted:
         values, units = on_scale(chunk, rows, self.columns, self.scale, run)
         reading, own = self.pool.reading.for_other_rows(values, run), Rows.of(values, run)
         if reading.causes.detection is not None:
-            own.censoring = reading.censoring(*own.gaps.cells(np.arange(rows.size), run))
+            own.censoring = reading.censoring(*own.gaps.cells(np.arange(rows.size), run), run)
         known = Conditioned.of(own, start + rows, units, reading, self.precision, self.blunt, run)
         if self.search is None or known.packed is None:
             return known
@@ -65,7 +66,7 @@ class Fitted:
             explained = found.correct(known, rows, self.search, self.blunt, self.weights, run)
         if errors and self.accuracy is not None and self.column_spreads is not None:
             clues = found.clues(known, explained, self.column_spreads)
-            found.variances *= np.exp(clues @ self.accuracy.powers)
+            found.variances *= np.exp((self.accuracy.powers[:, None] * clues).sum(axis=0))
         found.follow_groups(known, self.precision.spread_prior, self.columns.size)
         if self.low is not None:
             found.apply_limit(known, self.low.floor, self.low.depth)
@@ -128,29 +129,22 @@ class GaussianModel(KeepsAlignment):
         The results have the chunk's type and layout.
         """
         own, counts, unsettled = own or survey(chunk, run), np.zeros(4), 0
-        filled = chunk.copy(order="K")
-        errors = np.full_like(chunk, np.nan) if self.options.standard_errors else None
-        fitted = self.fitted
+        filled, errors, fitted = _laid_out_like(chunk, chunk, run), None, self.fitted
+        if self.options.standard_errors:
+            errors = _laid_out_like(chunk, chunk.dtype.type(np.nan), run)
         for known, found in self._predictions(chunk, start, own, named, errors is not None, run):
             assert fitted is not None
-            rows, columns = known.genes[found.rows] - start, fitted.columns[found.columns]
-            # The pool may still count the trial's cells as gaps.
-            real = np.isnan(chunk[rows, columns])
+            cells = known.genes.take(found.rows) - start, fitted.columns.take(found.columns)
+            fills = self._in_range(fitted.restored(found.fills))
             if named is not None:
-                real &= np.broadcast_to(named, chunk.shape)[rows, columns]
-            kept = slice(None) if real.all() else np.flatnonzero(real)
-            rows, columns = rows[kept], columns[kept]
-            kernels.put(
-                filled,
-                rows,
-                columns,
-                self._in_range(fitted.restored(found.fills[kept])),
-                run.threads,
-            )
+                fills[~np.broadcast_to(named, chunk.shape)[cells]] = np.nan
+            # The pool may still count the trial's cells as gaps.
+            real = kernels.put(filled, *cells, fills, run.threads)
             if errors is not None:
-                kernels.put(errors, rows, columns, fitted.standard_errors(found)[kept], run.threads)
+                sds = np.where(real, fitted.standard_errors(found), np.nan)
+                kernels.put(errors, *cells, sds, run.threads)
             causes = found.structural, found.censored, found.absent
-            counts += rows.size, *(each[kept].sum(dtype=np.float64) for each in causes)
+            counts += real.sum(), *(each.sum(dtype=np.float64, where=real) for each in causes)
             unsettled += known.unsettled
         return replace(
             self.summary(counts, unsettled),
@@ -163,7 +157,7 @@ class GaussianModel(KeepsAlignment):
         """Random completions of a whole matrix, without end."""
         rng, parts = run.random(7), list(self._predictions(chunk, 0, own, None, True, run.quiet()))
         while True:
-            filled = chunk.copy(order="K")
+            filled = _laid_out_like(chunk, chunk, run)
             for known, found in parts:
                 assert self.fitted is not None
                 values = self._in_range(self.fitted.drawn(known, found, rng, run))
@@ -188,7 +182,7 @@ class GaussianModel(KeepsAlignment):
             rows = np.arange(*known.genes.searchsorted([start, start + len(chunk)]))
             rows = rows[wanted[known.genes[rows] - start]]
             gaps = int(known.gaps.counts[rows].sum())
-            size = max(SLAB_GAPS * rows.size // (gaps + 1), SLAB_GENES * run.threads)
+            size = max(SLAB_GAPS * rows.size // (gaps + 1), GENES_PER_THREAD * run.threads)
             for top in range(0, rows.size, size):
                 yield known, fitted.predict(known, some := rows[top : top + size], errors, run)
                 run.tick("filling", done := done + some.size, total)
@@ -204,7 +198,8 @@ class GaussianModel(KeepsAlignment):
         needed[np.flatnonzero(wanted) // SEGMENT] = True
         pooled = (fitted.pool.genes - start) // SEGMENT
         needed[pooled[(pooled >= 0) & (pooled < needed.size)]] = False
-        segments, size = np.flatnonzero(needed), block_genes(fitted.columns.size) // SEGMENT
+        segments = np.flatnonzero(needed)
+        size = block_genes(fitted.columns.size, run.threads) // SEGMENT
         for top in range(0, segments.size, size):
             rows = (segments[top : top + size, None] * SEGMENT + np.arange(SEGMENT)).ravel()
             rows = rows[rows < len(chunk)]
@@ -253,6 +248,14 @@ class GaussianModel(KeepsAlignment):
             counts=counts,
             units=self.units,
         )
+
+
+def _laid_out_like(chunk: Floats, cells: Floats | np.floating[Any], run: Runtime) -> Floats:
+    """A new array of those cells, by columns if the chunk is a transposed matrix."""
+    whole = np.broadcast_to(cells, chunk.shape)
+    if chunk.strides[0] < chunk.strides[1]:
+        return copied(whole.T, run.threads).T
+    return copied(whole, run.threads)
 
 
 def _details(fitted: Fitted, counts: Doubles | None) -> dict[str, Any]:

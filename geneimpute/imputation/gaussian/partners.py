@@ -76,7 +76,7 @@ class Packed:
     def column_spreads(self, genes: Indexes, run: Runtime) -> Singles:
         """Each column's mean squared score among those genes, with a few usual ones."""
         scores = self.scores(genes)
-        seen = genes.size - np.bincount(self.gaps.cells(genes, run)[1], minlength=len(scores))
+        seen = genes.size - np.bincount(self.gaps.columns(genes, run), minlength=len(scores))
         return ((np.einsum("ij,ij->i", scores, scores) + 8) / (seen + 8)).astype(np.float32)
 
 

@@ -22,8 +22,8 @@ MOST_SAMPLED_GENES = 32_768
 MOST_SAMPLED_CELLS = 200_000_000
 # With more than so many samples for each gene, the samples stay the rows even under a limit.
 WIDEST_TURNED = 16
-# Other genes are filled so many cells at a time.
-BLOCK_CELLS = 1 << 21
+# Other genes are filled so many cells at a time, but in at least so many genes for each thread.
+BLOCK_CELLS, GENES_PER_THREAD = 1 << 21, 128
 
 
 @dataclass(frozen=True)
@@ -116,9 +116,9 @@ def sample_size(most: int, samples: int) -> int:
     return min(most, MOST_SAMPLED_GENES, max(MOST_SAMPLED_CELLS // samples, samples))
 
 
-def block_genes(samples: int) -> int:
+def block_genes(samples: int, threads: int) -> int:
     """Whole segments, and at least one."""
-    return max(BLOCK_CELLS // samples // SEGMENT, 1) * SEGMENT
+    return max(BLOCK_CELLS // samples, GENES_PER_THREAD * threads, SEGMENT) // SEGMENT * SEGMENT
 
 
 def working_bytes(
@@ -135,6 +135,6 @@ def working_bytes(
     search = 6 * min(samples, MOST_SAMPLES) ** 2
     trial = 500 * min(BATCH_CELLS, fitted * samples * missing)
     fitting = fitted * samples * (4 + itemsize + 20 * missing) + search + trial
-    block = min(filled, block_genes(samples))
+    block = min(filled, block_genes(samples, threads))
     filling = filled * samples * 3 * itemsize + block * (samples * (8 + 200 * missing) + 250)
     return normal + pool + max(fitting, filling)

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._kernels import linalg
+from ..._kernels.partners import blended
+from ..._kernels.rows import looked_up
 from ...arrays import Doubles, Indexes, Singles
 from ...core.runtime import Runtime
 from ...missingness.absence import lowering
@@ -64,7 +66,9 @@ class Conditioned:
         moments = fills, rows.variances, rows.spreads
         stiffness = None
         if (censoring := rows.censoring) is not None and blunt is not None:
-            lone = blunt.diagonal[rows.gaps.cells(np.arange(genes.size), run)[1]]
+            lone = looked_up(
+                blunt.diagonal, rows.gaps.columns(np.arange(genes.size), run), run.threads
+            )
             stiffness = censoring.precisions + STIFFNESS * censoring.chances * lone
         return cls(
             genes, units, rows.gaps, *moments, censoring, reading, packed, unsettled, stiffness
@@ -77,10 +81,7 @@ class Conditioned:
 
 @dataclass
 class Prediction:
-    """For the gaps of some rows, on the model's scale. `absent` is part of `censored`.
-
-    `clues` are those of accuracy.py, if the rows have residuals.
-    """
+    """For the gaps of some rows, on the model's scale. `absent` is part of `censored`."""
 
     places: Indexes
     rows: Indexes
@@ -113,25 +114,22 @@ class Prediction:
         """Add the pulls, as weighed for each kind of gap. Returns the shares explained."""
         assert known.targets is not None
         pulls, explained = search.pulls(known.targets, rows, run)
-        sums = linalg.product(pulls, weights, run.threads, run.isa).T
-        lone, batch, low = sums[:3] + explained.clip(0, 1) * sums[3:]
-        pulls = (lone + self.structural * (batch - lone) + self.censored * (low - lone))[:, None]
+        sums = linalg.product(pulls, weights, run.threads, run.isa)
+        pulls = blended(sums, explained, self.structural, self.censored, run.threads)
         moves = blunt.respond(known.gaps, known.stiffness, rows, pulls, run)[:, 0]
         # A correction that overflowed float32 is dropped.
         np.add(self.fills, moves, out=self.fills, where=np.isfinite(moves))
         return explained
 
     def clues(self, known: Conditioned, explained: Singles | None, by_column: Singles) -> Singles:
-        """The logs that accuracy.py weighs, gaps x 4."""
+        """The logs that accuracy.py weighs, 4 x gaps."""
         assert known.packed is not None
-        clues = np.zeros((self.fills.size, 4), np.float32)
+        clues = np.zeros((4, self.fills.size), np.float32)
         if explained is not None:
-            clues[:, 0] = np.log1p(-explained.clip(0, MOST_EXPLAINED))
-        clues[:, 1] = np.log(by_column)[self.columns]
-        rows = slice(self.rows[0], self.rows[-1] + 1)
-        spreads = known.spreads[rows]
-        residuals = known.packed.sizes[rows] ** 2 / spreads
-        clues[:, 2:] = np.log(np.column_stack([residuals, spreads]))[self.rows - self.rows[0]]
+            clues[0] = np.log1p(-explained.clip(0, MOST_EXPLAINED))
+        clues[1] = np.log(by_column).take(self.columns)
+        clues[3] = np.log(known.spreads.take(self.rows))
+        clues[2] = 2 * np.log(known.packed.sizes.take(self.rows)) - clues[3]
         return clues
 
     def follow_groups(self, known: Conditioned, prior: float, columns: int) -> None:

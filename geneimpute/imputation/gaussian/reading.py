@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._kernels.rows import looked_up
 from ...arrays import Indexes, Singles
 from ...core.design import Design
 from ...core.runtime import Runtime
@@ -85,20 +86,22 @@ class Reading:
         if table is None:
             return np.zeros(rows.size, np.float32)
         genes, samples = self.oriented(rows, columns)
-        return table[genes, self.causes.parts.part_of[samples]]
+        return table[genes, self.causes.parts.part_of.take(samples)]
 
-    def limits(self, rows: Places, columns: Places) -> Singles:
+    def limits(self, rows: Places, columns: Places, run: Runtime) -> Singles:
         curve = self.causes.detection
         assert curve is not None
         genes, samples = self.oriented(rows, columns)
-        return self.evidence.lowest[genes] if curve.by_gene else curve.limits.astype("f")[samples]
+        if curve.by_gene:
+            return looked_up(self.evidence.lowest, genes, run.threads)
+        return looked_up(curve.limits.astype(np.float32), samples, run.threads)
 
-    def censoring(self, rows: Places, columns: Places) -> Censoring | None:
+    def censoring(self, rows: Places, columns: Places, run: Runtime) -> Censoring | None:
         """For gaps at these cells."""
         if (curve := self.causes.detection) is None:
             return None
         shares = 1 - self.at(self.evidence.structural, rows, columns)
-        return Censoring(self.limits(rows, columns), shares, curve.softness, curve.dropout)
+        return Censoring(self.limits(rows, columns, run), shares, curve.softness, curve.dropout)
 
     def curve_shares(self, rows: Places, columns: Places) -> Singles:
         """How far these gaps tell of the detection curve: absences and batches do not."""

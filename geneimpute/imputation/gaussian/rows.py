@@ -69,8 +69,10 @@ class Gaps:
 
     def cells(self, rows: Indexes, run: Runtime) -> tuple[Indexes, NDArray[np.int32]]:
         """The row and the column of each gap of `rows`."""
-        columns = kernels.gap_columns(self.missing, rows, self.starts(rows), run.threads)
-        return rows.repeat(self.counts[rows]), columns
+        return rows.repeat(self.counts[rows]), self.columns(rows, run)
+
+    def columns(self, rows: Indexes, run: Runtime) -> NDArray[np.int32]:
+        return kernels.gap_columns(self.missing, rows, self.starts(rows), run.threads)
 
     def toggled(self, cells: Indexes, columns: int, change: int) -> "Gaps":
         """With those flat cells added, if `change` is 1, or taken away, if it is -1."""

@@ -60,7 +60,7 @@ def tuned(fitted: Fitted, trial: Trial, run: Runtime) -> Fitted:
     fills = fills.clip(*fitted.bounds) if pool.units is None else fills
     misses, powers, adjusted = fills - truth, np.zeros(4, np.float32), variances
     if fitted.column_spreads is not None:
-        clues, lone = found.clues(pool, explained, fitted.column_spreads)[at], kinds[0]
+        clues, lone = found.clues(pool, explained, fitted.column_spreads).T[at], kinds[0]
         powers = fitted_powers(clues[lone], misses[lone], variances[lone])
         adjusted = variances * np.exp(clues @ powers)
     by_kind = [

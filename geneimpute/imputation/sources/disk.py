@@ -192,7 +192,7 @@ class _Budget:
         return self.fitted
 
     def block_genes(self, missing: float) -> int:
-        genes = block_genes(self.samples)
+        genes = block_genes(self.samples, self.threads)
         while genes > SEGMENT and self._needed(self.fitted, genes, missing) > self.total:
             genes = genes * 7 // 8
         return genes

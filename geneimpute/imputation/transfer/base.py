@@ -19,13 +19,14 @@ from .limit import Limit
 
 @dataclass(frozen=True)
 class FilledCohort:
-    """The training samples, `filled`. `survey` is that of their observed cells.
+    """The training samples, `filled`, and as `observed`. `survey` is that of the latter.
 
     given, chosen: the method's options as the user gave them, and with every choice made.
     scale, limit: those of the fitted model, if it has any.
     """
 
     filled: Floats
+    observed: Doubles
     gaps: Mask
     survey: Survey
     units: Units | None
@@ -37,10 +38,6 @@ class FilledCohort:
     @cached_property
     def values(self) -> Doubles:
         return self.filled.astype(np.float64, copy=False)
-
-    @cached_property
-    def observed(self) -> Doubles:
-        return np.where(self.gaps, np.nan, self.values) if self.gaps.any() else self.values
 
     def problem(self, run: Runtime) -> Problem:
         return Problem(self.observed, run, settled_units=self.units)

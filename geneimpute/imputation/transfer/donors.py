@@ -8,6 +8,7 @@ import numpy as np
 from ..._kernels import listed
 from ..._kernels.correlated import CorrelatedGenes
 from ...arrays import Doubles, Indexes, Singles
+from ...core.jobs import in_bands
 from ...core.model_file import expect, expect_array, expect_rows, storable
 from ...core.runtime import Runtime
 from ...neighbours.search import LONGEST_LIST, SPARE_ENTRIES, nearest_genes
@@ -18,8 +19,6 @@ from .loadings import Loadings
 
 # For methods that have no such options: what lls most often chooses on the public sets.
 USUAL_DONORS, USUAL_RIDGE = 100, 30.0
-# Of the donors' values, so many are gathered at a time.
-BAND_CELLS = 1 << 21
 
 
 @storable("Donors")
@@ -86,27 +85,10 @@ class LocalRegression(Transfer):
             lists = nearest_genes(values, k, run)[0]
         ridge = USUAL_RIDGE if options.get("ridge") is None else options["ridge"]
         ridge = (ridge + 1e-6) * typical_variance(values) + 1e-12 * values.var() + 1e-300
-        weights, band = (
-            np.empty(lists.shape, np.float32),
-            BAND_CELLS // lists[0].size // len(values.T),
-        )
-        for top in range(0, len(values), band := max(band, 1)):
-            donors = values[lists[top : top + band]]
-            means = donors.mean(axis=1, keepdims=True)
-            donors -= means
-            genes, across = (
-                (values[top : top + band, None] - means).swapaxes(1, 2),
-                donors.swapaxes(1, 2),
-            )
-            if k < values.shape[1]:
-                slopes = np.linalg.solve(donors @ across + ridge * np.eye(k), donors @ genes)
-            else:
-                slopes = donors @ np.linalg.solve(
-                    across @ donors + ridge * np.eye(len(values.T)), genes
-                )
-            weights[top : top + band] = slopes[:, :, 0]
+        shape = len(values), k * values.shape[1]
+        bands = in_bands(lambda at: _slopes(values[at], values[lists[at]], ridge), shape, run)
         first = learn_loadings(replace(cohort, given={}, chosen={}), run)
-        return cls(first, lists.astype(np.int32), weights)
+        return cls(first, lists.astype(np.int32), np.concatenate(bands))
 
     def fill(self, new: NewSamples, run: Runtime) -> None:
         completed, fills = new.values.astype(np.float64), np.empty(new.values.shape)
@@ -121,6 +103,18 @@ class LocalRegression(Transfer):
         self.first.check(genes, options)
         _check_lists(self.lists, genes)
         expect_array(self.weights, "the donors' weights", self.lists.shape, np.float32)
+
+
+def _slopes(genes: Doubles, donors: Doubles, ridge: float) -> Singles:
+    """Of each gene on its own donors x samples, through the smaller of the two systems."""
+    (_, k, samples), means = donors.shape, donors.mean(axis=1, keepdims=True)
+    donors -= means
+    targets, across = (genes[:, None] - means).swapaxes(1, 2), donors.swapaxes(1, 2)
+    if k < samples:
+        slopes = np.linalg.solve(donors @ across + ridge * np.eye(k), donors @ targets)
+    else:
+        slopes = donors @ np.linalg.solve(across @ donors + ridge * np.eye(samples), targets)
+    return slopes[:, :, 0].astype(np.float32)
 
 
 def _check_lists(lists: np.ndarray, genes: int) -> None:

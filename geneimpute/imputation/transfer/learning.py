@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._kernels import linalg
 from ...arrays import Doubles, Indexes, Mask, Singles
+from ...core.jobs import each_result, in_bands
 from ...core.model_file import coarse
 from ...core.runtime import Runtime
 from ...core.scale import Scale, sorted_cells
@@ -35,8 +36,9 @@ PENALTIES = 10 ** np.arange(-2, 3.1, 0.25)
 PENALTY_PRIOR = 0.002
 # The share of errors that intervals of so many standard errors must hold.
 COVERAGE, REACH = 0.95, 1.96
-# From so many times the wanted axes on, iteration is quicker than a whole decomposition.
-ITERATED_FROM, ITERATIONS = 3, 4
+# From so many times the wanted axes on, iteration is about as quick as a whole decomposition,
+# and unlike that it can use every thread.
+ITERATED_FROM, ITERATIONS = 2, 4
 # A gene's own limit is rounded to this share of its sd.
 FLOOR_STEP = 0.25
 
@@ -51,32 +53,31 @@ def learn_loadings(cohort: FilledCohort, run: Runtime, partners: bool = False) -
     scale = _rounded(fitted)
     values = on_scale(cohort.filled, np.arange(genes), columns, scale, run)[0]
     seen = ~cohort.gaps if samples == cohort.gaps.shape[1] else ~cohort.gaps[:, columns]
-    means = values.mean(axis=1, dtype=np.float64).astype(np.float32)
-    values -= means[:, None]
+    means = np.concatenate(in_bands(lambda band: _centre(values[band]), values.shape, run))
     limit = cohort.limit and _for_genes(cohort.limit.rescaled(fitted, scale), values, means, seen)
 
     # Two samples are their mean, plus and minus one axis.
     rank = min(samples // 2, max(samples - 2, 0), max(USUAL_RANK, samples // 4), HIGHEST_RANK)
     rank = min(rank, genes, cohort.chosen.get("rank") or rank)
-    weights = _weights(values, rank // 2, run)
-    values *= weights[:, None]
+    weights = _weigh(values, rank // 2, run)
     free = free_axes(means, weights)
     sizes = np.sqrt(np.mean(np.square(free), axis=0, dtype=np.float64)) + 1e-12
     free /= sizes
     folds = [_Fold.of(values, seen, free, held, rank, run) for held in _held_out(samples, run)]
     variances, noise = _noise(folds, values)
     counts = _counts(genes)
-    penalties = np.array([_penalty(folds, int(count), noise) for count in counts])
+    penalties = _penalties(folds, counts, noise, run)
 
     def loadings_of(axes: Singles, samples: int) -> Loadings:
         """For values that are on the scale already."""
-        integers, steps = as_integers(axes)
+        integers, steps = as_integers(axes, run)
         steps = np.append(steps * (noise * samples) ** -0.5, noise**0.5 / sizes)
         arrays = means, weights * np.float32(noise**-0.5), variances, integers, steps, counts
         return Loadings(Scale(None, 0, 1), (-1e30, 1e30), *arrays, penalties, np.ones(counts.size))
 
     models = [(fold, loadings_of(fold.axes, fold.samples)) for fold in folds]
-    multiples = np.array([_multiple(models, weights, int(count), run) for count in counts])
+    calls = [(int(count),) for count in counts]
+    multiples = np.array(list(each_result(_multiple, (models, weights), calls, run)))
     # Where the rank nears the number of genes, the loadings leave the partners nothing.
     partners = partners and genes > max(FEWEST_GENES, 2 * rank) and samples > 2
     scores = _axes(values, max(rank, partners * min(SEARCHED_AXES, samples - 1)), run)
@@ -123,14 +124,35 @@ def _for_genes(limit: Limit, centred: Singles, means: Singles, seen: Mask) -> Li
     return replace(limit, floors=means + steps * np.floor(lowest / steps))
 
 
-def _weights(centred: Singles, rank: int, run: Runtime) -> Singles:
-    """From what the strongest axes leave of each gene."""
-    squares = np.einsum("ij,ij->i", centred, centred)
-    first = _evening(squares, centred.shape[1])
-    scores = _axes(centred * first[:, None], rank, run)
-    left = squares - np.einsum("ij,ij->i", scores, scores) / first**2
+def _centre(rows: Singles) -> Singles:
+    """In place. Returns the means."""
+    means = rows.mean(axis=1, dtype=np.float64).astype(np.float32)
+    rows -= means[:, None]
+    return means
+
+
+def _squares(rows: Singles, run: Runtime) -> Singles:
+    """Their sum in each row."""
+    return np.concatenate(
+        in_bands(lambda at: np.einsum("ij,ij->i", rows[at], rows[at]), rows.shape, run)
+    )
+
+
+def _weigh(centred: Singles, rank: int, run: Runtime) -> Singles:
+    """Even the genes out in place, by what the strongest axes leave of each; and the weights."""
+
+    def multiply(factors: Singles) -> None:
+        in_bands(
+            lambda at: np.multiply(centred[at], factors[at, None], centred[at]), centred.shape, run
+        )
+
+    squares = _squares(centred, run)
+    multiply(first := _evening(squares, centred.shape[1]))
+    left = squares - _squares(_axes(centred, rank, run), run) / first**2
     # A gene may make an axis of its own, which is no sign that it has little noise.
-    return _evening(np.maximum(left, squares / 50), centred.shape[1] - rank)
+    weights = _evening(np.maximum(left, squares / 50), centred.shape[1] - rank)
+    multiply(weights / first)
+    return weights
 
 
 def _evening(squares: Singles, freedom: int) -> Singles:
@@ -147,7 +169,8 @@ def _axes(centred: Singles, count: int, run: Runtime) -> Singles:
     if not (count := min(count, *centred.shape)):
         return centred[:, :0]
     on = run.threads, run.isa
-    sizes = np.einsum("ij,ij->j", centred, centred, dtype=np.float64)
+    parts = in_bands(lambda at: np.einsum("ij,ij->j", centred[at], centred[at]), centred.shape, run)
+    sizes = np.sum(parts, axis=0, dtype=np.float64)
     evened = np.sqrt((sizes.mean() + 1e-30) / (sizes + 0.01 * sizes.mean() + 1e-30))
     if len(centred) >= centred.shape[1]:
         products = linalg.cross(centred, centred, *on, True) * np.outer(evened, evened)
@@ -191,7 +214,8 @@ def _counts(genes: int) -> Doubles:
 class _Fold:
     """The `axes` of so many other `samples`, and the `held` ones less those others' mean.
 
-    Its genes are hidden from the end of `order`.
+    squares, counts: by gene, of what the held samples would miss by, had the gene been left out.
+    order: its genes are hidden from the end of this.
     """
 
     axes: Singles
@@ -199,7 +223,8 @@ class _Fold:
     samples: int
     held: Singles
     seen: Mask
-    residuals: Singles
+    squares: Singles
+    counts: Indexes
     order: Indexes
 
     @classmethod
@@ -207,27 +232,30 @@ class _Fold:
         cls, values: Singles, seen: Mask, free: Singles, held: Indexes, rank: int, run: Runtime
     ) -> "_Fold":
         on, others = (run.threads, run.isa), np.delete(np.arange(values.shape[1]), held)
-        rest = values.take(others, axis=1)
-        mean = rest.mean(axis=1)
-        rest -= mean[:, None]
+        rest, some = (np.empty((len(values), each.size), np.float32) for each in (others, held))
+        some_seen = np.empty(some.shape, bool)
+
+        def split(at: slice) -> None:
+            rest[at], some_seen[at] = values[at].take(others, axis=1), seen[at].take(held, axis=1)
+            some[at] = values[at].take(held, axis=1) - _centre(rest[at])[:, None]
+
+        in_bands(split, values.shape, run)
         axes = _axes(rest, min(rank, others.size - 1), run)
-        some = values.take(held, axis=1) - mean[:, None]
-        # Before the noise is known, a weak axis stands in for the penalty.
-        basis = np.column_stack([axes, free])
-        products = linalg.cross(basis, basis, *on, True)
-        sizes = products.diagonal()
-        ridge = (
-            0.5 * sizes[: min(axes.shape[1], len(axes) // 2) or None].min() + 1e-6 * sizes + 1e-20
-        )
-        factor = linalg.inverse_factor(products + np.diag(ridge), run.isa)
-        assert factor is not None
-        basis = linalg.product(basis, factor.astype(np.float32), *on)
+        basis = _spanning(axes, free, run)
         scores = linalg.cross(basis, some, *on).astype(np.float32)
-        # What each gene would miss by, had it been left out.
-        residuals = some - linalg.product(basis, scores, *on)
-        residuals /= (1 - np.einsum("ij,ij->i", basis, basis).clip(max=0.999))[:, None]
+
+        def left_out(at: slice) -> tuple[Singles, Indexes]:
+            misses = (some[at] - linalg.product(basis[at], scores, 1, run.isa)) * some_seen[at]
+            leverages = np.einsum("ij,ij->i", basis[at], basis[at]).clip(max=0.999)
+            return np.einsum("ij,ij->i", misses, misses) / (1 - leverages) ** 2, some_seen[at].sum(
+                1
+            )
+
+        squares, counts = map(
+            np.concatenate, zip(*in_bands(left_out, basis.shape, run), strict=True)
+        )
         order = run.random(11, int(held[0])).permutation(len(values))
-        return cls(axes, free, others.size, some, seen[:, held], residuals, order)
+        return cls(axes, free, others.size, some, some_seen, squares, counts, order)
 
     def trials(self, count: int) -> Iterator[tuple[Indexes, Indexes]]:
         """So many known genes, and others to score. Few genes differ much, so they are redrawn."""
@@ -273,6 +301,19 @@ class _Fold:
         return found
 
 
+def _spanning(axes: Singles, free: Singles, run: Runtime) -> Singles:
+    """The B for which B B' is the hat matrix of a ridge regression on both."""
+    both = np.empty((len(axes), axes.shape[1] + free.shape[1]), np.float32)
+    in_bands(lambda at: np.concatenate([axes[at], free[at]], 1, both[at]), both.shape, run)
+    products = linalg.cross(both, both, run.threads, run.isa, True)
+    sizes = products.diagonal()
+    # Before the noise is known, a weak axis stands in for the penalty.
+    ridge = 0.5 * sizes[: min(axes.shape[1], len(axes) // 2) or None].min() + 1e-6 * sizes + 1e-20
+    factor = linalg.inverse_factor(products + np.diag(ridge), run.isa)
+    assert factor is not None
+    return linalg.product(both, factor.astype(np.float32), run.threads, run.isa)
+
+
 _BY_GENE = "means", "weights", "variances", "loadings"
 
 
@@ -280,8 +321,8 @@ def _noise(folds: list[_Fold], values: Singles) -> tuple[Singles, float]:
     """Each gene's variance about its prediction, over their mean; and that mean."""
     squares, counts = np.zeros((2, len(values)))
     for fold in folds:
-        squares += np.einsum("ij,ij,ij->i", fold.residuals, fold.residuals, fold.seen)
-        counts += fold.seen.sum(axis=1)
+        squares += fold.squares
+        counts += fold.counts
     own = squares[counts > 0] / counts[counts > 0]
     least = 1e-6 * float(np.vdot(values, values)) / values.size + 1e-14
     typical = max(float(np.median(own)), 1e-3 * float(own.mean()), least) if own.size else 1.0
@@ -289,14 +330,16 @@ def _noise(folds: list[_Fold], values: Singles) -> tuple[Singles, float]:
     return (variances / variances.mean()).astype(np.float32), float(variances.mean())
 
 
-def _penalty(folds: list[_Fold], count: int, noise: float) -> float:
-    """Where the errors hardly differ, it stays near 1, which is right if the noise is normal."""
-    errors = sum((fold.errors(count, noise) for fold in folds), np.full(PENALTIES.size, 1e-30))
-    return float(PENALTIES[np.argmin(np.log(errors) + PENALTY_PRIOR * np.log10(PENALTIES) ** 2)])
+def _penalties(folds: list[_Fold], counts: Doubles, noise: float, run: Runtime) -> Doubles:
+    """Where the errors hardly differ, one stays near 1, which is right if the noise is normal."""
+    calls = [(fold, int(count)) for count in counts for fold in folds]
+    errors = list(each_result(lambda _, fold, count: fold.errors(count, noise), (), calls, run))
+    totals = np.reshape(errors, (counts.size, len(folds), PENALTIES.size)).sum(axis=1) + 1e-30
+    return PENALTIES[(np.log(totals) + PENALTY_PRIOR * np.log10(PENALTIES) ** 2).argmin(axis=1)]
 
 
 def _multiple(
-    models: list[tuple[_Fold, Loadings]], weights: Singles, count: int, run: Runtime
+    models: list[tuple[_Fold, Loadings]], weights: Singles, run: Runtime, count: int
 ) -> float:
     """Of the variances, for the intervals to hold their share of the errors."""
     misses = [each for fold, model in models for each in fold.misses(model, weights, count, run)]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ..._kernels import linalg
 from ..._kernels import loadings as kernel
 from ...arrays import Doubles, Indexes, Mask, Singles, aligned_zeros
+from ...core.jobs import in_bands
 from ...core.model_file import expect, expect_array, storable
 from ...core.runtime import Runtime
 from ...core.scale import FARTHEST, Scale
@@ -39,11 +40,13 @@ def free_axes(means: Singles, weights: Singles) -> Singles:
     return np.column_stack([weights, means * weights])
 
 
-def as_integers(axes: Singles) -> tuple[NDArray[np.int16], Doubles]:
+def as_integers(axes: Singles, run: Runtime) -> tuple[NDArray[np.int16], Doubles]:
     """The kernel's small integers, and what 1 stands for in each column."""
-    largest = np.maximum(axes.max(axis=0), -axes.min(axis=0))
+    largest = np.max(in_bands(lambda at: np.abs(axes[at]).max(axis=0), axes.shape, run), axis=0)
     steps = np.maximum(largest, 1e-20) / np.float32(kernel.LARGEST_LOADING)
-    return np.rint(axes / steps).astype(np.int16), steps.astype(np.float64)
+    integers = np.empty(axes.shape, np.int16)
+    in_bands(lambda at: np.rint(axes[at] / steps, integers[at], casting="unsafe"), axes.shape, run)
+    return integers, steps.astype(np.float64)
 
 
 @storable("Loadings")
@@ -167,7 +170,7 @@ class Loadings(Transfer):
         """The arrays as the kernel takes them, and the prior precision of each integer's score."""
         cache: dict[int, tuple[kernel.Cohort, Doubles]] = vars(self).setdefault("_by_isa", {})
         if run.isa not in cache:
-            free, steps = as_integers(free_axes(self.means, self.weights))
+            free, steps = as_integers(free_axes(self.means, self.weights), run)
             genes, rank = len(free), self.steps.size
             padded = aligned_zeros((genes, -(-rank // kernel.LANES) * kernel.LANES), np.int16)
             padded[:, : rank - FREE_AXES] = self.loadings
