@@ -24,8 +24,8 @@ from .evaluation.api import compare as compare
 from .factor.api import nmf as nmf
 from .factor.consensus import Consensus as Consensus
 from .factor.consensus import consensus as consensus
-from .factor.programs.api import programs as programs
-from .factor.programs.result import Programs as Programs
+from .factor.programs import Programs as Programs
+from .factor.programs import programs as programs
 from .factor.rank import RankChoice as RankChoice
 from .factor.rank import choose_rank as choose_rank
 from .factor.result import Factorisation as Factorisation

@@ -16,8 +16,7 @@ from ..errors import OptionError, renaming_option
 from ..factor.api import DEFAULT_SOLVER, SOLVERS, needs_logs, nmf
 from ..factor.consensus import DEFAULT_RUNS, consensus
 from ..factor.preparation import PreparationOptions
-from ..factor.programs.api import OUTLIER_DISTANCE, programs
-from ..factor.programs.result import Programs
+from ..factor.programs import OUTLIER_DISTANCE, Programs, programs
 from ..factor.rank import choose_rank
 from ..factor.result import Factorisation
 from ..options import Option, checked_options

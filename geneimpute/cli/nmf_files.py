@@ -14,7 +14,7 @@ from ..core.matrix import Matrix
 from ..core.units import Declared
 from ..errors import OptionError
 from ..factor.consensus import Consensus
-from ..factor.programs.result import Programs
+from ..factor.programs import Programs
 from ..factor.result import Factorisation
 from ..factor.sparse import sparse_matrix
 from ..io.formats import h5ad

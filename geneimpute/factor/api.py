@@ -15,11 +15,10 @@ from ..core.normalisation import has_depths
 from ..core.runtime import Progress, Runtime, running
 from ..errors import FallbackWarning, OptionError, some_of, warn_caller
 from ..options import checked_options
-from .descent import GNMF, HALS, KL, MU
-from .method import Fitter, Solution, Solver
-from .mrcnmf import MRCNMF
 from .preparation import Conversion, PreparationOptions
+from .regularised import GNMF, MRCNMF
 from .result import Factorisation
+from .solvers import HALS, KL, MU, Fitter, Solution, Solver
 from .sparse import keeping_sparse, staying_sparse
 from .start import Factors, with_unit_columns
 from .target import Target
@@ -129,7 +128,7 @@ class Prepared:
     ) -> "Prepared":
         options = checked_options(PreparationOptions, asdict(options), "nmf")
         obstacle = solver.name if solver.dense_copies else options.obstacle
-        matrix = intake(keeping_sparse(X, layer), units, missing)
+        matrix = intake(keeping_sparse(X, layer, run.threads), units, missing)
         matrix = staying_sparse(matrix, obstacle, max(solver.dense_copies, 3))
         if options.log is None and needs_logs(matrix, solver):
             message = (
@@ -139,7 +138,7 @@ class Prepared:
             )
             warn_caller(FallbackWarning(message))
         preparation = Conversion.learn(matrix, options, run)
-        target = Target(preparation.apply(matrix, run))
+        target = Target(preparation.apply(matrix, run), run, split=preparation.rule == "split")
         if target.has_gaps:
             gaps: Any = np.isnan(matrix.values)
             warn_of(gaps.all(1), matrix.gene, "gene(s) with no observed value get zero loadings")

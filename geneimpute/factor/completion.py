@@ -6,18 +6,16 @@ the factors, by variational EM, and W stays at the posterior's non-negative mode
 """
 
 import math
-from functools import cached_property
 
 import numpy as np
 
 from .._kernels import cells, linalg
-from .._kernels.nmf import Sweeps, singles
+from .._kernels.nmf import singles
 from ..arrays import Doubles, Floats
 from ..core.runtime import Runtime
 from ..core.survey import Survey, survey
-from .descent import advance, hals_passes
-from .method import Solution
-from .start import Factors, starting_factors
+from .solvers import Solution, advance
+from .start import starting_factors
 from .target import Target
 
 LEARN_EVERY = 4
@@ -72,27 +70,23 @@ class GapCompletion:
     def __init__(self, values: Doubles, run: Runtime) -> None:
         self.values, self.found = values, survey(values, run)
         self.exponent = math.frexp(self.found.highest)[1]
-        self.rough = Target(singles(values, 2.0**-self.exponent, run.threads), anchored=False)
+        self.rough = Target(singles(values, 2.0**-self.exponent, run.threads), run, anchored=False)
         assert self.rough.has_gaps, "the kernel has room for priors only if there are gaps"
         squares = cells.squares(values, np.zeros(len(values)), 1, run.threads, run.isa).sum()
         self.mean_square = math.ldexp(squares / self.found.gene_counts.sum(), -2 * self.exponent)
 
-    @cached_property
-    def fine(self) -> Target:
-        return Target(np.ldexp(self.values, -self.exponent), anchored=False)
-
     def fit(self, rank: int, max_iter: int, tol: float, run: Runtime) -> Solution:
         """The losses are the scaled noise variance. Work starts in float32, at twice the speed."""
         target, prior = self.rough, _Prior(self.found, rank, run)
-        sweeps = _sweeps(target, starting_factors(target, rank, "nndsvda", run), run)
+        sweeps = target.sweeps("hals", *starting_factors(target, rank, "nndsvda", run), run)
         exact = EXACT * self.mean_square
         noise = max(sweeps.loss() / prior.cells, exact)
         losses, converged = {0: noise}, False
         for done in range(0, max_iter, LEARN_EVERY):
             w, h = sweeps.w(), sweeps.h().astype(np.float64)
             if target is self.rough and noise < TOO_FINE_FOR_FLOAT32 * self.mean_square:
-                target = self.fine
-                sweeps = _sweeps(target, (w, h), run)
+                target = Target(np.ldexp(self.values, -self.exponent), run, anchored=False)
+                sweeps = target.sweeps("hals", w, h, run)
             sweeps.set_priors(*prior.learn(w, h, noise))
             steps = min(LEARN_EVERY, max_iter - done)
             advance(sweeps, steps, self.values.size * rank * rank)
@@ -104,9 +98,3 @@ class GapCompletion:
                 break
         w, h = sweeps.w().astype(np.float64), sweeps.h().astype(np.float64)
         return Solution(w, np.ldexp(h, self.exponent), losses, converged)
-
-
-def _sweeps(target: Target, start: Factors, run: Runtime) -> Sweeps:
-    sweeps = target.sweeps("hals", *start, run)
-    sweeps.set_passes(*hals_passes(target, len(start[1])))
-    return sweeps

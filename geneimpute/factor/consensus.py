@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Doubles, Indexes
 from ..core.alignment import names_or_numbers
@@ -20,9 +21,10 @@ from ..core.runtime import Progress, Runtime, running
 from ..errors import InputError
 from ..options import Option
 from .api import DEFAULT_SOLVER, SOLVERS, Prepared
-from .method import Fitter, Solution
 from .preparation import PreparationOptions
 from .result import NO_CLUSTER, Factorisation, labelled, strongest
+from .solvers import Fitter, Solution
+from .sparse import with_rows
 from .start import with_unit_columns
 from .target import Target
 
@@ -201,9 +203,8 @@ def consensus_of(
 ) -> tuple[Consensus, list[bool]]:
     """The consensus, and whether each run converged."""
     halves, losses, converged, best = [], [], [], None
-    shared = data.target, data.preparation.rule == "split", fitter
     calls = [(rank, number) for number in range(runs)]
-    with closing(each_result(one_run, shared, calls, run, executor)) as results:
+    with closing(each_result(one_run, (data.target, fitter), calls, run, executor)) as results:
         for solution, pair in results:
             fit = data.result(fitter, solution, run)
             halves.append(pair)
@@ -217,14 +218,15 @@ def consensus_of(
 
 
 def one_run(
-    target: Target, split: bool, fitter: Fitter, run: Runtime, rank: int, number: int
+    target: Target, fitter: Fitter, run: Runtime, rank: int, number: int
 ) -> tuple[Solution, Indexes]:
     """A fit to all the genes, and 2 x samples: the clusters by each half of them."""
     rows, samples = target.values.shape
-    sides = run.random(3, number).permutation(rows // (1 + split)) % 2
+    copies = 1 + target.split
+    sides = np.tile(run.random(3, number).permutation(rows // copies) % 2, copies)
     pair = np.full((2, samples), NO_CLUSTER, np.intp)
     for side, labels in enumerate(pair):
-        half = Target.if_any(target.values[np.tile(sides == side, 1 + split)])
+        half = Target.if_any(with_rows(target.values, np.flatnonzero(sides == side)), run)
         if half is not None and rank <= half.values.shape[0]:
             fit = fitter.fit(half, rank, run, 2 * number + side)
             labels[:] = strongest(with_unit_columns(fit.w, fit.h)[1])
@@ -258,6 +260,7 @@ def _matches(first: Indexes, second: Indexes, rank: int) -> Indexes:
 def _clustered(halves: Indexes, losses: Doubles, best: Factorisation, run: Runtime) -> Consensus:
     """`halves` is runs x 2 x samples."""
     from scipy.cluster import hierarchy
+    from scipy.spatial.distance import squareform
 
     samples, rng = halves.shape[2], run.random(4, 0)
     # Permuting the samples in one half's data would permute its clusters, so no refit is needed.
@@ -275,15 +278,12 @@ def _clustered(halves: Indexes, losses: Doubles, best: Factorisation, run: Runti
     clusters[placed] = 0
     among = shares if len(placed) == samples else shares[np.ix_(placed, placed)]
     if len(placed) > 1:
-        distances = 1 - among[np.triu(np.ones(among.shape, bool), 1)]
+        distances = 1 - squareform(among, checks=False)
         tree = hierarchy.linkage(distances, "average")
         heights = hierarchy.cophenet(tree)
         if np.ptp(distances) > 0 and np.ptp(heights) > 0:
             cophenetic = float(np.corrcoef(distances, heights)[0, 1])
-        _, first, groups = np.unique(
-            hierarchy.fcluster(tree, best.rank, "maxclust"), return_index=True, return_inverse=True
-        )
-        clusters[placed] = first.argsort().argsort()[groups]
+        clusters[placed] = pd.factorize(hierarchy.fcluster(tree, best.rank, "maxclust"))[0]
         order = placed[hierarchy.leaves_list(tree)]
     # The best fit's metagenes are numbered as the clusters that they lead.
     turn = _matches(clusters, best.clusters, best.rank)

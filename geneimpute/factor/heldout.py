@@ -17,9 +17,8 @@ from ..core.jobs import each_result
 from ..core.runtime import Runtime
 from ..core.survey import survey
 from ..errors import InputError
-from .method import Fitter, Solution
 from .projection import least_squares
-from .sparse import sum_of_squares
+from .solvers import Fitter, Solution
 from .start import with_unit_columns
 from .target import Target
 
@@ -78,7 +77,7 @@ class HeldOutSamples:
         self.rest = values[:, np.setdiff1d(np.arange(self.samples), left_out)]
         self.truth = values[:, self.columns].astype(np.float64)
         self.count = values.shape[0] * len(self.columns)
-        mean, square = self.truth.sum() / self.count, sum_of_squares(self.truth) / self.count
+        mean, square = (np.sum(self.truth.data**power) / self.count for power in (1, 2))
         self.spread = float(np.sqrt(max(square - mean**2, 0)))
         self.ceilings = np.zeros(values.shape[0], values.dtype)
         np.maximum.at(self.ceilings, self.rest.indices, self.rest.data)
@@ -98,27 +97,25 @@ class HeldOutSamples:
         return sums
 
 
-def trials(
-    values: Any, count: int, split: bool, run: Runtime
-) -> Iterator[HeldOut | HeldOutSamples]:
+def trials(target: Target, count: int, run: Runtime) -> Iterator[HeldOut | HeldOutSamples]:
     """Each leaves out a tenth, and every ten of them leave out everything once.
 
-    Both halves of a `split` value go together, as each betrays the other.
+    Both parts of a split value go together, as each betrays the other.
     """
+    values, copies = target.values, 1 + target.split
     genes, samples = values.shape
     for number in range(count):
         cycle, fold = divmod(number, FOLDS)
         rng = run.random(1, cycle)
-        if not isinstance(values, np.ndarray):
+        if target.sparse:
             left_out = rng.permutation(samples)[fold % samples :: FOLDS]
             yield HeldOutSamples(values, left_out, rng.permutation(genes) % GENE_FOLDS)
             continue
         if fold == 0:
             # Each gene's cells are dealt evenly, so that no trial takes most of a gene.
-            rows = genes // 2 if split else genes
-            firsts = rng.integers(FOLDS, size=(rows, 1), dtype=np.uint8)
+            firsts = rng.integers(FOLDS, size=(genes // copies, 1), dtype=np.uint8)
             folds = (firsts + (np.arange(samples) % FOLDS).astype(np.uint8)) % FOLDS
-            folds = np.tile(rng.permuted(folds, axis=1), (1 + split, 1))
+            folds = np.tile(rng.permuted(folds, axis=1), (copies, 1))
         yield HeldOut(values, np.flatnonzero((folds == fold) & ~np.isnan(values)))
 
 
@@ -133,20 +130,14 @@ class HeldOutErrors:
 
     @classmethod
     def of(
-        cls,
-        target: Target,
-        tried: Iterable[int],
-        repeats: int | None,
-        split: bool,
-        fitter: Fitter,
-        run: Runtime,
+        cls, target: Target, tried: Iterable[int], repeats: int | None, fitter: Fitter, run: Runtime
     ) -> "HeldOutErrors":
         values, ranks, errors = target.values, sorted({1, *tried}), []
         repeats = repeats or min(max(FOLDS * ENOUGH_HELD_OUT // values.size, 2), FOLDS)
         by_sample = np.zeros((len(ranks), values.shape[1]))
         converged: dict[int, list[bool]] = {rank: [] for rank in ranks}
-        for number, trial in enumerate(trials(values, repeats, split, run), 1):
-            if (rest := Target.if_any(trial.rest)) is None or trial.count == 0:
+        for number, trial in enumerate(trials(target, repeats, run), 1):
+            if (rest := Target.if_any(trial.rest, run)) is None or trial.count == 0:
                 continue
             shared, calls = (trial, rest, fitter), [(rank,) for rank in ranks]
             squares, done = zip(*each_result(_scored, shared, calls, run), strict=True)

@@ -12,14 +12,13 @@ from ..core.matrix import Matrix
 from ..core.model_file import coarse, expect, expect_array, storable
 from ..core.normalisation import AS_GIVEN, Normalisation
 from ..core.runtime import Runtime
-from ..errors import InputError
 from ..options import option
-from .sparse import SparseMatrix
+from .sparse import refuse_cells, stored
 
 USUAL_GENES = 2000
 RULES = "refuse", "centre", "shift", "split", "exp2"
 _REMEDY = (
-    "Negative values in data cannot be factorised. Set negatives (--negatives) to 'centre' (keep "
+    ": Negative values in data cannot be factorised. Set negatives (--negatives) to 'centre' (keep "
     "what lies above each gene's mean), 'shift' (subtract each gene's minimum), 'split' (separate "
     "up from down) or 'exp2' (undo log2)"
 )
@@ -73,7 +72,7 @@ class Conversion:
 
     @classmethod
     def learn(cls, matrix: Matrix, options: PreparationOptions, run: Runtime) -> "Conversion":
-        if isinstance(matrix, SparseMatrix):
+        if matrix.sparse:
             return cls("refuse", normalisation=Normalisation(units=matrix.units))
         normalisation = Normalisation.learn(matrix, "log" if options.log else "none")
         values, chosen, floors = normalisation.apply(matrix, run).values, None, None
@@ -138,11 +137,6 @@ class Conversion:
 
     def apply(self, matrix: Matrix, run: Runtime) -> Floats:
         """Gaps stay gaps. `split` gives the positive parts, and under them the negative parts."""
-        if isinstance(matrix, SparseMatrix):
-            if (stored := matrix.values.data).min(initial=0) < 0:
-                place = int((stored < 0).argmax())
-                raise InputError(f"{matrix.stored_cell(place)} is {stored[place]:g}: {_REMEDY}")
-            return matrix.values
         matrix = self.normalisation.apply(matrix, run)
         if self.chosen is not None:
             matrix = Matrix(matrix.values[self.chosen], self.names(matrix.genes), matrix.samples)
@@ -150,14 +144,16 @@ class Conversion:
         if self.rule == "split":
             return np.maximum(np.vstack([values, -values]), 0)
         if self.floors is not None:
-            _refuse(matrix, np.abs(values) > np.finfo(values.dtype).max / 2, "rescale the matrix")
+            too_large = np.abs(values) > np.finfo(values.dtype).max / 2
+            refuse_cells(matrix, too_large, ": rescale the matrix")
             return np.maximum(values - self.floors[:, None], 0)
         if self.rule == "exp2":
             too_high = values >= np.finfo(values.dtype).maxexp
-            _refuse(matrix, too_high, "negatives='exp2' is for values on a log2 scale")
+            refuse_cells(matrix, too_high, ": negatives='exp2' is for values on a log2 scale")
             return np.exp2(values)
-        if matrix.extremes.lowest < 0:
-            _refuse(matrix, values < 0, _REMEDY)
+        # A sparse matrix's `extremes` are those of a sample of its values.
+        if (stored(values).min(initial=0) if matrix.sparse else matrix.extremes.lowest) < 0:
+            refuse_cells(matrix, stored(values) < 0, _REMEDY)
         return values
 
     def undo(self, model: Floats) -> Floats:
@@ -170,9 +166,3 @@ class Conversion:
             with np.errstate(divide="ignore"):
                 return np.log2(model)
         return model
-
-
-def _refuse(matrix: Matrix, wrong: Mask, remedy: str) -> None:
-    if wrong.any():
-        row, column = divmod(int(wrong.argmax()), wrong.shape[1])
-        raise InputError(f"{matrix.cell(row, column)} is {matrix.values[row, column]:g}: {remedy}")

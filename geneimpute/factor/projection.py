@@ -8,7 +8,7 @@ from .._kernels import linalg, nnls
 from .._kernels import nmf as kernel
 from ..arrays import Doubles, Floats, Mask
 from ..core.runtime import Runtime
-from .sparse import bands, is_sparse, with_values
+from .sparse import each_band, is_sparse, with_values
 
 KL_ITERATIONS = 60
 # Multiplicative updates cannot leave zero, so each metagene starts with this share of the mean.
@@ -18,13 +18,9 @@ KL_FOOTHOLD = 0.02
 def project(w: Floats, values: Any, run: Runtime, divergence: bool = False) -> Doubles:
     """The H >= 0 for which W H is closest to the observed cells. W has columns of length 1 or 0."""
     basis = np.ascontiguousarray(w, np.float64)
-    if is_sparse(values):
-        h = least_squares(basis, sparse_cross(values, basis, run), None, run)
-    else:
-        x = values.astype(np.float64, copy=False)
-        gaps = np.isnan(x) if np.isnan(x.max()) else None
-        known = x if gaps is None else np.where(gaps, 0.0, x)
-        h = least_squares(basis, linalg.cross(basis, known, run.threads, run.isa).T, gaps, run)
+    gaps = np.isnan(values) if not is_sparse(values) and np.isnan(values.max()) else None
+    known = values if gaps is None else np.where(gaps, 0, values)
+    h = least_squares(basis, crossed_with(known, basis, run), gaps, run)
     return _by_divergence(w, values, h, run) if divergence else h
 
 
@@ -41,12 +37,15 @@ def least_squares(basis: Doubles, crossed: Floats, gaps: Mask | None, run: Runti
     ).T
 
 
-def sparse_cross(values: Any, basis: Doubles, run: Runtime) -> Doubles:
-    """X' basis in float64, since solving magnifies rounding."""
-    crossed = np.empty((values.shape[1], basis.shape[1]))
-    for samples, band in bands(values):
-        crossed[samples] = kernel.Columns(band, run.threads, run.isa).cross(basis)
-    return crossed
+def crossed_with(values: Any, basis: Doubles, run: Runtime) -> Doubles:
+    """X' basis, for dense or sparse X. It is in float64, since solving magnifies rounding."""
+
+    def of_band(band: Any, samples: slice, run: Runtime) -> Floats:
+        return kernel.Columns(band, run.threads, run.isa).cross(basis)
+
+    if is_sparse(values):
+        return np.concatenate([*each_band(of_band, values, run)])
+    return linalg.cross(basis, values.astype(np.float64, copy=False), run.threads, run.isa).T
 
 
 def _by_divergence(w: Floats, values: Any, start: Doubles, run: Runtime) -> Doubles:

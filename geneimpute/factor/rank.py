@@ -60,11 +60,6 @@ class RankChoice:
     def held_out_error(self) -> Doubles:
         return self.errors.mean(axis=1)
 
-    stability, chance, cophenetic = (
-        property(lambda self, name=name: np.array(self.to_dict()[name], float))  # type: ignore[misc]
-        for name in ("stability", "chance", "cophenetic")
-    )
-
     @property
     def subtypes(self) -> int | None:
         supported = (found for found in self.consensus.values() if found.rank <= self.rank)
@@ -187,8 +182,7 @@ def choose_rank(
         tried, found = checked_ranks(ranks, data.target, "ranks", 1), {}
         if runs:
             check_samples(data.target)
-        split = data.preparation.rule == "split"
-        scored = HeldOutErrors.of(data.target, tried, repeats, split, fitter, run)
+        scored = HeldOutErrors.of(data.target, tried, repeats, fitter, run)
         for rank in (rank for rank in tried if runs and rank > 1):
             found[rank], done = consensus_of(data, rank, restarting, runs, run, executor)
             scored.converged[rank] += done

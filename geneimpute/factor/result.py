@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._system.threads import thread_count
 from ..arrays import Doubles, Floats, Indexes, highest
 from ..core.alignment import names_or_numbers, with_genes
 from ..core.codes import NO_CODES, Codes, Missing
@@ -20,7 +21,7 @@ from ..errors import InputError
 from ..options import Option
 from .preparation import Conversion
 from .projection import project
-from .sparse import SparseMatrix, keeping_sparse, staying_sparse
+from .sparse import keeping_sparse, staying_sparse
 
 NO_CLUSTER = -1
 _COUNT = Option("count", int, minimum=1)
@@ -77,16 +78,17 @@ def annotate(data: Any, key: str, stem: str, result: Any, w: Floats, h: Floats) 
     data.varm[key], data.obsm[f"X_{key}"] = w.copy(), h.T.copy()
 
 
-def for_genes_of(
-    matrix: Matrix, w: Floats, genes: Sequence[Any] | None, used: list[int] | None = None
-) -> Floats:
-    """W with the matrix's genes as its rows, which is cheaper than reordering sparse data."""
-    numbers = Matrix(np.arange(matrix.values.shape[0], dtype=float)[:, None], matrix.genes)
-    rows = with_genes(numbers, genes, len(w), used).values[:, 0]
-    present = ~np.isnan(rows)
-    moved = np.zeros((matrix.values.shape[0], w.shape[1]), w.dtype)
-    moved[rows[present].astype(np.intp)] = w[present]
-    return moved
+def matched_rows(
+    matrix: Matrix, genes: Sequence[Any] | None, count: int, used: Indexes
+) -> tuple[Indexes, Indexes]:
+    """Those of a model's `used` genes that the matrix has, as places in `used`, and their rows.
+
+    Only the rows' numbers are matched, which is cheaper than reordering the values.
+    """
+    numbers: Any = np.arange(matrix.values.shape[0], dtype=np.int32)[:, None]
+    rows = with_genes(Matrix(numbers, matrix.genes), genes, count, used.tolist()).values[used, 0]
+    present = np.flatnonzero(~np.isnan(rows))
+    return present, rows[present].astype(np.intp)
 
 
 @storable("Factorisation")
@@ -239,7 +241,7 @@ class Factorisation(Saveable):
         squares, without their regularisers. `missing` is as for `nmf`; by default, the numbers
         that marked gaps there do so here. Samples in other `units` than those are refused.
         """
-        matrix = self.codes.in_new_samples(keeping_sparse(X, layer), missing)
+        matrix = self.codes.in_new_samples(keeping_sparse(X, layer, thread_count(threads)), missing)
         check_units(matrix, units, self.non_negative.normalisation.units)
         return labelled(self.coefficients_of(matrix, threads), self.metagenes, matrix.samples)
 
@@ -247,8 +249,10 @@ class Factorisation(Saveable):
         """`project`, always as an array, of a matrix whose gaps are all NaN."""
         w, preparation = self.loadings, self.non_negative.for_new_samples()
         matrix = staying_sparse(matrix, preparation.obstacle, 3)
-        if isinstance(matrix, SparseMatrix):
-            w = for_genes_of(matrix, w, self.genes)
+        if matrix.sparse:
+            present, rows = matched_rows(matrix, self.genes, len(w), np.arange(len(w)))
+            w = np.zeros((matrix.values.shape[0], self.rank), w.dtype)
+            w[rows] = self.loadings[present]
         else:
             chosen = preparation.chosen
             used = None if chosen is None else np.flatnonzero(chosen).tolist()

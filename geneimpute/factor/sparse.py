@@ -1,19 +1,23 @@
 """Take in sparse matrices and AnnData without writing out their zeros."""
 
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from itertools import pairwise
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from .._kernels.nmf import repeats_a_position
+from .._kernels import nmf as kernel
 from .._system.memory import require_memory, size_in_words
-from ..arrays import Floats, Indexes
+from ..arrays import Floats, Indexes, Mask
 from ..core import containers
+from ..core.jobs import each_result
 from ..core.matrix import Matrix, as_floats, as_matrix
-from ..errors import FallbackWarning, InputError
+from ..core.runtime import Runtime
+from ..errors import FallbackWarning, InputError, warn_caller
 from ..options import LARGEST_COUNT
+
+Result = TypeVar("Result")
 
 BAND_VALUES = 1 << 20  # stored values at a time, which bounds temporary arrays
 SHOWN_VALUES = 5000
@@ -33,35 +37,54 @@ class SparseMatrix(Matrix):
     @property
     def shown_values(self) -> Floats:
         """Some of the stored values, and a zero."""
-        stored = self.values.data
-        return np.append(stored[:: 1 + len(stored) // SHOWN_VALUES], 0)[:, None]
+        data = self.values.data
+        return np.append(data[:: 1 + len(data) // SHOWN_VALUES], 0)[:, None]
 
-    def stored_cell(self, place: int) -> str:
-        column = int(np.searchsorted(self.values.indptr, place, "right")) - 1
-        return self.cell(int(self.values.indices[place]), column)
+
+def refuse_cells(matrix: Matrix, wrong: Mask, remedy: str) -> None:
+    """Name the first value that is `wrong`. Of a sparse matrix, that marks the stored values."""
+    if not wrong.any():
+        return
+    place = int(wrong.argmax())
+    row, column = divmod(place, matrix.values.shape[1])
+    if isinstance(matrix, SparseMatrix):
+        row = int(matrix.values.indices[place])
+        column = int(matrix.values.indptr.searchsorted(place, "right")) - 1
+    value = stored(matrix.values).flat[place]
+    raise InputError(
+        f"{matrix.cell(row, column)} is {'a gap' if np.isnan(value) else f'{value:g}'}{remedy}"
+    )
+
+
+def stored(values: Any) -> Floats:
+    """All the values of an array, or those that a sparse matrix holds."""
+    return values.data if is_sparse(values) else values
 
 
 def is_sparse(values: Any) -> bool:
     return hasattr(values, "tocsc")
 
 
-def keeping_sparse(data: Any, layer: str | None = None) -> Matrix:
+def keeping_sparse(data: Any, layer: str | None, threads: int) -> Matrix:
     """`as_matrix`, except that what is sparse becomes a SparseMatrix."""
     if containers.library_of(data) == "anndata":
-        stored = data.X if layer is None else data.layers.get(layer)
-        stored = stored.to_memory() if hasattr(stored, "to_memory") else stored
-        if is_sparse(stored):
-            matrix = sparse_matrix(stored.T, data.var_names, data.obs_names)
+        cells = data.X if layer is None else data.layers.get(layer)
+        cells = cells.to_memory() if hasattr(cells, "to_memory") else cells
+        if is_sparse(cells):
+            matrix = sparse_matrix(cells.T, data.var_names, data.obs_names, threads)
             return replace(matrix, **containers.anndata_facts(data, layer))
     elif layer is None and isinstance(data, Matrix) and data.known:
         return data
     elif layer is None and is_sparse(data) and data.ndim == 2:
-        return sparse_matrix(data)
+        return sparse_matrix(data, threads=threads)
     return as_matrix(data, layer)
 
 
 def sparse_matrix(
-    values: Any, genes: Sequence[Any] | None = None, samples: Sequence[Any] | None = None
+    values: Any,
+    genes: Sequence[Any] | None = None,
+    samples: Sequence[Any] | None = None,
+    threads: int = 1,
 ) -> SparseMatrix:
     """From any SciPy format. Float CSC, which is AnnData's CSR transposed, is not copied."""
     from scipy.sparse import csc_array
@@ -75,7 +98,7 @@ def sparse_matrix(
     data = as_floats(values.data[: values.nnz], None, None)
     positions = np.require(values.indices[: values.nnz], np.int32, ["C", "A"])
     starts = np.require(values.indptr, np.int32 if values.nnz <= LARGEST_COUNT else np.intp)
-    repeated = repeats_a_position(positions, starts.astype(np.intp), values.shape[0])
+    repeated = kernel.repeats_a_position(positions, starts.astype(np.intp), values.shape[0])
     values = csc_array((data, positions, starts), values.shape, copy=repeated)
     if repeated:
         values.sum_duplicates()
@@ -91,7 +114,7 @@ def _check_positions(values: Any) -> None:
         raise InputError("the sparse matrix is damaged: its indices point outside it")
 
 
-def staying_sparse(matrix: Matrix, obstacle: str | None, copies: int = 1) -> Matrix:
+def staying_sparse(matrix: Matrix, obstacle: str | None, copies: int) -> Matrix:
     """The matrix with its values checked; made dense if it has gaps or there is an `obstacle`.
 
     `copies` is how many dense arrays of its size the job would then hold.
@@ -101,8 +124,7 @@ def staying_sparse(matrix: Matrix, obstacle: str | None, copies: int = 1) -> Mat
     data = matrix.values.data
     highest = data.max(initial=0)
     if highest == np.inf:
-        place = matrix.stored_cell(int(data.argmax()))
-        raise InputError(f"{place} is inf: replace infinite values with a number")
+        refuse_cells(matrix, data == np.inf, ": replace infinite values with a number")
     if obstacle is None and np.isnan(highest):
         obstacle, copies = "a matrix with gaps (NaN)", 5
     if obstacle is None:
@@ -111,12 +133,8 @@ def staying_sparse(matrix: Matrix, obstacle: str | None, copies: int = 1) -> Mat
     needed = float(copies) * genes * samples * data.itemsize
     remedy = "use fewer genes or samples, or hals, mu or kl on a complete matrix"
     require_memory(needed, f"{obstacle} takes dense data, which", remedy)
-    warnings.warn(
-        f"{obstacle} takes dense data: {genes:,} genes x {samples:,} samples need about "
-        f"{size_in_words(max(needed, 1e6))}",
-        FallbackWarning,
-        stacklevel=4,
-    )
+    size = f"{genes:,} genes x {samples:,} samples need about {size_in_words(max(needed, 1e6))}"
+    warn_caller(FallbackWarning(f"{obstacle} takes dense data: {size}"))
     dense = matrix.values.toarray(order="C")
     return as_matrix(Matrix(dense, matrix.genes, matrix.samples, known=matrix.known))
 
@@ -126,21 +144,24 @@ def with_values(values: Any, data: Any) -> Any:
     return type(values)((data, values.indices, values.indptr), values.shape)
 
 
-def bands(values: Any) -> Iterator[tuple[slice, Any]]:
-    """Runs of samples, and their part of a CSC matrix in float64."""
-    starts: Indexes = values.indptr
-    cuts = np.searchsorted(starts, np.arange(BAND_VALUES, values.nnz, BAND_VALUES))
-    first = 0
-    for last in np.unique([*cuts, values.shape[1]]).tolist():
-        stored = slice(starts[first], starts[last])
-        data = values.data[stored].astype(np.float64, copy=False)
-        parts = data, values.indices[stored], starts[first : last + 1] - stored.start
-        yield slice(first, last), type(values)(parts, (values.shape[0], last - first))
-        first = last
+def with_rows(values: Any, rows: Indexes) -> Any:
+    return values[rows]
 
 
-def sum_of_squares(values: Any) -> float:
-    """In short runs, so that float32 loses nothing that matters."""
-    step = 1 << 14
-    runs = (values.data[at : at + step] for at in range(0, values.nnz, step))
-    return sum(float(run @ run) for run in runs)
+def each_band(
+    job: Callable[[Any, slice, Runtime], Result], values: Any, run: Runtime
+) -> Iterator[Result]:
+    """job(a part of a CSC matrix in float64, its samples, a runtime), for parts side by side."""
+
+    def of_band(run: Runtime, first: int, last: int) -> Result:
+        starts = values.indptr[first : last + 1]
+        held = slice(starts[0], starts[-1])
+        parts = (
+            values.data[held].astype(np.float64, copy=False),
+            values.indices[held],
+            starts - starts[0],
+        )
+        return job(type(values)(parts, (values.shape[0], last - first)), slice(first, last), run)
+
+    cuts = values.indptr.searchsorted(np.arange(BAND_VALUES, values.nnz, BAND_VALUES)).tolist()
+    return each_result(of_band, (), [*pairwise(sorted({0, *cuts, values.shape[1]}))], run)

@@ -1,70 +1,70 @@
 """The matrix that is factorised, in the forms that the solvers read. Each is made once."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._kernels import nmf as kernel
-from ..arrays import Doubles, Floats, Mask
+from ..arrays import Doubles, Floats
 from ..core.runtime import Runtime
 from ..errors import InputError, OptionError
 from ..options import Option
-from .sparse import is_sparse, sum_of_squares, with_values
+from .sparse import is_sparse, stored, with_values
 
 # Within these, no product or sum in the kernels can overflow or reach their floor, even in float32.
 SAFE_MAGNITUDES = (2.0**-6, 2.0**24)
 STRONGEST_ANCHOR = 0.1
 
 
-def scaled_safely(values: Any, highest: float) -> tuple[Any, int]:
-    """The values over 2^exponent, which loses no bit, and the exponent: usually 0, with no copy."""
-    if SAFE_MAGNITUDES[0] <= highest <= SAFE_MAGNITUDES[1]:
-        return values, 0
-    exponent = math.frexp(highest)[1]
-    if is_sparse(values):
-        return with_values(values, np.ldexp(values.data, -exponent)), exponent
-    return np.ldexp(values, -exponent), exponent
-
-
 class Target:
     """Non-negative genes x samples, NaN for gaps. `values` is the original over 2^exponent.
 
     It is an array, or the values of a SparseMatrix, which has no gaps.
+
+    split: the rows are the genes' positive parts and then their negative parts.
+    anchored: gaps are drawn toward their gene's mean, as `anchors` says.
+    zero_samples: those that have values, and none above zero.
+    squares: the sum of squares of sparse values, which the kernels' loss leaves out.
     """
 
-    def __init__(self, values: Any, anchored: bool = True) -> None:
-        self.anchored, self.sparse = anchored, is_sparse(values)
-        highest = (values.data if self.sparse else values).max(initial=0)
-        self.has_gaps = bool(np.isnan(highest))
-        if self.has_gaps:
-            highest = np.fmax.reduce(values, axis=None)
+    def __init__(
+        self, values: Any, run: Runtime, split: bool = False, anchored: bool = True
+    ) -> None:
+        self.split, self.anchored, self.sparse = split, anchored, is_sparse(values)
+        self._made: dict[str, Any] = {}
+        highest = self._measure(values, run)
         if not highest > 0:
             raise InputError("every value is zero or missing, so there is nothing to factorise")
-        self.values, self.exponent = scaled_safely(values, float(highest))
-        self._made: dict[Any, Any] = {}
+        self.values, self.exponent = values, 0
+        if not SAFE_MAGNITUDES[0] <= highest <= SAFE_MAGNITUDES[1]:
+            # Dividing by a power of two loses no bit.
+            self.exponent = math.frexp(highest)[1]
+            scaled = np.ldexp(stored(values), -self.exponent)
+            self.values = with_values(values, scaled) if self.sparse else scaled
+            self._measure(self.values, run)
+
+    def _measure(self, values: Any, run: Runtime) -> float:
+        """Note the gaps, the zero samples and the squares, and return the highest value."""
+        if self.sparse:
+            highests, used = np.zeros(values.shape[1]), np.diff(values.indptr) > 0
+            highests[used] = np.maximum.reduceat(values.data, values.indptr[:-1][used])
+            squares = np.einsum("i,i", values.data, values.data, dtype=np.float64)
+            self.has_gaps, self.zero_samples, self.squares = False, highests == 0, squares.sum()
+            return highests.max(initial=0)
+        self.has_gaps = bool(np.isnan(highest := values.max(initial=0)))
+        # The first genes clear almost every sample, so the matrix is seldom read again.
+        zero = self.zero_samples = ~(values[:16] > 0).any(axis=0)
+        zero[zero] = np.fmax.reduce(values[:, zero], axis=0, initial=np.nan) == 0
+        return np.fmax.reduce(values, axis=None) if self.has_gaps else highest
 
     @classmethod
-    def if_any(cls, values: Any) -> "Target | None":
+    def if_any(cls, values: Any, run: Runtime) -> "Target | None":
         """None where no value is above zero, as in a part of a matrix."""
         try:
-            return cls(values)
+            return cls(values, run)
         except InputError:
             return None
-
-    @cached_property
-    def zero_samples(self) -> Mask:
-        """Those that have values, and none above zero."""
-        if not self.sparse:
-            # The first genes clear almost every sample, so the matrix is seldom read.
-            zero = ~(self.values[:16] > 0).any(axis=0)
-            zero[zero] = np.fmax.reduce(self.values[:, zero], axis=0) == 0
-            return zero
-        starts = self.values.indptr
-        zero = np.diff(starts) == 0
-        zero[~zero] = np.maximum.reduceat(self.values.data, starts[:-1][~zero]) == 0
-        return zero
 
     def __getstate__(self) -> dict[str, Any]:
         """The strips are cheap to remake, and would lose their alignment and spare rows."""
@@ -85,14 +85,25 @@ class Target:
         return self._with_means(run)[0] if self.has_gaps else self.values
 
     def sweeps(self, rule: str, w: Floats, h: Floats, run: Runtime) -> kernel.Sweeps:
+        x: Floats | kernel.Columns
         if self.sparse:
-            if rule != "kl" and "squares" not in self._made:
-                self._made["squares"] = sum_of_squares(self.values)
-            columns = kernel.Columns(self.values, run.threads, run.isa)
-            offset = 0 if rule == "kl" else self._made["squares"]
-            return kernel.Sweeps(rule, columns, None, w, h, run.threads, run.isa, offset)
-        x, weights = self._strips(len(h), run)
-        return kernel.Sweeps(rule, x, weights, w.astype(x.dtype), h, run.threads, run.isa)
+            x, weights = kernel.Columns(self.values, run.threads, run.isa), None
+        else:
+            (x, weights), w = self._strips(len(h), run), w.astype(self.values.dtype)
+        offset = self.squares if self.sparse and rule != "kl" else 0
+        sweeps = kernel.Sweeps(rule, x, weights, w, h, run.threads, run.isa, offset)
+        if rule == "hals":
+            sweeps.set_passes(*self._passes(len(h)))
+        return sweeps
+
+    def _passes(self, rank: int) -> tuple[int, int]:
+        """HALS's passes over W and over H: as many as are cheap beside the products reused."""
+        genes, samples = self.values.shape
+        if self.sparse:  # the kernel's W is the samples' factor
+            affordable = self.values.nnz // rank
+            return 1 + min(affordable // samples, 3), 1 + min(affordable // genes // 2, 3)
+        cost = 12 if self.has_gaps else 3 * rank
+        return 1 + min(samples // cost, 2), 1 + min(genes // cost // 4, 4)
 
     def _strips(self, rank: int, run: Runtime) -> tuple[Floats, Floats | None]:
         rank = rank if self.has_gaps else 0

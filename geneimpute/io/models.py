@@ -2,7 +2,7 @@
 
 from .._system.files import PathLike
 from ..core.model_file import read_model
-from ..factor.programs.result import Programs
+from ..factor.programs import Programs
 from ..factor.result import Factorisation
 from ..imputation import migration, table  # noqa: F401  (they register what files hold)
 from ..imputation.model import Model

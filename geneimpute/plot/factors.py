@@ -27,7 +27,7 @@ from .style import (
 if TYPE_CHECKING:
     from ..bicluster.result import Bicluster
     from ..factor.consensus import Consensus
-    from ..factor.programs.result import Programs
+    from ..factor.programs import Programs
     from ..factor.rank import RankChoice
     from ..factor.result import Factorisation
 

@@ -15,7 +15,7 @@ from .wording import SOFTWARE, decimals, dimensions, fact_rows, rows_of, setting
 if TYPE_CHECKING:
     from ..bicluster.result import Bicluster, Biclusters
     from ..factor.consensus import Consensus
-    from ..factor.programs.result import Programs
+    from ..factor.programs import Programs
     from ..factor.rank import RankChoice
     from ..factor.result import Factorisation
 

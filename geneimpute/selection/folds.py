@@ -9,7 +9,7 @@ from .._kernels import winsorise
 from ..arrays import Floats, Indexes
 from ..core.runtime import Runtime
 from ..errors import require
-from ..factor.graph import nearest_samples
+from ..factor.regularised import nearest_samples
 
 MOST_COPIES = 10
 # Copies share more than half of what sets them apart from the nearest other sample.

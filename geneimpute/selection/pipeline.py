@@ -115,7 +115,7 @@ def _metagenes(scaled: Doubles, rank: int, method: str, run: Runtime) -> Floats:
     fitter = SOLVERS[method].fitter(
         {"max_iter": ITERATIONS[method]} if method in ITERATIONS else {}
     )
-    solution = fitter.fit(Target(scaled), rank, run.quiet())
+    solution = fitter.fit(Target(scaled, run), rank, run.quiet())
     return with_unit_columns(solution.w, solution.h)[0]
 
 

@@ -10,7 +10,7 @@ from scipy.special import kl_div
 
 import geneimpute as gi
 from geneimpute.core.runtime import running
-from geneimpute.factor import graph
+from geneimpute.factor import regularised
 from references import factorisation as reference
 
 METHODS = ["hals", "mu", "kl", "gnmf", "mrcnmf"]
@@ -335,9 +335,9 @@ def test_kl_projection_minimises_the_divergence(isa, dtype):
 
 @pytest.mark.parametrize("cells", [50, 1 << 22])
 def test_the_graph_breaks_ties_as_its_reference_does(monkeypatch, cells):
-    monkeypatch.setattr(graph, "WHOLE_CELLS", cells)
-    monkeypatch.setattr(graph, "BAND", 5)
+    monkeypatch.setattr(regularised, "WHOLE_CELLS", cells)
+    monkeypatch.setattr(regularised, "BAND", 5)
     x = np.random.default_rng(0).integers(0, 2, (3, 23)).astype(float)
     with running(1) as run:
-        joined = graph.Graph.of(x, 4, run).joined
+        joined = regularised.Graph.of(x, 4, run).joined
     assert_array_equal(joined.toarray(), reference.adjacency(x, 4))

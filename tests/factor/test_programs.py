@@ -15,10 +15,10 @@ from scipy.spatial.distance import cdist
 import geneimpute as gi
 from geneimpute.cli import main
 from geneimpute.core.runtime import running
+from geneimpute.factor import programs, restarts
 from geneimpute.factor import sparse as intake
-from geneimpute.factor.programs import api, restarts
-from geneimpute.factor.programs.counts import Counts
-from geneimpute.factor.programs.restarts import grouped, silhouette
+from geneimpute.factor.counts import Counts
+from geneimpute.factor.restarts import grouped, silhouette
 
 rng = np.random.default_rng(0)
 TYPES = np.repeat([0, 1, 2], [70, 50, 30])
@@ -55,7 +55,7 @@ def test_a_rank_on_which_the_restarts_disagree_is_passed_over(monkeypatch):
         medians, stability, kept = grouped(factors, rank, *rest)
         return medians, 0.49 if rank == 3 else max(stability, 0.5), kept
 
-    monkeypatch.setattr(api, "grouped", unstable_at_three)
+    monkeypatch.setattr(programs, "grouped", unstable_at_three)
     assert gi.programs(COUNTS, range(2, 6), runs=6).chosen_rank == 4
 
 
@@ -91,7 +91,7 @@ def test_spectra_and_scores_are_the_stated_regressions(monkeypatch):
     monkeypatch.setattr(intake, "BAND_VALUES", 1000)
     usages, cpm = np.random.default_rng(1).random((150, 3)), 1e6 * COUNTS / COUNTS.sum(axis=0)
     with running(1) as run:
-        spectra, scores = Counts.of(sparse.csc_array(COUNTS * 1.0)).in_all_genes(usages, run)
+        spectra, scores = Counts.of(sparse.csc_array(COUNTS * 1.0), run).in_all_genes(usages, run)
     shares = usages / usages.sum(axis=1, keepdims=True)
     assert_allclose(spectra, [nnls(shares, gene)[0] for gene in cpm], atol=1e-6)
     z = (cpm.T - cpm.mean(axis=1)) / cpm.std(axis=1)
@@ -103,8 +103,7 @@ def test_outlying_factors_are_dropped_and_silhouettes_are_scikit_learns():
     factors = np.tile(np.eye(2, 6), (10, 1)) + 0.01 * np.random.default_rng(0).random((20, 6))
     factors[:2] = np.eye(6)[4:]
     factors /= np.linalg.norm(factors, axis=1, keepdims=True)
-    with running(1) as run:
-        medians, _, kept = grouped(factors, 2, 0.5, run)
+    medians, _, kept = grouped(factors, 2, 0.5)
     assert kept == 0.9
     assert_allclose(medians.max(axis=1), [1, 1, 0, 0, 0, 0], atol=0.01)
     labels = np.r_[5, np.arange(19) % 2]

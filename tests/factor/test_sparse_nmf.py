@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.special import kl_div
 
 import geneimpute as gi
-from geneimpute.factor import descent
+from geneimpute.factor import solvers
 from geneimpute.factor.start import merged
 from geneimpute.factor.target import Target
 from references import factorisation as reference
@@ -241,7 +241,7 @@ def test_exchanges_hold_no_more_than_two_fits(monkeypatch):
             return getattr(self.sweeps, name)
 
     monkeypatch.setattr(Target, "sweeps", lambda *arguments: Counted(*arguments))
-    monkeypatch.setattr(descent, "EXCHANGE_GAIN", -np.inf)
+    monkeypatch.setattr(solvers, "EXCHANGE_GAIN", -np.inf)
     gi.nmf(sparse.random(200, 300, 0.1, "csc", random_state=0), 6)
-    assert len(most) == 1 + 2 * descent.MOST_EXCHANGES
+    assert len(most) == 1 + 2 * solvers.MOST_EXCHANGES
     assert max(most) == 2

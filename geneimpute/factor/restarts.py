@@ -11,20 +11,21 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from ..._version import __version__
-from ...arrays import Doubles, Floats, Indexes
-from ...core.jobs import each_result
-from ...core.runtime import Runtime
-from ..method import Fitter
-from ..start import with_unit_columns
-from ..target import Target
+from .._version import __version__
+from ..arrays import Doubles, Floats, Indexes
+from ..core.jobs import each_result
+from ..core.runtime import Runtime
 from .counts import reciprocal
+from .solvers import Fitter
+from .start import with_unit_columns
+from .target import Target
 
 Restart = tuple[Floats, bool]
 """A fit's factors, as programmes x genes, and whether it converged."""
 # A factor is an outlier if it is far from its nearest neighbours, this share of the runs in number.
 NEIGHBOUR_SHARE = 0.3
-KMEANS_STARTS, KMEANS_STEPS = 10, 100
+# Factors whose squared distance is below this are the same, and so must share a cluster.
+ROUNDING = 1e-12
 
 
 class Checkpoint:
@@ -81,9 +82,7 @@ def restarts(
     return found
 
 
-def grouped(
-    factors: Floats, rank: int, outlier_distance: float, run: Runtime
-) -> tuple[Doubles, float, float]:
+def grouped(factors: Floats, rank: int, outlier_distance: float) -> tuple[Doubles, float, float]:
     """Genes x programmes, of length 1; the stability; and the share of the factors that were kept.
 
     `factors` is (runs * rank) x genes, with rows of length 1 or 0.
@@ -91,19 +90,17 @@ def grouped(
     points = factors.astype(np.float64)
     gram = points @ points.T
     lengths = gram.diagonal()
-    distances = np.sqrt(np.maximum(lengths[:, None] + lengths - 2 * gram, 0))
-    np.fill_diagonal(distances, 0)
+    squares = lengths[:, None] + lengths - 2 * gram
+    distances = np.sqrt(squares * (squares > ROUNDING))
     # Stability is that of all the factors: dropping those that disagree would flatter a rank.
-    rng = run.random(5, rank)
-    labels = _kmeans(gram, rank, rng)
-    stability = silhouette(distances, labels)
+    stability = silhouette(distances, _clusters(distances, rank))
 
     neighbours = max(int(NEIGHBOUR_SHARE * len(points) / rank), 1)
     apart = np.sort(distances, axis=1)[:, 1 : neighbours + 1].mean(axis=1)
     kept = (apart < outlier_distance) & (lengths > 0)
     if not kept.any():
         return np.empty((points.shape[1], 0)), stability, 0.0
-    labels = labels if kept.all() else _kmeans(gram[np.ix_(kept, kept)], rank, rng)
+    labels = _clusters(distances[np.ix_(kept, kept)], rank)
     medians = np.array([np.median(points[kept][labels == n], axis=0) for n in np.unique(labels)])
     medians = medians[medians.any(axis=1)].T
     return medians / np.linalg.norm(medians, axis=0), stability, float(kept.mean())
@@ -121,28 +118,11 @@ def silhouette(distances: Doubles, labels: Indexes) -> float:
     return float(np.mean((mates > 0) * (other - own) * reciprocal(np.maximum(own, other))))
 
 
-def _kmeans(gram: Doubles, count: int, rng: np.random.Generator) -> Indexes:
-    """Lloyd's method from greedy k-means++ starts. It needs only the points' inner products."""
-    lengths, size = gram.diagonal(), len(gram)
-    squares = np.maximum(lengths[:, None] + lengths - 2 * gram, 0)
-    best, lowest = np.zeros(size, np.intp), np.inf
-    for _ in range(KMEANS_STARTS):
-        centres = [rng.integers(size)]
-        nearest = squares[centres[0]]
-        while len(centres) < count and nearest.max() > 1e-12:
-            candidates = rng.choice(size, 2 + int(np.log(count)), p=nearest / nearest.sum())
-            outcomes = np.minimum(nearest, squares[candidates])
-            choice = outcomes.sum(axis=1).argmin()
-            centres, nearest = [*centres, candidates[choice]], outcomes[choice]
-        labels = squares[centres].argmin(axis=0)
-        for _ in range(KMEANS_STEPS):
-            members = labels[:, None] == np.unique(labels)
-            weights = members / members.sum(axis=0)
-            products = gram @ weights
-            costs = (weights * products).sum(axis=0) - 2 * products
-            previous, labels = labels, costs.argmin(axis=1)
-            if (labels == previous).all():
-                break
-        if (cost := costs.min(axis=1).sum()) < lowest:
-            best, lowest = labels, cost
-    return best
+def _clusters(distances: Doubles, count: int) -> Indexes:
+    """By Ward's linkage. It lowers what the k-means of Kotliar et al. does, and needs no starts."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+    from scipy.spatial.distance import squareform
+
+    if len(distances) == 1:
+        return np.zeros(1, np.intp)
+    return fcluster(linkage(squareform(distances, checks=False), "ward"), count, "maxclust")

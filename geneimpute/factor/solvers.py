@@ -1,19 +1,30 @@
-"""The methods whose loss never rises: mu, kl, hals and gnmf."""
+"""What a solver is given and gives back, and those whose loss never rises: hals, mu and kl."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from .._kernels.nmf import Sweeps
+from ..arrays import Floats
+from ..core.methods import Declaration
 from ..core.runtime import Runtime
-from ..options import option
-from .graph import Graph
-from .method import FitOptions, Solution, Solver, init_option
-from .start import Factors, balanced, column_lengths, merged, widened
+from ..errors import ConvergenceWarning, OptionError, warn_caller
+from ..options import Option, Options, option
+from .start import (
+    Factors,
+    balanced,
+    merged,
+    starting_factors,
+    widened,
+    with_unit_columns,
+    without_zeros,
+)
 from .target import Target
 
+WARM_UP_ITERATIONS = 200
 CHECK_EVERY = 10
 # Multiply-adds between returns to Python, where Ctrl-C is heard.
 UNINTERRUPTED_WORK = 2**29
@@ -22,6 +33,93 @@ WIDE_ITERATIONS, MOST_EXTRA = 4, 6
 MOST_EXCHANGES = 4
 # A smaller gain is what the same iterations would bring without leaving the minimum.
 EXCHANGE_GAIN = 5e-5
+
+
+def init_option(default: str) -> Any:
+    return option(
+        default,
+        "The start: seeded random, or from the SVD (nndsvda leaves no zeros).",
+        choices=("random", "nndsvd", "nndsvda"),
+    )
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    max_iter: int = option(1000, "Most iterations.", minimum=1)
+    tol: float = option(
+        1e-5, "Stop when ten iterations lower the loss by less than this share.", minimum=0
+    )
+    init: str = init_option("random")
+
+
+@dataclass(frozen=True)
+class Solution:
+    """In the target's scale. `losses` has the loss after each number of iterations, ascending."""
+
+    w: Floats
+    h: Floats
+    losses: dict[int, float]
+    converged: bool
+    outliers: Floats | None = None
+    noise: float | None = None
+    details: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Solver(Declaration[Options]):
+    """`summary` names it as a methods paragraph would.
+
+    `degree`: the loss is multiplied by c ** degree when the data is multiplied by c.
+
+    `dense_copies`: if it cannot take sparse data, about how many arrays of that size it holds.
+
+    `warm_up`: a quicker solver, whose fit is this one's start unless the user gives one.
+    """
+
+    solve: Callable[[Target, Factors, Options, Runtime], Solution]
+    degree: int = 2
+    dense_copies: int = 0
+    warm_up: "Solver[Any] | None" = None
+
+    def fitter(self, given: dict[str, Any]) -> "Fitter":
+        return Fitter(self, self.settings(given))
+
+    def restarter(self, given: dict[str, Any], runs: int) -> "Fitter":
+        """For so many fits from random starts."""
+        pointless = "the runs would always agree, which would say nothing of their stability"
+        if Option("runs", int, minimum=1).check(runs) == 1:
+            raise OptionError("runs", f"must be at least 2: with one, {pointless}")
+        if "start" in given:
+            raise OptionError("start", f"cannot be fixed: {pointless}")
+        if (fitter := self.fitter({"init": "random"} | given)).settings.init != "random":
+            raise OptionError("init", f"must be random: from a fixed start, {pointless}")
+        return fitter
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """A solver with its settings."""
+
+    solver: Solver[Any]
+    settings: Any
+
+    def fit(self, target: Target, rank: int, run: Runtime, restart: int = 0) -> Solution:
+        """A random start follows from the seed and `restart`."""
+        w, h = starting_factors(target, rank, self.settings.init, run, restart)
+        if quicker := self.solver.warm_up:
+            rough = quicker.solve(target, (w, h), quicker.options(max_iter=WARM_UP_ITERATIONS), run)
+            w, h = without_zeros(*with_unit_columns(rough.w, rough.h))
+            w, h = with_unit_columns(w * rough.w.any(axis=1, keepdims=True), h)
+        solution = self.solver.solve(target, (w, h), self.settings, run)
+        run.tick("factorising", self.settings.max_iter, self.settings.max_iter)
+        return solution
+
+    def warn_unless(self, converged: list[bool]) -> None:
+        """With a tolerance of 0 the user has asked for every iteration, so the limit is no news."""
+        if self.settings.tol > 0 and not all(converged):
+            which = f" in {converged.count(False)} of {len(converged)} runs" * (len(converged) > 1)
+            message = f"did not converge in {self.settings.max_iter} iterations{which}"
+            warn_caller(ConvergenceWarning(f"{self.solver.name} {message}: raise max_iter"))
 
 
 @dataclass(frozen=True)
@@ -37,17 +135,6 @@ class HalsOptions(PenalisedOptions):
     init: str = init_option("nndsvd")
 
 
-@dataclass(frozen=True)
-class GnmfOptions(FitOptions):
-    init: str = init_option("nndsvd")
-    smoothing: float = option(
-        0.1, "Lambda: how strongly neighbouring samples are drawn together.", minimum=0, maximum=1e6
-    )
-    neighbours: int | None = option(
-        None, "Nearest samples in the graph: 5, or all others if fewer.", minimum=1
-    )
-
-
 def advance(sweeps: Sweeps, iterations: int, work: int) -> None:
     """`work` is about one iteration's multiply-adds."""
     batch = max(1, UNINTERRUPTED_WORK // work)
@@ -55,17 +142,20 @@ def advance(sweeps: Sweeps, iterations: int, work: int) -> None:
         sweeps.advance(min(batch, iterations - done))
 
 
-def _descend(
+def descend(
     sweeps: Sweeps,
     target: Target,
     options: FitOptions,
     run: Runtime,
-    loss: Callable[[], float],
     losses: dict[int, float] | None = None,
     every: int = CHECK_EVERY,
+    loss: Callable[[], float] | None = None,
 ) -> Solution:
-    """`losses` is the history so far, if there is one. It grows `every` so many iterations."""
-    rank = len(sweeps.h())
+    """`losses` is the history so far, if there is one. It grows `every` so many iterations.
+
+    `loss` stands in for that of the `sweeps`.
+    """
+    rank, loss = len(sweeps.h()), loss or sweeps.loss
     work = target.values.size * rank * (rank if target.has_gaps else 2)
     losses = losses or {0: loss()}
     previous, converged = losses[max(losses)], False
@@ -106,24 +196,20 @@ def _penalised(
 def _multiply(
     rule: str, target: Target, start: Factors, options: PenalisedOptions, run: Runtime
 ) -> Solution:
-    sweeps = _penalised(rule, target, start, options, run)
-    return _descend(sweeps, target, options, run, sweeps.loss)
+    return descend(_penalised(rule, target, start, options, run), target, options, run)
 
 
 def solve_hals(target: Target, start: Factors, options: HalsOptions, run: Runtime) -> Solution:
-    def sweeps_from(factors: Factors) -> Sweeps:
-        sweeps = _penalised("hals", target, factors, options, run)
-        sweeps.set_passes(*hals_passes(target, len(factors[1])))
-        return sweeps
-
+    """A sparse fit tries to leave its local minimum, by exchanging metagenes as start.py says."""
+    sweeps_from = partial(_penalised, "hals", target, options=options, run=run)
     sweeps, rank = sweeps_from(start), len(start[1])
     extra = min(rank // 2 + 1, MOST_EXTRA, min(target.values.shape) - rank)
     # Random starts are meant to differ, and with no tolerance the plain iteration is wanted.
     if not target.sparse or options.init == "random" or options.tol == 0 or rank == 1 or not extra:
-        return _descend(sweeps, target, options, run, sweeps.loss)
+        return descend(sweeps, target, options, run)
     # A sparse loss comes free, and clear programmes need only a few iterations.
     opening = replace(options, max_iter=min(options.max_iter, CHECK_EVERY))
-    first = _descend(sweeps, target, opening, run, sweeps.loss, every=2)
+    first = descend(sweeps, target, opening, run, every=2)
     losses, settled, work = first.losses, first.converged, 2 * target.values.size * rank
     for number in range(1, 1 + min(MOST_EXCHANGES, options.max_iter // CHECK_EVERY - 1)):
         if not (factors := widened(target, sweeps.w(), sweeps.h(), extra, run, number)):
@@ -142,33 +228,7 @@ def solve_hals(target: Target, start: Factors, options: HalsOptions, run: Runtim
         if not gain > EXCHANGE_GAIN * sweeps.loss():
             break
     every = 2 if max(losses) <= CHECK_EVERY else CHECK_EVERY  # 2 if no exchange was worth a try
-    return first if settled else _descend(sweeps, target, options, run, sweeps.loss, losses, every)
-
-
-def hals_passes(target: Target, rank: int) -> tuple[int, int]:
-    """Passes over W and over H: as many as are cheap beside the products that they reuse."""
-    genes, samples = target.values.shape
-    if target.sparse:  # the kernel's W is the samples' factor
-        affordable = target.values.nnz // rank
-        return 1 + min(affordable // samples, 3), 1 + min(affordable // genes // 2, 3)
-    cost = 12 if target.has_gaps else 3 * rank
-    return 1 + min(samples // cost, 2), 1 + min(genes // cost // 4, 4)
-
-
-def solve_gnmf(target: Target, start: Factors, options: GnmfOptions, run: Runtime) -> Solution:
-    graph = Graph.of(target.filled(run), options.neighbours, run)
-    sweeps, lengths = target.sweeps("mu", *start, run), column_lengths(start[0])
-    edges = graph.joined.indptr.astype(np.intp), graph.joined.indices.astype(np.intp)
-    sweeps.set_graph(options.smoothing, *edges)
-
-    def loss() -> float:
-        # Left alone, the updates lengthen W and shrink H for ever, which fades the graph's term
-        # away. With no tolerance they are left alone all the same, as Cai et al. have them.
-        if options.tol > 0:
-            sweeps.resize(lengths)
-        return sweeps.loss() + options.smoothing * graph.roughness(sweeps.h())
-
-    return _descend(sweeps, target, options, run, loss)
+    return first if settled else descend(sweeps, target, options, run, losses, every)
 
 
 MU = Solver(
@@ -189,12 +249,4 @@ HALS = Solver(
     "hierarchical alternating least squares (Cichocki and Phan 2009)",
     HalsOptions,
     solve_hals,
-)
-GNMF = Solver(
-    "gnmf",
-    "graph-regularised non-negative matrix factorisation (Cai et al. 2011)",
-    GnmfOptions,
-    solve_gnmf,
-    dense_copies=3,
-    warm_up=HALS,
 )

@@ -1,45 +1,49 @@
 """Take in counts, choose their variable genes, and express programmes in all genes and cells."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from operator import iadd
 from typing import Any
 
 import numpy as np
 
-from ..._kernels.nmf import Columns
-from ...arrays import Doubles, Indexes, highest
-from ...core.codes import Missing
-from ...core.intake import intake
-from ...core.runtime import Runtime
-from ...errors import InputError
-from ..projection import least_squares, sparse_cross
-from ..sparse import SparseMatrix, bands, keeping_sparse, sparse_matrix, with_values
+from .._kernels.nmf import Columns
+from ..arrays import Doubles, Floats, Indexes, highest
+from ..core.codes import Missing
+from ..core.intake import intake
+from ..core.matrix import Matrix
+from ..core.runtime import Runtime
+from ..errors import InputError
+from .projection import crossed_with, least_squares
+from .sparse import (
+    each_band,
+    is_sparse,
+    keeping_sparse,
+    refuse_cells,
+    stored,
+    with_rows,
+    with_values,
+)
 
 PER_MILLION = 1e6
 # The genes whose variation gives the floor that depth cannot lower, as in Kotliar et al.
 ABUNDANT_GENES = 20
 
 
-def checked_counts(X: Any, missing: Missing, layer: str | None, units: str | None) -> SparseMatrix:
-    from scipy.sparse import csc_array
-
-    matrix = intake(keeping_sparse(X, layer), units, missing)
-    if not isinstance(matrix, SparseMatrix):
-        sparse = sparse_matrix(csc_array(matrix.values), matrix.genes, matrix.samples)
-        matrix = replace(sparse, known=matrix.known)
-    data = matrix.values.data
+def checked_counts(
+    X: Any, missing: Missing, layer: str | None, units: str | None, run: Runtime
+) -> Matrix:
+    """Dense or sparse, as it was given."""
+    matrix = intake(keeping_sparse(X, layer, run.threads), units, missing)
+    data = stored(matrix.values)
     remedy = "give the raw counts, which an AnnData often keeps in a layer (`layer`)"
     if not 0 <= data.min(initial=0) <= data.max(initial=0) < np.inf:
-        place = int((~np.isfinite(data) | (data < 0)).argmax())
-        if np.isnan(data[place]):
-            raise InputError(
-                f"{matrix.stored_cell(place)} is a gap, and programmes need complete counts: drop "
-                "such genes or cells, or use plain nmf, which leaves gaps out"
-            )
-        raise InputError(
-            f"{matrix.stored_cell(place)} is {data[place]:g}, which is no count: {remedy}"
+        no_gaps = (
+            ", and programmes need complete counts: drop such genes or cells, or use plain nmf, "
+            "which leaves gaps out"
         )
+        refuse_cells(matrix, np.isnan(data), no_gaps)
+        refuse_cells(matrix, np.isinf(data) | (data < 0), f", which is no count: {remedy}")
     if matrix.units.is_log:
         raise InputError(
             f"the search for programmes needs counts, but these are logs ({matrix.units.reason}): "
@@ -54,7 +58,7 @@ def usages_of(cells: Any, spectra: Doubles, weights: Doubles, run: Runtime) -> D
     A cell's depth scales all its usages alike, so its counts serve in place of its CPM.
     """
     inverse = reciprocal(np.linalg.norm(spectra, axis=0))
-    crossed = sparse_cross(cells, spectra * inverse * weights, run)
+    crossed = crossed_with(cells, spectra * inverse * weights, run)
     usages = least_squares(spectra * inverse, crossed, None, run) * inverse[:, None]
     return usages * reciprocal(usages.sum(axis=0))
 
@@ -70,24 +74,22 @@ class Counts:
     count_sds: Doubles
 
     @classmethod
-    def of(cls, values: Any) -> "Counts":
-        genes, cells = values.shape
-        scales, (means, variances) = np.zeros(cells), np.zeros((2, 2, genes))
-        for part, band in bands(values):
-            squared = with_values(band, band.data**2)
-            scales[part] = PER_MILLION * reciprocal(band.sum(axis=0))
-            # Of CPM, and then of counts.
-            for row, weights in enumerate([scales[part], np.ones(band.shape[1])]):
-                means[row] += band @ weights
-                variances[row] += squared @ weights**2
-        used = max(np.count_nonzero(scales), 1)
-        means /= used
-        variances /= used
-        squares = means**2
-        variances -= squares
-        squares *= 1e-12
-        variances[variances <= squares] = 0  # rounding, in a constant gene
-        return cls(values, scales, means[0], variances[0], np.sqrt(variances[1]))
+    def of(cls, values: Any, run: Runtime) -> "Counts":
+        from scipy.sparse import csc_array
+
+        def sums_of(band: Any, cells: slice, run: Runtime) -> Doubles:
+            """Each gene's sums, and then its sums of squares, of CPM and of counts."""
+            scales[cells] = PER_MILLION * reciprocal(band.sum(axis=0))
+            weights = np.column_stack([scales[cells], np.ones(band.shape[1])])
+            return np.array([band @ weights, with_values(band, band.data**2) @ weights**2])
+
+        values = values if is_sparse(values) else csc_array(values)
+        scales = np.zeros(values.shape[1])
+        sums: Doubles = reduce(iadd, each_band(sums_of, values, run))
+        means, squares = sums / max(int(np.count_nonzero(scales)), 1)
+        variances = squares - means**2
+        variances[variances <= 1e-12 * squares] = 0  # rounding, in a constant gene
+        return cls(values, scales, means[:, 0], variances[:, 0], np.sqrt(variances[:, 1]))
 
     def variable_genes(self, count: int) -> Indexes:
         """Those whose variance over mean (Fano factor) most exceeds the a^2 mean + b expected."""
@@ -97,8 +99,10 @@ class Counts:
         means = self.cpm_means[rows]
         fano = self.cpm_variances[rows] / means
         slope = (fano / means)[highest(means, ABUNDANT_GENES)].min()
-        low, high = np.quantile([means, fano], [0.1, 0.9], axis=1, keepdims=True)
-        usual = ((low < [means, fano]) & (high > [means, fano])).all(axis=0)
+        both = np.array([means, fano])
+        # Between the outer deciles. Sorting finds them sooner than np.quantile does.
+        ordered, tenth = np.sort(both), (len(rows) - 1) // 10
+        usual = ((ordered[:, [tenth]] < both) & (both < ordered[:, [-1 - tenth]])).all(axis=0)
         expected = slope * means + np.median(fano[usual] if usual.any() else fano)
         return rows[np.sort(highest(fano / expected, count))]
 
@@ -108,7 +112,7 @@ class Counts:
 
     def scaled(self, rows: Indexes) -> Any:
         """Those genes' counts over their sds, in float32: restarts differ by far more than that."""
-        part = self.values[rows]
+        part = with_rows(self.values, rows)
         data = part.data / self.count_sds.astype(part.dtype)[rows][part.indices]
         return with_values(part, data.astype(np.float32, copy=False))
 
@@ -122,9 +126,11 @@ class Counts:
         centred = usages - usages.sum(axis=0) / max(np.count_nonzero(self.depth_scales), 1)
         weights = centred @ np.linalg.pinv(usages.T @ usages, hermitian=True)
         basis = np.hstack([shares, weights]) * self.depth_scales[:, None]
-        on = run.threads, run.isa
-        parts = (Columns(band, *on).times(basis[cells]) for cells, band in bands(self.values))
-        on_shares, slopes = np.hsplit(reduce(iadd, parts), 2)
+
+        def of_band(band: Any, cells: slice, run: Runtime) -> Floats:
+            return Columns(band, run.threads, run.isa).times(basis[cells])
+
+        on_shares, slopes = np.hsplit(reduce(iadd, each_band(of_band, self.values, run)), 2)
         spectra = least_squares(shares, on_shares, None, run).T
         return spectra, slopes * reciprocal(np.sqrt(self.cpm_variances))[:, None]
 
