@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels import abundance as kernels
-from ..arrays import Doubles, Indexes
+from ..arrays import Doubles, Indexes, Mask
 from ..core.runtime import Runtime
 from .detection import GapEvidence, gaps_lie_low
 from .genes import Genes
@@ -25,13 +25,12 @@ CURVE_GENES, CURVE_CELLS = 250, 40_000
 SLAB_GENES = 256 * kernels.LANES
 
 
-@dataclass(frozen=True)
-class Fits:
+class Fits(NamedTuple):
     """The outputs of gi_gene_rows, in csrc/abundance.h. Rows that were not fitted hold zeros."""
 
     scatter: Doubles
     results: Doubles
-    predictions: Doubles | None
+    predictions: Any
 
 
 @dataclass(frozen=True)
@@ -67,22 +66,25 @@ class Engine:
         Gaps that fall at random tell nothing, unless some gene may be `on_off`.
         """
         step = max(min(genes.values.size // CURVE_CELLS, genes.levels.size // CURVE_GENES), 1)
-        engine = self
+        engine, few = self, genes.take(np.arange(0, genes.levels.size, step))
         for _ in range(ROUNDS):
-            fits = engine.fit(genes, run.quiet(), predict=True)
-            assert fits.predictions is not None
-            if engine.detection is not None:
+            # The priors need all the genes, but have nothing to learn before there is a curve.
+            if engine.detection is None:
+                means, variances = engine.predict(few, run)
+                if not (on_off or gaps_lie_low(few.values, means, variances)):
+                    break
+            else:
+                fits = engine.fit(genes, run.quiet(), predict=True)
+                means, variances = np.moveaxis(fits.predictions[::step], 2, 0)
                 # What gaps add to few squares is right on average, but hides how they scatter.
                 engine = engine._updated(fits.scatter, genes, self.priors)
-            means, variances = np.moveaxis(fits.predictions[::step], 2, 0)
-            if not (
-                on_off or engine.detection or gaps_lie_low(genes.values[::step], means, variances)
-            ):
-                return self
-            groups = self.layout.sample_groups
-            curve = GapEvidence.fit(genes.values[::step], means, variances, groups, run)
+            curve = GapEvidence.fit(few.values, means, variances, self.layout.sample_groups, run)
             engine = replace(engine, detection=curve)
         return engine
+
+    def predict(self, genes: Genes, run: Runtime) -> Doubles:
+        """The means and the variances that the rest of its gene gives each cell."""
+        return np.moveaxis(self.fit(genes, run.quiet(), predict=True).predictions, 2, 0)
 
     def _updated(self, scatter: Doubles, genes: Genes, kept: Sequence[Prior | None]) -> "Engine":
         """With priors for the kernel's `scatter`. Those in `kept` lend them their own scatters."""
@@ -104,21 +106,21 @@ class Engine:
             priors.append(replace(fitted([scaled, *between[1:]], terms, kept[1]), slope=slope))
         return replace(self, priors=priors)
 
-    def _typical(self, prior: Prior, genes: Genes, rows: slice = slice(None)) -> Doubles:
+    def _typical(self, prior: Prior, genes: Genes) -> Doubles:
         if self.trend is None:
-            return np.full(genes.levels[rows].size, np.exp(prior.slopes[0]))
-        return self.trend.typical(prior, genes.levels[rows], genes.gaps[rows] > 0)
+            return np.full(genes.levels.size, np.exp(prior.slopes[0]))
+        return self.trend.typical(prior, genes.levels, genes.gaps > 0)
 
     def fit(
         self,
         genes: Genes,
         run: Runtime,
-        rows: Indexes | None = None,
+        among: Mask | None = None,
         tests: Sequence[Doubles] = (),
         threshold: float = 0.0,
         predict: bool = False,
     ) -> Fits:
-        """Fit those rows, by default all, and test each of `tests` against the `threshold`."""
+        """Fit the genes `among`, by default all, and test each of `tests` against `threshold`."""
         count, samples = genes.values.shape
         fits = Fits(
             np.zeros((count, 2, genes.seen.shape[1], kernels.SCATTER_FIELDS)),
@@ -129,34 +131,28 @@ class Engine:
         stacked = np.vstack(
             [np.empty((0, len(self.layout.places))), *map(self.layout.padded, tests)]
         )
-        typical = np.zeros((count, 2))
+        typical, wanted = np.zeros((count, 2)), np.ones(count, bool) if among is None else among
 
-        def expect(part: slice) -> None:
+        def prepare(part: slice) -> list[Indexes]:
             for layer, prior in enumerate(self.priors):
-                typical[part, layer] = self._typical(prior, genes, part)
+                typical[part, layer] = self._typical(prior, genes.take(part))
+            return [part.start + rows for rows in _by_effort(genes.take(part), wanted[part])]
 
-        in_pieces(expect, count, 8, run)
+        complete, gappy = map(np.concatenate, zip(*in_pieces(prepare, count, 4, run), strict=True))
         data = genes.values, genes.weights, typical
-        complete, gappy = _by_effort(genes, np.arange(count) if rows is None else rows, run)
-        for part, detection in (complete, None), (gappy, self.detection):
+        for rows, detection in (complete, None), (gappy, self.detection):
             model = self.layout, self.priors, detection, stacked, starts, threshold
-            for start, stop in run.slabs("testing", part.size, SLAB_GENES):
-                outputs = fits.scatter, fits.results, fits.predictions
-                kernels.fit(*model, *data, part[start:stop], *outputs, run.threads, run.isa)
+            for start, stop in run.slabs("testing", rows.size, SLAB_GENES):
+                kernels.fit(*model, *data, rows[start:stop], *fits, run.threads, run.isa)
         return fits
 
 
-def _by_effort(genes: Genes, rows: Indexes, run: Runtime) -> list[Indexes]:
+def _by_effort(genes: Genes, among: Mask) -> list[Indexes]:
     """The complete rows, and the others in order of their gaps, with those that lack a group last.
 
     Genes that are fitted side by side should need about as many steps.
     """
-    samples = genes.values.shape[1]
-    keys = np.empty(rows.size, np.min_scalar_type(2 * samples))  # small, so that they sort quickly
-
-    def grade(part: slice) -> None:
-        gaps = genes.gaps[rows[part]]
-        keys[part] = gaps + samples * ((gaps > 0) & ~genes.seen[rows[part]].all(axis=1))
-
-    in_pieces(grade, rows.size, 8, run)
+    rows, samples = np.flatnonzero(among), genes.values.shape[1]
+    # Small keys sort quickly.
+    keys = (genes.gaps + samples * genes.lacks_group)[rows].astype(np.min_scalar_type(2 * samples))
     return np.split(rows[keys.argsort(kind="stable")], [rows.size - np.count_nonzero(keys)])

@@ -1,16 +1,15 @@
 """The genes as the test takes them: log2 values, and what is known of each before any fit."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Doubles, Floats, Indexes, Mask, Singles
+from ..arrays import Doubles, Indexes, Mask, Singles
 from ..core.matrix import Matrix
 from ..core.runtime import Runtime
-from ..core.units import log_counts
 from ..errors import InputError
-from .pieces import in_pieces
+from .pieces import in_pieces, sorted_bands
 from .plan import StudyPlan, indicators
 from .preparation import LogScale, sample_levels
 
@@ -27,7 +26,7 @@ class Genes:
     """`values` and their `weights` are genes x samples. `seen` and `sums` are genes x groups.
 
     spreads: the variance of a gene's values over all samples.
-    too_low: for counts, the genes with too few reads to be tested. They have only `seen`.
+    lacks_group: whether some group has none of its values.
     """
 
     values: Doubles
@@ -37,33 +36,26 @@ class Genes:
     levels: Doubles
     spreads: Doubles
     gaps: Indexes
-    too_low: Mask
+    lacks_group: Mask
 
     @classmethod
     def of(
-        cls, matrix: Matrix, scale: LogScale, plan: StudyPlan, run: Runtime
-    ) -> tuple["Genes", Doubles | None, Doubles]:
-        """With the samples' depths, if the values are counts, and their shares of gaps."""
-        samples, members = plan.model.samples, indicators(plan.groups)
-        count, logs, depths = len(matrix.values), scale.logs, None
-        too_low = np.zeros(count, bool)
-        if scale.units.name == "counts":
-            too_low, depths = _low_counts_and_depths(matrix, scale, plan, run)
-            logs = partial(log_counts, depths=depths)
-        values, (seen, sums) = (
-            np.zeros((count, samples.size)),
-            np.zeros((2, count, members.shape[1])),
-        )
-        levels, spreads, gaps = np.zeros(count), np.zeros(count), np.zeros(count, np.intp)
+        cls, matrix: Matrix, logs: Callable[[Doubles], Doubles], plan: StudyPlan, run: Runtime
+    ) -> tuple["Genes", Doubles]:
+        """With each sample's share of gaps."""
+        samples, members, count = plan.model.samples, indicators(plan.groups), len(matrix.values)
+        values, lacks_group = np.empty((count, samples.size)), np.empty(count, bool)
+        seen, sums = np.empty((2, count, members.shape[1]))
+        levels, spreads, gaps = np.empty(count), np.empty(count), np.empty(count, np.intp)
 
-        def describe(part: slice) -> Doubles:
-            cells, kept = _cells(matrix, part, samples), np.flatnonzero(~too_low[part])
-            present, rows = 1.0 * (cells == cells), part.start + kept
-            seen[part] = present @ members
-            values[rows] = under = logs(cells[kept])
+        def describe(rows: slice) -> Doubles:
+            values[rows] = cells = logs(_cells(matrix, rows, samples))
+            present = 1.0 * (cells == cells)
+            seen[rows] = present @ members
+            lacks_group[rows] = ~seen[rows].all(axis=1)
             # Taking off a gene's highest value makes the spread of a constant gene exactly 0.
-            highest = np.nan_to_num(np.fmax.reduce(under, axis=1, keepdims=True))
-            under = np.fmin(under - highest, 0)
+            highest = np.nan_to_num(np.fmax.reduce(cells, axis=1, keepdims=True))
+            under = np.fmin(cells - highest, 0, out=cells)
             totals, numbers = under @ members, seen[rows].sum(axis=1)
             sums[rows], means = totals + highest * seen[rows], totals.sum(axis=1) / numbers.clip(1)
             levels[rows], gaps[rows] = highest[:, 0] + means, samples.size - numbers
@@ -71,35 +63,31 @@ class Genes:
             return present.sum(axis=0)
 
         missing = 1 - np.sum(in_pieces(describe, count, samples.size, run), axis=0) / count
-        return cls(values, None, seen, sums, levels, spreads, gaps, too_low), depths, missing
+        for group in np.flatnonzero(plan.compared.any(axis=0) & ((1 - missing) @ members == 0)):
+            raise InputError(f"every value of the group '{plan.group_names[group]}' is missing")
+        return cls(values, None, seen, sums, levels, spreads, gaps, lacks_group), missing
 
-    def take(self, rows: Indexes) -> "Genes":
+    def take(self, rows: Indexes | slice) -> "Genes":
         return Genes(*(None if each is None else each[rows] for each in vars(self).values()))  # type: ignore[arg-type]
 
-    def sample(self, among: Mask) -> Indexes:
-        """Rows that cover the levels evenly, and are the same in any order of the genes."""
-        return _evenly(self.levels, among, self.values.shape[1])
 
-
-def _evenly(levels: Doubles, among: Mask, samples: int) -> Indexes:
-    rows = np.flatnonzero(among)
+def even_sample(levels: Doubles, among: Mask, samples: int, run: Runtime) -> Indexes:
+    """Rows that cover the levels evenly, and are the same in any order of the genes."""
+    rows = np.concatenate(sorted_bands(levels, among, run))
     count = min(int(np.clip(SAMPLED_CELLS // samples, *SAMPLED_GENES)), rows.size)
-    return rows[levels[rows].argsort()[(2 * np.arange(count) + 1) * rows.size // max(2 * count, 1)]]
+    return rows[(2 * np.arange(count) + 1) * rows.size // max(2 * count, 1)]
 
 
 def _cells(matrix: Matrix, rows: slice | Indexes, samples: Indexes) -> Doubles:
-    cells: Floats = matrix.values[rows]
-    return (cells if samples.size == cells.shape[1] else cells[:, samples]).astype(
-        float, copy=False
-    )
+    cells = np.asarray(matrix.values[rows], float)
+    return cells if samples.size == cells.shape[1] else cells[:, samples]
 
 
-def _low_counts_and_depths(
-    matrix: Matrix, scale: LogScale, plan: StudyPlan, run: Runtime
-) -> tuple[Mask, Doubles]:
-    """A depth is the sample's median ratio to the genes' means, times the usual total of reads.
+def low_counts_and_depths(matrix: Matrix, plan: StudyPlan, run: Runtime) -> tuple[Mask, Doubles]:
+    """The genes with too few reads to be tested, and the samples' depths.
 
-    Its own total would mislead where a few genes take many of the reads.
+    A depth is the sample's median ratio to the genes' means, times the usual total of reads. Its
+    own total would mislead where a few genes take many of the reads.
     """
     samples, count = plan.model.samples, len(matrix.values)
 
@@ -114,22 +102,22 @@ def _low_counts_and_depths(
         smallest = 1 / (np.linalg.qr(plan.basis.loadings)[0] ** 2).sum(axis=1).max()
     needed = min(smallest, LARGE_GROUP + SHARE_OF_LARGE * (smallest - LARGE_GROUP)) - 1e-9
     least = LEAST_COUNT * totals / np.median(totals)
+    reads, keys = np.empty((2, count))
 
-    def reads_if_enough(rows: slice) -> Doubles:
+    def count_reads(rows: slice) -> None:
         cells = np.fmax(_cells(matrix, rows, samples), 0)
-        return cells.sum(axis=1) * (np.count_nonzero(cells >= least, axis=1) >= needed)
+        reads[rows] = cells.sum(axis=1) * (np.count_nonzero(cells >= least, axis=1) >= needed)
+        # Ties in the reads are common, so the first sample's share breaks them.
+        keys[rows] = reads[rows] + cells[:, 0] / (reads[rows] + 1)
 
-    reads = np.concatenate(in_pieces(reads_if_enough, count, samples.size, run))
+    in_pieces(count_reads, count, samples.size, run)
     if (too_low := reads < LEAST_TOTAL).all():
         raise InputError(
             f"no gene has {LEAST_COUNT} reads in as many samples as the smallest group has. If the "
             "values are not counts, say what they are with `units`"
         )
-    # Ties in the reads are common, so the first sample's share breaks them.
-    rows = _evenly(
-        reads + np.nan_to_num(matrix.values[:, samples[0]]) / (reads + 1), ~too_low, samples.size
-    )
+    rows = even_sample(keys, ~too_low, samples.size, run)
     names = [matrix.samples[at] if matrix.samples is not None else at for at in samples.tolist()]
     some = Matrix(_cells(matrix, rows, samples), None, names)
-    levels = sample_levels(some, replace(scale, offset=1.0), "ratio")
+    levels = sample_levels(some, LogScale(matrix.units, 1.0), "ratio")
     return too_low, np.exp2(levels + np.log2(totals).mean())

@@ -1,6 +1,7 @@
 """Run the steps of a test, and gather its table."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,12 @@ from scipy.special import fdtrc
 from ..arrays import Doubles, Indexes, Mask
 from ..core.matrix import Matrix
 from ..core.runtime import Runtime
-from ..errors import InputError
+from ..core.units import log_counts
 from ..options import option
 from .detection import found_batches
 from .engine import Engine
-from .genes import Genes
-from .pieces import in_pieces
+from .genes import Genes, even_sample, low_counts_and_depths
+from .pieces import in_pieces, on_threads, sorted_bands
 from .plan import StudyPlan, indicators
 from .preparation import LogScale
 from .variances import Trend
@@ -32,6 +33,7 @@ REASONS = (
 )
 # Beyond this the F distribution is at its limit, to eight digits.
 MOST_FREEDOM = 1e10
+ONE_THREAD = Runtime(threads=1, isa=0)
 
 
 @dataclass(frozen=True)
@@ -64,11 +66,12 @@ class Study:
     """`sample` are the rows from which the `engine` learnt, and `usable` those that it can fit.
 
     found_batches: sets x samples, which lack genes together though the design does not name them.
-    depths, missing_shares: by sample. Only counts have depths.
+    depths, missing_shares: by sample. Only counts have depths, and genes that are `too_low`.
     """
 
     plan: StudyPlan
     genes: Genes
+    too_low: Mask
     usable: Mask
     sample: Indexes
     engine: Engine
@@ -80,22 +83,25 @@ class Study:
     def of(
         cls, matrix: Matrix, scale: LogScale, plan: StudyPlan, options: Settings, run: Runtime
     ) -> "Study":
-        genes, depths, missing_shares = Genes.of(matrix, scale, plan, run)
-        for group in np.flatnonzero(
-            plan.compared.any(axis=0) & (np.einsum("ij->j", genes.seen) == 0)
-        ):
-            raise InputError(f"every value of the group '{plan.group_names[group]}' is missing")
+        too_low, depths, logs = np.zeros(len(matrix.values), bool), None, scale.logs
+        if scale.units.name == "counts":
+            too_low, depths = low_counts_and_depths(matrix, plan, run)
+            logs = partial(log_counts, depths=depths)
+        genes, missing_shares = Genes.of(matrix, logs, plan, run)
         # A constant gene lies on a floor, or is an empty row of a count table. limma tests it.
-        usable = ~genes.too_low & (genes.gaps <= plan.groups.size - 2)
+        usable = ~too_low & (genes.gaps <= plan.groups.size - 2)
         usable &= (genes.spreads > 0) | (genes.gaps > 0) | options.is_limma
-        sample = np.flatnonzero(usable) if options.is_limma else genes.sample(usable)
+        if options.is_limma:
+            sample = np.flatnonzero(usable)
+        else:
+            sample = even_sample(genes.levels, usable, plan.groups.size, run)
         some, equal = genes.take(sample), options.pools_variances
         trend = None
         if options.trend:
             trend = Trend.of(some.levels, some.spreads, some.gaps > 0, depths is None)
         # Counts and proportions have no detection limit.
         censored = options.gaps and scale.units.name not in ("counts", "proportion")
-        censored &= bool(some.gaps.any() or genes.gaps[usable].any())
+        censored &= bool((usable & (genes.gaps > 0)).any())
         batches = _undeclared_batches(some, plan, run) if censored else np.zeros((0, 0), bool)
         if len(batches):
             genes = _without_lost_batches(genes, batches, run)
@@ -105,14 +111,12 @@ class Study:
         some = some if genes.weights is None else genes.take(sample)
         engine = Engine.learn(plan.layout, some, trend, equal, run)
         if censored:
-            engine = engine.with_gaps(some, bool(((genes.seen == 0) & usable[:, None]).any()), run)
-        return cls(plan, genes, usable, sample, engine, batches, depths, missing_shares)
+            engine = engine.with_gaps(some, bool((usable & genes.lacks_group).any()), run)
+        return cls(plan, genes, too_low, usable, sample, engine, batches, depths, missing_shares)
 
     def tables(self, threshold: float, index: Any, run: Runtime) -> list[pd.DataFrame]:
         """One for each contrast. `threshold` is the least log2 fold change."""
-        fits = self.engine.fit(
-            self.genes, run, np.flatnonzero(self.usable), self.plan.tests, threshold
-        )
+        fits = self.engine.fit(self.genes, run, self.usable, self.plan.tests, threshold)
         # As in limma, a t has no more freedom than all genes together.
         pooled = sum(
             in_pieces(lambda rows: fits.scatter[rows, ..., 1].sum(), self.usable.size, 8, run)
@@ -137,7 +141,7 @@ class Study:
             # Gaps that another term explains as well say nothing at all.
             silent = (bounded > 0) & (far < 0.02) & (rows == 1)
             tested = self.usable[part] & np.isfinite(near + error) & (total > 1) & ~silent
-            causes = [tested, genes.too_low[part], total < 2, ~self.usable[part]]
+            causes = [tested, self.too_low[part], total < 2, ~self.usable[part]]
             causes += [empty & (self.engine.detection is not None), empty]
             reasons[part], on_off[part] = np.select(causes, range(6), 6), empty & tested
             freedom = np.minimum(freedom, pooled) if rows == 1 else freedom
@@ -148,13 +152,13 @@ class Study:
                 found["F"] = near**2
             for name, column in numbers.items():
                 column[part] = np.where(tested, found.get(name, np.nan), np.nan)
-            total[(total == 0) | genes.too_low[part]] = np.nan
+            total[(total == 0) | self.too_low[part]] = np.nan
             numbers["mean"][part] = genes.sums[part] @ compared / total
 
         in_pieces(finish, count, 16, run)
         return {
             **{name: numbers[name] for name in ("log2fc", "se", "p")},
-            "q": q_values(numbers["p"]),
+            "q": q_values(numbers["p"], run),
             **{name: numbers[name] for name in ("t", *["F"] * (rows > 1), "df", "mean")},
             **{
                 f"n_{group}": size for group, size in zip(self.plan.group_names, sizes, strict=True)
@@ -222,14 +226,19 @@ def p_values(near: Doubles, far: Doubles, freedom: Doubles, rows: int, bounded: 
     return np.minimum((np.where(near < 0, 2 - nearer, nearer) + farther) / 2, 1)
 
 
-def q_values(p: Doubles) -> Doubles:
+def q_values(p: Doubles, run: Runtime = ONE_THREAD) -> Doubles:
     """Benjamini and Hochberg's adjustment, over the p that are not NaN."""
-    q, tested = np.full(p.size, np.nan), np.flatnonzero(p == p)
-    # Sorting the leading bits of p, with each place in the rest, is quickest. It leaves only near
-    # ties out of order, which a stable sort mends in one pass.
-    places = (1 << p.size.bit_length()) - 1
-    tested = np.sort(p[tested].view(np.int64) & ~places | tested) & places
-    order = (rough := p[tested]).argsort(kind="stable")[::-1]
-    ranks = np.arange(order.size, 0, -1)
-    q[tested[order]] = np.minimum.accumulate(rough[order] * (order.size / ranks))
+    q, bands = np.full(p.size, np.nan), sorted_bands(p, p == p, run)
+    starts = np.cumsum([0, *map(len, bands)])
+
+    def adjusted(at: int) -> Doubles:
+        ranks = np.arange(starts[at + 1], starts[at], -1)
+        return np.minimum.accumulate(p[bands[at][::-1]] * (starts[-1] / ranks))[::-1]
+
+    # A q is the least adjusted p from its own rank up, within its band and in those above.
+    within = on_threads(adjusted, range(len(bands)), run)
+    least = np.array([each[0] if each.size else 1.0 for each in within])
+    above = np.minimum.accumulate(least[::-1])[::-1]
+    caps = np.append(above[1:], 1.0)
+    on_threads(lambda at: q.put(bands[at], within[at].clip(max=caps[at])), range(len(bands)), run)
     return q

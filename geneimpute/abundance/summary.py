@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy.linalg import eigh
 
 from ..arrays import Doubles
 from ..core.matrix import Matrix
@@ -47,13 +48,12 @@ def _quality(study: Study, matrix: Matrix, run: Runtime) -> dict[str, Any]:
     expects, its first two principal components and, for counts, its depth."""
     plan, rows = study.plan, study.sample[study.genes.levels[study.sample].argsort()]
     genes = study.genes.take(rows[:: rows.size // QUALITY_GENES + 1])
-    predictions = study.engine.fit(genes, run.quiet(), predict=True).predictions
-    assert predictions is not None
-    errors = genes.values - predictions[..., 0]
+    means, variances = study.engine.predict(genes, run)
+    errors = genes.values - means
     with np.errstate(invalid="ignore"):
-        surprises = np.abs(errors - column_medians(errors)) / np.sqrt(predictions[..., 1])
+        surprises = np.abs(errors - column_medians(errors)) / np.sqrt(variances)
     centred = genes.values - genes.levels[:, None]
-    scores, shares = principal_components(np.nan_to_num(centred))
+    scores, shares = principal_components(np.where(centred == centred, centred, 0))
     figures = {
         "missing": study.missing_shares,
         "shift": column_medians(centred),
@@ -147,8 +147,6 @@ def summary(rows: Any, fdr: float) -> dict[str, Any]:
 
 def principal_components(values: Doubles) -> tuple[Doubles, Doubles]:
     """Samples x 2 scores of a complete matrix, and their shares of the variance."""
-    from scipy.linalg import eigh
-
     centred = values - values.mean(axis=1, keepdims=True)
     wide = len(centred) < centred.shape[1]
     products = centred @ centred.T if wide else centred.T @ centred

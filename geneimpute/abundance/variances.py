@@ -105,8 +105,10 @@ class Prior:
 
 def _logs(variances: Doubles, freedom: Doubles) -> tuple[Doubles, Doubles]:
     """The e of the module's docstring, and the variance that sampling alone gives it."""
-    half = freedom / 2
-    return np.log(variances) - digamma(half) + np.log(half), zeta(2, half)
+    # These functions are slow, and most genes share their degrees of freedom.
+    half, places = np.unique(freedom / 2, return_inverse=True)
+    places = places.reshape(freedom.shape)
+    return np.log(variances) - digamma(half)[places] + np.log(half)[places], zeta(2, half)[places]
 
 
 def _scatter(variance: float) -> float:

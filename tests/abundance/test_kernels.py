@@ -19,7 +19,7 @@ def fitted(X, design, rows, groups, priors, subjects=None, weights=None, curve=N
     """The kernel's fields for one test."""
     basis, zeros = Basis.of(design), np.zeros(len(X))
     seen = ~np.isnan(X) @ indicators(groups)
-    genes = Genes(X, weights, seen, seen, zeros, zeros, np.isnan(X).sum(axis=1), zeros > 0)
+    genes = Genes(X, weights, seen, seen, zeros, zeros, np.isnan(X).sum(axis=1), ~seen.all(axis=1))
     engine = Engine(KernelLayout.of(basis.loadings, groups, subjects), None, False, priors, curve)
     with running(2) as run:
         return engine.fit(genes, run, None, [basis.rewritten(rows)], threshold).results[:, 0]
@@ -117,14 +117,15 @@ def test_the_curve_and_its_parts_are_recovered(parts):
     assert curve.dropout == pytest.approx(0.05, abs=0.01)
 
 
-@pytest.mark.parametrize("count", [1, 2, 64, 5000])
+@pytest.mark.parametrize("count", [1, 2, 64, 5000, 100_000])
 def test_q_values_are_scipys_with_ties_near_ties_and_gaps(count):
     rng = np.random.default_rng(count)
     p = np.concatenate(
         [rng.random(count) ** 20, 0.01 + 1e-17 * rng.integers(9, size=count), [0, 1]]
     )
     given = rng.permutation(np.append(p, [np.nan] * 3))
-    q, tested = q_values(given), ~np.isnan(given)
+    with running(2) as run:
+        q, tested = q_values(given, run), ~np.isnan(given)
     np.testing.assert_allclose(q[tested], false_discovery_control(given[tested]), rtol=1e-15)
     assert np.isnan(q[~tested]).all()
     assert np.isnan(q_values(np.full(count, np.nan))).all()
