@@ -22,7 +22,7 @@ from ..io.options import listed
 from ..io.output import is_page, split_name, write_json
 from ..io.table import Table
 from ..io.writing import format_of, samples_file, write
-from ..reports.imputation import causes_sentence
+from ..reports.wording import causes_sentence
 from .console import progress_bar, say
 from .flags import number_or_text
 from .inputs import Source

@@ -3,21 +3,6 @@
 Each function gives a `Document`, whose `write` method picks the format from the file's name.
 """
 
-from .classification import classification_report, selection_report
-from .differential import differential_report
-from .document import Document
-from .factorisation import bicluster_report, nmf_report, programs_report
-from .imputation import comparison_report, imputation_report, new_samples_report
+import lazy_loader
 
-__all__ = [
-    "Document",
-    "bicluster_report",
-    "classification_report",
-    "comparison_report",
-    "differential_report",
-    "imputation_report",
-    "new_samples_report",
-    "nmf_report",
-    "programs_report",
-    "selection_report",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

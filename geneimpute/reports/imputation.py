@@ -27,6 +27,7 @@ from ..plot.imputation import WAYS, draw_check
 from .document import Document, Listing, Part, Picture
 from .wording import (
     SOFTWARE,
+    causes_sentence,
     decimals,
     dimensions,
     fact_rows,
@@ -357,34 +358,6 @@ def model_sentence(report: Report) -> str:
 def _lines(report: Report) -> str:
     genes, samples = report.filled.shape
     return "genes" if genes >= samples else "samples"
-
-
-def causes_sentence(details: Mapping[str, Any]) -> str:
-    """From a report's details; empty if its method weighs no causes."""
-    if "random_cells" not in details:
-        return ""
-    batches = len(details["batches"])
-    declared = len(details["declared_batches"])
-    source = (
-        "declared"
-        if batches <= declared
-        else "declared or found"
-        if declared
-        else "found from the gaps"
-    )
-    where = f"; {batches} batch{'' if batches == 1 else 'es'}, {source}" if batches else ""
-    limit = "each gene's own detection limit"
-    if details.get("limits") == "by sample":
-        limit = f"a detection limit near {details['detection_limit']:.3g}"
-    absent = details["absent_cells"]
-    kinds = {
-        "random_cells": "missing at random (MAR)",
-        "structural_cells": f"structural (a platform, plex or study lacks the gene{where})",
-        "censored_cells": f"censored, with {limit} (MNAR"
-        + (f"; {absent:,} of them as absent from a group)" if absent else ")"),
-    }
-    parts = [f"{details[name]:,} as {words}" for name, words in kinds.items() if details[name]]
-    return f"Of the gaps, the model took {joined(parts)}." if parts else ""
 
 
 def design_sentence(details: Mapping[str, Any]) -> str:

@@ -95,3 +95,31 @@ def fact_rows(facts: Mapping[str, Any], prefix: str = "") -> Iterator[dict[str, 
 def rows_of(table: Any) -> list[dict[str, Any]]:
     """Rows for a listing of a DataFrame, with its index if that has a name."""
     return (table.reset_index() if table.index.name else table).to_dict("records")
+
+
+def causes_sentence(details: Mapping[str, Any]) -> str:
+    """Why the gaps were taken to be missing, from a report's details. Empty for most methods."""
+    if "random_cells" not in details:
+        return ""
+    batches = len(details["batches"])
+    declared = len(details["declared_batches"])
+    source = (
+        "declared"
+        if batches <= declared
+        else "declared or found"
+        if declared
+        else "found from the gaps"
+    )
+    where = f"; {batches} batch{'' if batches == 1 else 'es'}, {source}" if batches else ""
+    limit = "each gene's own detection limit"
+    if details.get("limits") == "by sample":
+        limit = f"a detection limit near {details['detection_limit']:.3g}"
+    absent = details["absent_cells"]
+    kinds = {
+        "random_cells": "missing at random (MAR)",
+        "structural_cells": f"structural (a platform, plex or study lacks the gene{where})",
+        "censored_cells": f"censored, with {limit} (MNAR"
+        + (f"; {absent:,} of them as absent from a group)" if absent else ")"),
+    }
+    parts = [f"{details[name]:,} as {words}" for name, words in kinds.items() if details[name]]
+    return f"Of the gaps, the model took {joined(parts)}." if parts else ""

@@ -1,0 +1,10 @@
+from .classification import classification_report as classification_report
+from .classification import selection_report as selection_report
+from .differential import differential_report as differential_report
+from .document import Document as Document
+from .factorisation import bicluster_report as bicluster_report
+from .factorisation import nmf_report as nmf_report
+from .factorisation import programs_report as programs_report
+from .imputation import comparison_report as comparison_report
+from .imputation import imputation_report as imputation_report
+from .imputation import new_samples_report as new_samples_report
