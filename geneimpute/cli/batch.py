@@ -4,7 +4,6 @@ import os
 import re
 import warnings
 from collections import Counter
-from concurrent.futures import Executor
 from contextlib import closing, suppress
 from typing import Any
 
@@ -25,60 +24,22 @@ from ..errors import (
 )
 from ..io.output import write_results
 from .console import EXPECTED_ERRORS, describe, in_flags, say
-from .flags import cluster_flags, seed_flag, threads_flag
-from .impute import method_flags
-from .inputs import reading_flags
-from .labels import named_column
+from .flags import argument, flag
+from .impute import Filling
+from .shared import OnCluster
 
 _COUNTS = ("genes", "samples", "filled_cells", "fallback_cells")
 _SUMMARY_COLUMNS = ("input", "output", "status", *_COUNTS, "message")
 
 
-def _shard(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[int, int]:
-    found = re.fullmatch(r"([0-9]{1,9})/0*([1-9][0-9]{0,8})", "1/1" if text is None else text)
+def _shard(name: str, text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"([0-9]{1,9})/0*([1-9][0-9]{0,8})", text)
     if not found or int(found[1]) > int(found[2]):
-        raise OptionError("shard", f"must be I/N with I from 0 to N, such as 3/10, not '{text}'")
+        raise OptionError(name, f"must be I/N with I from 0 to N, such as 3/10, not '{text}'")
     return int(found[1]) or int(found[2]), int(found[2])
 
 
-@click.command("batch")
-@click.argument("source", type=click.Path(exists=True))
-@click.option(
-    "-o",
-    "--output",
-    "folder",
-    type=click.Path(file_okay=False),
-    required=True,
-    help="The folder for the results and their reports.",
-)
-@click.option("--pattern", metavar="GLOB", help="The folder's files to take: '**/*.gct'.")
-@click.option(
-    "--ending", metavar="TEXT", help="The results' format: tsv.gz.  [default: the input's]"
-)
-@click.option("--shard", metavar="I/N", callback=_shard, help="Do only the Ith of every N files.")
-@click.option("--redo", is_flag=True, help="Fill every file again, finished or not.")
-@method_flags
-@threads_flag
-@seed_flag
-@cluster_flags
-@reading_flags
-def command(
-    source: str,
-    folder: str,
-    pattern: str | None,
-    ending: str | None,
-    shard: tuple[int, int],
-    redo: bool,
-    method: str,
-    groups: str | None,
-    batches: str | None,
-    no_clip: bool,
-    options: dict[str, Any],
-    threads: int | None,
-    seed: int,
-    executor: Executor | None,
-    reading: dict[str, Any],
-) -> None:
+class Batch(Filling, OnCluster):
     """Fill every matrix in SOURCE: a folder, or a manifest with one path on each line.
 
     Run it again to resume: it redoes only what is unfinished, or whose input or options changed.
@@ -88,50 +49,68 @@ def command(
     Example:
       geneimpute batch arrays/ -o filled/ --ending tsv.gz
     """
-    columns = named_column("label_column"), named_column("batch_column")
-    recipe = Recipe(method, options, reading, not no_clip, seed, *columns).checked()
-    folder, given = os.path.abspath(folder), folder
-    everything = plan(source, folder, pattern, ending, groups, batches)
-    part = "" if shard[1] == 1 else ".{}-of-{}".format(*shard)
-    summary = os.path.join(given, f"{SUMMARY}{part}.tsv")
-    os.makedirs(folder, exist_ok=True)
-    check_apart(everything, [source], [summary])
-    jobs = shard_of(everything, *shard)
-    remove_drafts([summary, *(path for job in jobs for path in job.writes())])
-    if not _remove_summary(summary):
-        raise not_ours(summary)
-    for category in (ConvergenceWarning, FallbackWarning, FileWarning, MissingCodeWarning):
-        warnings.simplefilter("ignore", category)  # Each is shown below, beside its file's name.
 
-    rows, tally = [], Counter[str]()
-    calls = [(job, recipe, threads, redo) for job in jobs]
-    with closing(outcomes(run_job, calls, executor)) as results:
-        for number, (job, result) in enumerate(zip(jobs, results, strict=True), 1):
-            try:
-                outcome = result()
-            except OSError:
-                raise
-            except Exception as error:  # The cluster gave up on it.
-                outcome = Outcome(error=error)
-            rows.append(_row(job, outcome, folder))
-            tally["kept" if outcome.kept else rows[-1]["status"]] += 1
-            if not outcome.kept:
-                say(f"[{number}/{len(jobs)}] {_news(rows[-1])}")
-    write_results(summary, pd.DataFrame(rows, columns=_SUMMARY_COLUMNS, dtype=object))
-    # The whole's summary outdates those of shards, and a shard's new results outdate the whole's.
-    if not part:
-        for name in filter(
-            re.compile(rf"{SUMMARY}\.\d+-of-\d+\.tsv").fullmatch, os.listdir(folder)
-        ):
-            _remove_summary(os.path.join(folder, name))
-    elif tally["done"] or tally["failed"]:
-        _remove_summary(os.path.join(folder, f"{SUMMARY}.tsv"))
-    say(
-        f"{tally['done']} filled, {tally['kept']} already done, {tally['failed']} failed. "
-        f"Summary: {summary}"
+    source: str = argument(type=click.Path(exists=True))
+    output: str = flag(
+        "The folder for the results and their reports.",
+        "-o",
+        type=click.Path(file_okay=False),
+        required=True,
     )
-    if tally["failed"]:
-        raise SystemExit(1)
+    pattern: str | None = flag("The folder's files to take: '**/*.gct'.", metavar="GLOB")
+    ending: str | None = flag("The results' format: tsv.gz.  [default: the input's]")
+    shard: tuple[int, int] = flag(
+        "Do only the Ith of every N files.", metavar="I/N", default="1/1", parse=_shard
+    )
+    redo: bool = flag("Fill every file again, finished or not.", is_flag=True)
+
+    def run(self) -> None:
+        flags = self.given("method", "options", "reading", "seed", "label_column", "batch_column")
+        recipe = Recipe(clip=not self.no_clip, **flags).checked()
+        folder, shard, executor = os.path.abspath(self.output), self.shard, self.executor
+        everything = plan(self.source, folder, self.pattern, self.ending, self.groups, self.batches)
+        part = "" if shard[1] == 1 else ".{}-of-{}".format(*shard)
+        summary = os.path.join(self.output, f"{SUMMARY}{part}.tsv")
+        os.makedirs(folder, exist_ok=True)
+        check_apart(everything, [self.source], [summary])
+        jobs = shard_of(everything, *shard)
+        remove_drafts([summary, *(path for job in jobs for path in job.writes())])
+        if not _remove_summary(summary):
+            raise not_ours(summary)
+        for category in (ConvergenceWarning, FallbackWarning, FileWarning, MissingCodeWarning):
+            warnings.simplefilter(
+                "ignore", category
+            )  # Each is shown below, beside its file's name.
+
+        rows, tally = [], Counter[str]()
+        calls = [(job, recipe, self.threads, self.redo) for job in jobs]
+        with closing(outcomes(run_job, calls, executor)) as results:
+            for number, (job, result) in enumerate(zip(jobs, results, strict=True), 1):
+                try:
+                    outcome = result()
+                except OSError:
+                    raise
+                except Exception as error:  # The cluster gave up on it.
+                    outcome = Outcome(error=error)
+                rows.append(_row(job, outcome, folder))
+                tally["kept" if outcome.kept else rows[-1]["status"]] += 1
+                if not outcome.kept:
+                    say(f"[{number}/{len(jobs)}] {_news(rows[-1])}")
+        write_results(summary, pd.DataFrame(rows, columns=_SUMMARY_COLUMNS, dtype=object))
+        # A whole run outdates the summaries of shards, and a shard's new results that of the whole.
+        if not part:
+            for name in filter(
+                re.compile(rf"{SUMMARY}\.\d+-of-\d+\.tsv").fullmatch, os.listdir(folder)
+            ):
+                _remove_summary(os.path.join(folder, name))
+        elif tally["done"] or tally["failed"]:
+            _remove_summary(os.path.join(folder, f"{SUMMARY}.tsv"))
+        say(
+            f"{tally['done']} filled, {tally['kept']} already done, {tally['failed']} failed. "
+            f"Summary: {summary}"
+        )
+        if tally["failed"]:
+            raise SystemExit(1)
 
 
 def _remove_summary(path: str) -> bool:
@@ -144,11 +123,11 @@ def _remove_summary(path: str) -> bool:
 
 
 def _row(job: Job, outcome: Outcome, folder: str) -> dict[str, Any]:
-    report, error, own = outcome.report or {}, outcome.error, click.get_current_context().command
+    report, error = outcome.report or {}, outcome.error
     if error is None:
-        message = in_flags("; ".join([*report["warnings"], *report.get("notes", ())]), own)
+        message = in_flags("; ".join([*report["warnings"], *report.get("notes", ())]))
     elif isinstance(error, EXPECTED_ERRORS):
-        message = describe(error, own).removeprefix(f"{job.input}: ")
+        message = describe(error).removeprefix(f"{job.input}: ")
     else:
         message = f"unexpected {type(error).__name__}: {error}"
     return {

@@ -1,6 +1,6 @@
 """`geneimpute compare`."""
 
-from collections.abc import Callable
+from inspect import signature
 from typing import Any
 
 import click
@@ -9,17 +9,17 @@ import pandas as pd
 from .._system.files import STREAM
 from ..core.holdout import HIDE
 from ..errors import InputError, OptionError
-from ..evaluation.api import compare, printable, problems
+from ..evaluation.api import REPEATS, compare, printable, problems
 from ..evaluation.candidates import USUAL_METHODS, MethodChoice
 from ..imputation.table import METHODS
-from ..io.output import results_format, write_results
+from ..io.output import write_results
 from ..reports import comparison_report
-from .console import progress_bar, say
-from .flags import Callback, cluster_flags, number_or_text, seed_flag, threads_flag
-from .inputs import Source, matrix_input
-from .labels import design_flags, design_for
-from .paths import OUTPUT, report_flag
+from .console import say
+from .flags import flag, flag_of, number_or_text
+from .paths import RESULTS
+from .shared import REPORT, SEED, Designed, OfMatrix, OnCluster
 
+_USUAL = {name: each.default for name, each in signature(compare).parameters.items()}
 WORDS = {"true": True, "on": True, "false": False, "off": False, "none": None}
 
 
@@ -28,88 +28,59 @@ def _values(*lists: str) -> list[Any]:
     return [number_or_text(word) for word in words]
 
 
-def _list_flag(*names: str, **settings: Any) -> Callable[[Callback], Callback]:
+def _list_flag(help: str, *spellings: str, **settings: Any) -> Any:
     """Takes values separated by commas, and may be repeated."""
-    return click.option(
-        *names, multiple=True, callback=lambda ctx, param, given: _values(*given), **settings
-    )
+    settings |= {"multiple": True, "show_default": True}
+    return flag(help, *spellings, parse=lambda _, given: _values(*given), **settings)
 
 
-@click.command("compare")
-@_list_flag(
-    "--methods",
-    "--method",
-    metavar="NAME,...",
-    help=f"Any of {', '.join(METHODS)}; or all.  [default: {', '.join(USUAL_METHODS)}]",
-)
-@_list_flag(
-    "--rates",
-    "--rate",
-    metavar="X,...",
-    default=["0.05,0.2"],
-    show_default=True,
-    help="Shares of the observed cells to hide.",
-)
-@_list_flag(
-    "--hide",
-    metavar="|".join(HIDE.choices),
-    default=["matched"],
-    show_default=True,
-    help="Hide any cells, the gaps of other genes, low values, or cells with the causes of the "
-    "real gaps. Takes several.",
-)
-@click.option("--repeats", metavar="N", default=3, show_default=True, help="Draws of the cells.")
-@click.option(
-    "--sweep",
-    multiple=True,
-    metavar="[METHOD.]OPTION=V,...",
-    help="Values of an option to try, as in k=5,10,20. May be repeated.",
-)
-@click.option("--log", is_flag=True, help="Score on a log2 scale, for raw intensities and counts.")
-@design_flags
-@click.option("-o", "--output", type=OUTPUT, help="Write the full table, as TSV or CSV.")
-@report_flag
-@cluster_flags
-@threads_flag
-@seed_flag
-@matrix_input
-def command(
-    source: Source,
-    methods: list[str],
-    sweep: tuple[str, ...],
-    groups: str | None,
-    batches: str | None,
-    output: str | None,
-    report: str | None,
-    threads: int | None,
-    **settings: Any,
-) -> None:
+class Compare(Designed, OnCluster, OfMatrix):
     """Rank methods by how well they restore observed cells of INPUT that were hidden from them."""
-    choices, swept = _with_sweeps(methods, sweep)
-    if output:
-        results_format(output)
-    matrix = source.read(threads)
-    with progress_bar() as progress:
-        table = compare(
-            matrix,
-            choices,
-            sweep=swept,
-            **design_for(matrix, groups, batches),
-            threads=threads,
-            progress=progress,
-            **settings,
-        )
-    if output:
-        write_results(output, table)
-    if STREAM not in (output, report):
-        click.echo(pd.DataFrame(printable(table)).to_string(index=False))
-    if report:
-        comparison_report(table, source=source.name).write(report)
-    say(str(matrix.units))
-    for problem in problems(table):
-        say(f"Warning: {problem}")
-    if table["rank"].isna().all():
-        raise InputError("every method failed")
+
+    methods: list[str] = _list_flag(
+        f"Any of {', '.join(METHODS)}; or all.",
+        *("--methods", "--method"),
+        metavar="NAME,...",
+        default=USUAL_METHODS,
+    )
+    rates: list[float] = _list_flag(
+        "Shares of the observed cells to hide.",
+        *("--rates", "--rate"),
+        metavar="X,...",
+        default=list(map(str, _USUAL["rates"])),
+    )
+    hide: list[str] = _list_flag(
+        "Hide any cells, the gaps of other genes, low values, or cells with the causes of the real "
+        "gaps. Takes several.",
+        metavar="|".join(HIDE.choices),
+        default=[_USUAL["hide"]],
+    )
+    repeats: int = flag_of(REPEATS, help="Draws of the cells.", default=_USUAL["repeats"])
+    sweep: tuple[str, ...] = flag(
+        "Values of an option to try, as in k=5,10,20. May be repeated.",
+        multiple=True,
+        metavar="[METHOD.]OPTION=V,...",
+    )
+    log: bool = flag("Score on a log2 scale, for raw intensities and counts.", is_flag=True)
+    output: str | None = flag("Write the full table.", "-o", type=RESULTS)
+    report: str | None = REPORT
+    seed: int = SEED
+
+    def run(self) -> None:
+        choices, swept = _with_sweeps(self.methods, self.sweep)
+        matrix = self.read()
+        arguments = self.design(matrix) | {"sweep": swept}
+        arguments |= self.given("rates", "hide", "repeats", "log", "seed", "executor")
+        table = self.compute(compare, matrix, choices, **arguments)
+        if self.output:
+            write_results(self.output, table)
+        if STREAM not in (self.output, self.report):
+            click.echo(pd.DataFrame(printable(table)).to_string(index=False))
+        if self.report:
+            comparison_report(table, source=self.source).write(self.report)
+        say(str(matrix.units), *(f"Warning: {problem}" for problem in problems(table)))
+        if table["rank"].isna().all():
+            raise InputError("every method failed")
 
 
 def _with_sweeps(

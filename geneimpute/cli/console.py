@@ -17,6 +17,8 @@ from ..errors import InputError, MissingExtraError, Note, OptionError
 from ..io import FileNote
 
 EXPECTED_ERRORS = (InputError, MissingExtraError, OSError, MemoryError)
+# In the context's `meta`: how the subcommand spells the flag of each option.
+FLAGS = "geneimpute.flags"
 SECONDS_BEFORE_BAR = 0.3
 # A bare name counts if it has an underscore and is no part of a quoted label or of a path.
 _OPTION_IN_TEXT = re.compile(
@@ -31,14 +33,15 @@ class _Stopped(KeyboardInterrupt):
         self.number = number
 
 
-def say(message: str) -> None:
-    """A line for the user. Standard output is kept for results."""
-    click.echo(message, err=True)
+def say(*lines: str) -> None:
+    """For the user. Standard output is kept for results."""
+    for line in lines:
+        click.echo(line, err=True)
 
 
-def in_flags(message: str, command: click.Command | None) -> str:
+def in_flags(message: str) -> str:
     """Respell the options that a message names, as max_iter or `sheet` or `header=False`."""
-    flags = _flags(command)
+    flags = _flags()
 
     def respell(found: re.Match[str]) -> str:
         flag, value = flags.get(found["name"] or found["bare"]), found["value"]
@@ -51,33 +54,29 @@ def in_flags(message: str, command: click.Command | None) -> str:
     return _OPTION_IN_TEXT.sub(respell, message)
 
 
-def describe(error: BaseException, command: click.Command | None) -> str:
+def describe(error: BaseException) -> str:
     """One of EXPECTED_ERRORS, in the command's words."""
     if isinstance(error, OptionError):
-        flag = _flags(command).get(error.option, error.option)
-        return f"{flag} {in_flags(error.problem, command)}"
+        flag = _flags().get(error.option, error.option)
+        return f"{flag} {in_flags(error.problem)}"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, MemoryError):
         return f"out of memory. {error}".strip()
-    return in_flags(str(error), command)
+    return in_flags(str(error))
 
 
-def _flags(command: click.Command | None) -> dict[str, str]:
-    return {
-        parameter.name: max(parameter.opts, key=len)
-        for parameter in (command.params if command else ())
-        if parameter.name and isinstance(parameter, click.Option)
-    }
+def _flags() -> dict[str, str]:
+    return click.get_current_context().meta.get(FLAGS, {})
 
 
 @contextmanager
-def reporting(command: Callable[[], click.Command | None]) -> Iterator[None]:
+def reporting() -> Iterator[None]:
     """Turn warnings, expected errors and signals into short lines and an exit status."""
 
     def show_warning(message: Warning | str, *place: Any) -> None:
         kind = "Note" if isinstance(message, Note) else "Warning"
-        say(f"{kind}: {in_flags(str(message), command())}")
+        say(f"{kind}: {in_flags(str(message))}")
 
     try:
         with _signals_raise(), warnings.catch_warnings():
@@ -92,7 +91,7 @@ def reporting(command: Callable[[], click.Command | None]) -> Iterator[None]:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except EXPECTED_ERRORS as error:
-        say(f"Error: {describe(error, command())}")
+        say(f"Error: {describe(error)}")
         sys.exit(2 if isinstance(error, OptionError) else 1)
 
 

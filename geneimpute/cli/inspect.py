@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-import click
 import numpy as np
 
 from .._kernels.cpu import has_openmp
@@ -22,8 +21,8 @@ from ..errors import FileWarning, OptionError, some_of, warn_caller
 from ..io.formats.cls import ClassFileError
 from ..io.output import write_json, write_text
 from ..io.table import Table
-from .flags import threads_flag
-from .inputs import Source, matrix_input
+from .flags import flag
+from .shared import OfMatrix
 
 SCALES = dict.fromkeys(("log2", "ln", "log10"), "logarithms") | {
     "counts": "counts, not logged",
@@ -32,37 +31,38 @@ SCALES = dict.fromkeys(("log2", "ln", "log10"), "logarithms") | {
 }
 
 
-@click.command("inspect")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, with every sample's gaps.")
-@threads_flag
-@matrix_input
-def command(source: Source, as_json: bool, threads: int | None) -> None:
+class Inspect(OfMatrix):
     """Show how INPUT is read: its shape, annotations, gaps and units."""
-    facts: dict[str, Any] = {"file": source.name}
-    try:
-        facts |= _table_facts(source, threads)
-    except ClassFileError as error:
-        facts |= {"format": "cls", "samples": len(error.labels), "classes": Counter(error.labels)}
-    facts |= {
-        "version": __version__,
-        "instruction_set": instruction_set(),
-        "openmp": has_openmp(),
-        "threads": thread_count(threads),
-    }
-    if as_json:
-        write_json(STREAM, facts)
-    else:
-        write_text(STREAM, "".join(f"{name:<20}{text}\n" for name, text in _lines(facts).items()))
+
+    json: bool = flag("Print JSON, with every sample's gaps.", is_flag=True)
+
+    def run(self) -> None:
+        facts: dict[str, Any] = {"file": self.source}
+        try:
+            facts |= _table_facts(self.read_new(), self.missing, self.threads)
+        except ClassFileError as error:
+            labels = error.labels
+            facts |= {"format": "cls", "samples": len(labels), "classes": Counter(labels)}
+        facts |= {
+            "version": __version__,
+            "instruction_set": instruction_set(),
+            "openmp": has_openmp(),
+            "threads": thread_count(self.threads),
+        }
+        if self.json:
+            write_json(STREAM, facts)
+        else:
+            lines = _lines(facts).items()
+            write_text(STREAM, "".join(f"{name:<20}{text}\n" for name, text in lines))
 
 
-def _table_facts(source: Source, threads: int | None) -> dict[str, Any]:
-    table = source.read_new(threads)
+def _table_facts(table: Table, missing: Missing, threads: int | None) -> dict[str, Any]:
     genes, samples = table.values.shape
     with running(threads) as run:
         found = survey(table.values.astype(np.float64, copy=False), run)
     by_gene, by_sample = samples - found.gene_counts, genes - found.sample_counts
     observed = bool(found.gene_counts.any())
-    units = _units(table, source.missing) if observed else None
+    units = _units(table, missing) if observed else None
     return {
         "format": table.annotations.format,
         "genes": genes,

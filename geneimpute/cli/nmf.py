@@ -1,33 +1,37 @@
-"""`geneimpute nmf`."""
+"""`geneimpute nmf`: metagenes, or the gene programmes of single cells."""
 
+import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import click
+import numpy as np
 import pandas as pd
 
 import geneimpute as gi
 
-from .._system.files import STREAM
+from .._system.files import STREAM, atomic
+from ..arrays import Floats, Indexes
 from ..core.intake import check_units
 from ..core.matrix import Matrix
+from ..core.units import Declared
 from ..errors import OptionError, renaming_option
-from ..factor.api import DEFAULT_SOLVER, SOLVERS, needs_logs, nmf
-from ..factor.consensus import DEFAULT_RUNS, consensus
+from ..factor.api import DEFAULT_SOLVER, SOLVERS, needs_logs
+from ..factor.consensus import DEFAULT_RUNS
 from ..factor.preparation import PreparationOptions
-from ..factor.programs import OUTLIER_DISTANCE, Programs, programs
-from ..factor.rank import choose_rank
-from ..factor.result import Factorisation
+from ..factor.programs import OUTLIER_DISTANCE
+from ..factor.sparse import sparse_matrix
+from ..io.formats import h5ad
+from ..io.output import write_results
+from ..io.reading import read_sparse
+from ..io.table import Annotations, Table
 from ..options import Option, checked_options
-from .console import progress_bar
-from .flags import cluster_flags, flag_of, option_flags, seed_flag, sizes_flag, threads_flag
-from .inputs import Source, matrix_input
-from .labels import is_file, known_classes_flag, label_column_flag, labels_for
-from .models import include_cohort_flag, save_model_flag
-from .nmf_files import claim_files, metagene_tables, named, program_tables, read_matrix, write_all
-from .paths import MATRIX_INPUT, report_flag
-from .prefix import Prefix, prefix_flag
+from . import shared
+from .console import say
+from .flags import flag, flag_of, flags_of, sizes_flag
+from .paths import MATRIX_INPUT, Prefix, claim_output
+from .shared import Labelled, OfMatrix, OnCluster, is_file, prefix_flag
 
 GENES_SHOWN = 8
 METHOD = Option("method", str, DEFAULT_SOLVER, "The solver.", choices=tuple(SOLVERS))
@@ -40,77 +44,14 @@ RUNS = Option(
     optional=True,
     minimum=0,
 )
-
-
-@dataclass(frozen=True)
-class _Job:
-    """The flags that both modes take. `arguments` are the library's."""
-
-    source: Source
-    rank: list[int] | None
-    project: str | None
-    top: int
-    output: Prefix | None
-    report: str | None
-    save_model: str | None
-    include_cohort: bool
-    arguments: dict[str, Any]
-
-    @property
-    def choosing(self) -> bool:
-        return self.rank is None or len(self.rank) > 1
-
-    def read(self, path: str | None = None) -> Matrix:
-        return read_matrix(self.source, self.arguments["threads"], path)
-
-    def claim(self, parts: list[str]) -> dict[str, str]:
-        parts = [*parts, "genes", "clusters", *["projected"] * bool(self.project)]
-        return claim_files(self.source, self.output, parts)
-
-
-@click.command("nmf")
-@sizes_flag(
-    "-r", "--rank", help="The number of metagenes, or several to choose among.  [default: 2-10]"
+# The tables that only some runs write.
+_OPTIONAL_PARTS = (
+    *("W", "H", "ranks", "consensus", "outliers", "projected"),
+    *("usages", "spectra", "scores", "usages_by_rank", "genes_by_rank"),
 )
-@flag_of(METHOD)
-@flag_of(RUNS)
-@known_classes_flag
-@label_column_flag
-@click.option("--programs", is_flag=True, help="Find the gene programmes of single cells' counts.")
-@flag_of(OUTLIER_DISTANCE)
-@click.option(
-    "--checkpoint",
-    type=click.Path(file_okay=False),
-    metavar="FOLDER",
-    help="With --programs: keep finished restarts here, so that a job that was killed resumes.",
-)
-@click.option("--project", type=MATRIX_INPUT, help="New samples to express in the factors.")
-@flag_of(TOP)
-@prefix_flag(
-    "PREFIX.W.tsv, .H.tsv, .genes.tsv and .clusters.tsv; and .ranks, .consensus, .outliers and "
-    ".projected where they apply; with --programs, .usages, .spectra and .scores in place of W and "
-    "H. If PREFIX ends in .h5ad, it also names a copy of an h5ad INPUT with the factors in it",
-    h5ad=True,
-)
-@save_model_flag
-@include_cohort_flag
-@report_flag
-@option_flags(PreparationOptions, "preparation", section="Preparing the matrix")
-@option_flags({name: solver.options for name, solver in SOLVERS.items()})
-@cluster_flags
-@threads_flag
-@seed_flag
-@matrix_input
-def command(
-    programs: bool,
-    runs: int | None,
-    labels: str | None,
-    outlier_distance: float,
-    checkpoint: str | None,
-    preparation: dict[str, Any],
-    options: dict[str, Any],
-    **flags: Any,
-) -> None:
+
+
+class Nmf(Labelled, OnCluster, OfMatrix):
     """Factorise the matrix in INPUT into metagenes: INPUT ~ W H. Gaps are left out of the fit.
 
     A table of raw counts is prepared for subtypes, as by --log, unless the method is kl.
@@ -121,109 +62,218 @@ def command(
       geneimpute nmf ratios.tsv --negatives split --rank 2-8 --runs 30 -o metagenes
       geneimpute nmf cells.h5ad --layer counts --programs --rank 5-15 -o found.h5ad
     """
-    shared = {name: flags.pop(name) for name in ("method", "executor", "threads", "seed")}
-    job = _Job(**flags, arguments=shared | options | preparation)
-    solver = SOLVERS[shared["method"]]
-    solver.restarter(options, runs) if runs else solver.settings(options)
-    rule = checked_options(PreparationOptions, preparation, "nmf").rule
-    if job.project and not job.output:
-        raise OptionError("project", "needs --output, to name the file of the projected samples")
-    if programs:
-        if foreign := [*preparation.keys() - {"variable_genes"}, *["labels"] * bool(labels)]:
-            raise OptionError(foreign[0], "does not go with --programs")
-        job.arguments.update({"runs": runs} if runs else {}, outlier_distance=outlier_distance)
-        lines = _find_programs(job, checkpoint)
-    elif checkpoint or outlier_distance != OUTLIER_DISTANCE.default:
-        raise OptionError("checkpoint" if checkpoint else "outlier_distance", "needs --programs")
-    elif job.output and job.output.h5ad and rule == "split":
-        raise OptionError("negatives", "split gives each gene two rows, which varm cannot hold")
-    else:
-        lines = _find_metagenes(job, runs, labels)
-    click.echo("\n".join(lines), err=job.report == STREAM)
 
+    rank: list[int] | None = sizes_flag(
+        "The number of metagenes, or several to choose among.  [default: 2-10]", "-r"
+    )
+    method: str = flag_of(METHOD)
+    runs: int | None = flag_of(RUNS)
+    labels: str | None = shared.KNOWN_CLASSES
+    programs: bool = flag("Find the gene programmes of single cells' counts.", is_flag=True)
+    outlier_distance: float = flag_of(OUTLIER_DISTANCE)
+    checkpoint: str | None = flag(
+        "With --programs: keep finished restarts here, so that a job that was killed resumes.",
+        type=click.Path(file_okay=False),
+        metavar="FOLDER",
+    )
+    project: str | None = flag("New samples to express in the factors.", type=MATRIX_INPUT)
+    top: int = flag_of(TOP)
+    output: Prefix | None = prefix_flag(
+        "PREFIX.W.tsv, .H.tsv, .genes.tsv and .clusters.tsv; and .ranks, .consensus, .outliers and "
+        ".projected where they apply; with --programs, .usages, .spectra and .scores in place of W "
+        "and H. If PREFIX ends in .h5ad, it also names a copy of an h5ad INPUT with the factors in "
+        "it",
+        h5ad=True,
+    )
+    save_model: str | None = shared.SAVE_MODEL
+    include_cohort: bool = shared.INCLUDE_COHORT
+    report: str | None = shared.REPORT
+    preparation: dict[str, Any] = flags_of(PreparationOptions, "Preparing the matrix")
+    options: dict[str, Any] = flags_of(SOLVERS)
+    seed: int = shared.SEED
 
-def _find_programs(job: _Job, checkpoint: str | None) -> Iterator[str]:
-    by_rank = ["usages_by_rank", "genes_by_rank"] * job.choosing
-    files, source = job.claim(["usages", "spectra", "scores", "ranks", *by_rank]), job.source
-    matrix, new = source.taken_in(job.read()), job.read(job.project) if job.project else None
-    with progress_bar() as progress:
-        arguments: dict[str, Any] = job.arguments | {"progress": progress}
-        found = programs(matrix, job.rank, checkpoint=checkpoint, **arguments)
-    if files:
-        results = dict(program_tables(found, job.top))
+    @property
+    def choosing(self) -> bool:
+        return self.rank is None or len(self.rank) > 1
+
+    def run(self) -> None:
+        solver, options, preparation = SOLVERS[self.method], self.options, self.preparation
+        solver.restarter(options, self.runs) if self.runs else solver.settings(options)
+        rule = checked_options(PreparationOptions, preparation, "nmf").rule
+        if self.project and not self.output:
+            problem = "needs --output, to name the file of the projected samples"
+            raise OptionError("project", problem)
+        arguments = self.given("method", "seed") | options | preparation
+        if self.programs:
+            for name in [*preparation.keys() - {"variable_genes"}, *["labels"] * bool(self.labels)]:
+                raise OptionError(name, "does not go with --programs")
+            lines = self._find_programs(arguments | ({"runs": self.runs} if self.runs else {}))
+        elif self.checkpoint or self.outlier_distance != OUTLIER_DISTANCE.default:
+            name = "checkpoint" if self.checkpoint else "outlier_distance"
+            raise OptionError(name, "needs --programs")
+        elif self.output and self.output.h5ad and rule == "split":
+            raise OptionError("negatives", "split gives each gene two rows, which varm cannot hold")
+        else:
+            lines = self._find_metagenes(arguments)
+        click.echo("\n".join(lines), err=self.report == STREAM)
+
+    def _find_programs(self, arguments: dict[str, Any]) -> Iterator[str]:
+        by_rank = ["usages_by_rank", "genes_by_rank"] * self.choosing
+        files = self._claim(["usages", "spectra", "scores", "ranks", *by_rank])
+        matrix = self.taken_in(self._read(self.input))
+        new = self._read(self.project) if self.project else None
+        arguments |= self.given("checkpoint", "outlier_distance", "executor")
+        found = self.compute(gi.programs, matrix, self.rank, **arguments)
+        results = dict(_program_tables(found, self.top)) if files else {}
         if new is not None:
-            usages = found.project(source.taken_in(new), threads=arguments["threads"])
-            usages = pd.DataFrame(usages).to_numpy()
-            results["projected"] = named(usages.T, new.samples, found.names, "cell")
-        write_all(source, results, found.annotate, files, arguments["threads"])
-    if job.save_model:
-        found.save(job.save_model, job.include_cohort)
-    if job.report:
-        gi.reports.programs_report(found, source=source.name).write(job.report)
-    yield str(found)
-    yield from _top_genes(found, "cell")
+            usages = pd.DataFrame(found.project(self.taken_in(new), threads=self.threads))
+            results["projected"] = _named(usages.to_numpy().T, new.samples, found.names, "cell")
+        self._write(found, results, files)
+        if self.report:
+            gi.reports.programs_report(found, source=self.source).write(self.report)
+        yield str(found)
+        yield from _top_genes(found, "cell")
 
+    def _find_metagenes(self, arguments: dict[str, Any]) -> Iterator[str]:
+        table, new = self.taken_in(self._read(self.input)), None
+        # Only a table has the file's annotations.
+        by_name = self.labels and table.sparse and not is_file(self.labels)
+        known = self.labels_for(self.read_new() if by_name else table, "labels")
+        if self.project:
+            new = table.codes.in_new_samples(self._read(self.project), self.missing)
+            check_units(new, None, table.units)
+        if not table.sparse and needs_logs(table, SOLVERS[self.method]):
+            arguments.setdefault("log", True)
+        if (runs := self.runs) is None:
+            runs = DEFAULT_RUNS if arguments.get("log") and self.choosing else 0
+        if not runs and self.executor is not None:
+            raise OptionError("runs", "is needed: it is the restarts that go to a cluster")
+        extras = {"ranks": self.choosing, "consensus": runs, "outliers": self.method == "mrcnmf"}
+        files = self._claim(["W", "H", *(part for part, wanted in extras.items() if wanted)])
 
-def _find_metagenes(job: _Job, runs: int | None, labels: str | None) -> Iterator[str]:
-    source, arguments, table = job.source, dict(job.arguments), job.source.taken_in(job.read())
-    executor, threads = arguments.pop("executor"), arguments["threads"]
-    # Only a table has the file's annotations.
-    by_name = labels and table.sparse and not is_file(labels)
-    known = labels_for(source.read_new(threads) if by_name else table, labels, "labels")
-    new = table.codes.in_new_samples(job.read(job.project), source.missing) if job.project else None
-    if new is not None:
-        check_units(new, None, table.units)
-    solver = SOLVERS[arguments["method"]]
-    if not table.sparse and needs_logs(table, solver):
-        arguments.setdefault("log", True)
-    if runs is None:
-        runs = DEFAULT_RUNS if arguments.get("log") and job.choosing else 0
-    if not runs and executor is not None:
-        raise OptionError("runs", "is needed: it is the restarts that go to a cluster")
-    extras = {"ranks": job.choosing, "consensus": runs, "outliers": solver.name == "mrcnmf"}
-    files = job.claim(["W", "H", *(part for part, wanted in extras.items() if wanted)])
-
-    choice = agreement = None
-    with progress_bar() as progress:
-        arguments |= {"progress": progress}
-        if job.rank is None or job.choosing:
+        choice, restarts = None, arguments | {"runs": runs, "executor": self.executor}
+        if self.rank is None or self.choosing:
             with renaming_option("ranks", "rank"):
-                choice = choose_rank(table, job.rank, runs=runs, executor=executor, **arguments)
+                choice = self.compute(gi.choose_rank, table, self.rank, **restarts)
             rank = choice.subtypes or choice.rank
             agreement = choice.consensus.get(rank)
         else:
-            rank = job.rank[0]
-            if runs:
-                agreement = consensus(table, rank, runs=runs, executor=executor, **arguments)
-        fit = agreement.best if agreement else nmf(table, rank, **arguments)
+            rank = self.rank[0]
+            agreement = self.compute(gi.consensus, table, rank, **restarts) if runs else None
+        fit = agreement.best if agreement else self.compute(gi.nmf, table, rank, **arguments)
 
-    if files:
-        results = dict(metagene_tables(fit, agreement, job.top))
+        results = dict(_metagene_tables(fit, agreement, self.top)) if files else {}
         if choice:
             results["ranks"] = choice.table().astype(object).where(choice.table().notna(), "NA")
         if new is not None:
-            projected = fit.coefficients_of(new, threads)
-            results["projected"] = named(projected, fit.metagenes, new.samples, "metagene")
-        write_all(source, results, fit.annotate, files, threads)
-    if job.save_model:
-        fit.save(job.save_model, job.include_cohort)
-    if job.report:
-        page = gi.reports.nmf_report(fit, agreement, choice, labels=known, source=source.name)
-        page.write(job.report)
+            projected = fit.coefficients_of(new, self.threads)
+            results["projected"] = _named(projected, fit.metagenes, new.samples, "metagene")
+        self._write(fit, results, files)
+        if self.report:
+            page = gi.reports.nmf_report(fit, agreement, choice, labels=known, source=self.source)
+            page.write(self.report)
 
-    yield str(fit.non_negative).replace(". ", ".\n")
-    if choice:
-        yield str(choice)
-    yield f"Rank {fit.rank} by {fit.method}: loss {fit.loss:.6g} in {fit.iterations} iterations."
+        yield str(fit.non_negative).replace(". ", ".\n")
+        if choice:
+            yield str(choice)
+        outcome = f"loss {fit.loss:.6g} in {fit.iterations} iterations"
+        yield f"Rank {fit.rank} by {fit.method}: {outcome}."
+        if agreement:
+            yield agreement.verdict
+        yield from _top_genes(fit, "sample")
+        if known:
+            clusters = pd.Series((agreement or fit).clusters + 1, name="cluster")
+            yield pd.crosstab(pd.Series(known, name="label"), clusters).to_string()
+
+    def _read(self, path: str) -> Matrix:
+        """Sparse if the file is, unless a reading flag asks for what only a table can do."""
+        simple = self.reading.keys() <= {"layer", "max_gb", "transpose", "units"}
+        if not (simple and (found := read_sparse(path, threads=self.threads, **self.reading))):
+            return self.read_new(path)
+        if self.reading.get("transpose"):
+            found = replace(found, values=found.values.T, genes=found.samples, samples=found.genes)
+        matrix = sparse_matrix(found.values, found.genes, found.samples)
+        return replace(matrix, declared=Declared.by_file(found.units))
+
+    def _claim(self, parts: list[str]) -> dict[str, str]:
+        """Each part's file and, if the prefix names one, under 'h5ad' the annotated input's."""
+        if self.output is None:
+            return {}
+        parts = [*parts, "genes", "clusters", *["projected"] * bool(self.project)]
+        if self.output.h5ad is None:
+            return self.output.claim(parts, _OPTIONAL_PARTS)
+        if not (os.path.isfile(self.input) and h5ad.is_h5ad(self.input)):
+            raise OptionError("output", "can end in .h5ad only if the input is an h5ad file")
+        for name in filter(self.reading.get, ("transpose", "columns", "annotations")):
+            problem = "does not go with an h5ad output, which has all the input's cells"
+            raise OptionError(name, problem)
+        return self.output.claim(parts, _OPTIONAL_PARTS) | {"h5ad": claim_output(self.output.h5ad)}
+
+    def _write(
+        self, found: gi.Factorisation | gi.Programs, results: dict[str, Any], files: dict[str, str]
+    ) -> None:
+        """The model, and the `results`, among which matrices come as Tables."""
+        if self.save_model:
+            found.save(self.save_model, self.include_cohort)
+        if not files:
+            return
+        if "h5ad" in files:
+            # Only now, so that the fit does not share its memory with the file's other layers.
+            data, compression = h5ad.read_anndata(self.input)
+            found.annotate(data)
+            with atomic(files["h5ad"]) as file:
+                h5ad.write_anndata(data, file, compression)
+        for part, content in results.items():
+            if isinstance(content, Table):
+                gi.write(content, files[part], threads=self.threads)
+            else:
+                write_results(files[part], content, gap=None)
+        say(f"Wrote {', '.join(files.values())}.")
+
+
+def _metagene_tables(
+    fit: gi.Factorisation, agreement: gi.Consensus | None, top: int
+) -> Iterator[tuple[str, Any]]:
+    yield "W", _named(fit.loadings, fit.rows, fit.metagenes, "gene")
+    yield "H", _named(fit.coefficients, fit.metagenes, fit.samples, "metagene")
+    yield "genes", fit.gene_table(top)
+    clusters = {"sample": fit.samples, "metagene": _from_one(fit.clusters)}
     if agreement:
-        yield agreement.verdict
-    yield from _top_genes(fit, "sample")
-    if known:
-        clusters = pd.Series((agreement or fit).clusters + 1, name="cluster")
-        yield pd.crosstab(pd.Series(known, name="label"), clusters).to_string()
+        clusters["consensus_cluster"] = _from_one(agreement.clusters)
+        clusters["confidence"] = agreement.confidence.tolist()
+        yield "consensus", _named(agreement.shares, fit.samples, fit.samples, "sample")
+    yield "clusters", pd.DataFrame(clusters)
+    if fit.outlier_values is not None:
+        yield "outliers", _named(fit.outlier_values, fit.rows, fit.samples, "gene")
 
 
-def _top_genes(found: Factorisation | Programs, noun: str) -> Iterator[str]:
+def _program_tables(found: gi.Programs, top: int) -> Iterator[tuple[str, Any]]:
+    yield "usages", _named(found.usages.T, found.samples, found.names, "cell")
+    yield "spectra", _named(found.spectra, found.genes, found.names, "gene")
+    yield "scores", _named(found.scores, found.genes, found.names, "gene")
+    yield "genes", found.gene_table(top)
+    yield "clusters", pd.DataFrame({"cell": found.samples, "program": _from_one(found.clusters)})
+    yield "ranks", found.table()
+    if len(found.ranks) > 1:
+        each = {rank: found.at_rank(rank) for rank in found.ranks if found.by_rank[rank].kept}
+        names = [f"rank_{rank}_{name}" for rank, result in each.items() for name in result.names]
+        usages = np.vstack([result.usages for result in each.values()])
+        yield "usages_by_rank", _named(usages.T, found.samples, names, "cell")
+        genes = {rank: result.gene_table(top) for rank, result in each.items()}
+        yield "genes_by_rank", pd.concat(genes, names=["programs", None]).droplevel(1)
+
+
+def _named(values: Floats, rows: Any, columns: Any, corner: str) -> Table:
+    """A matrix to write, whose column of row names is headed `corner`."""
+    return Table(values.copy(), rows, columns, annotations=Annotations(id_name=corner))
+
+
+def _from_one(clusters: Indexes) -> list[int | str]:
+    """Clusters numbered as the factors' names are."""
+    return [number + 1 if number >= 0 else "NA" for number in clusters.tolist()]
+
+
+def _top_genes(found: gi.Factorisation | gi.Programs, noun: str) -> Iterator[str]:
     clusters = found.clusters
     for number, (name, genes) in enumerate(found.top_genes(GENES_SHOWN).items()):
         led = (clusters == number).sum()

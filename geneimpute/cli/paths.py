@@ -1,24 +1,24 @@
 """Types for path arguments. Using them refuses a bad output before any work is done.
 
 The outputs that a command claims, by these types or by `claim_output`, are replaced all or none.
-
-@click.option("--labels", type=INPUT)
-@click.option("-o", "--output", type=OUTPUT)
 """
 
 import os
 import stat
 import sys
 import warnings
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import click
 
 from .._system.files import STREAM, check_writable, file_identity
-from ..errors import FileWarning, InputError, require
-from ..io.output import SAMPLES_ENDING, is_page
+from ..errors import FileWarning, InputError, OptionError, require
+from ..io.formats import mtx
+from ..io.output import SAMPLES_ENDING, is_page, results_format, split_name
+from ..io.writing import format_of
 from . import OUTPUTS
 
 _CLAIMS = "geneimpute.paths"
@@ -36,7 +36,7 @@ def claim_output(path: str) -> str:
     return _claim(path, "output")
 
 
-def retire(paths: Iterable[str], outputs: Iterable[str]) -> None:
+def _retire(paths: Iterable[str], outputs: Iterable[str]) -> None:
     """Remove, when the `outputs` are replaced, those of `paths` that were written with them."""
     meta = click.get_current_context().meta
     stamps = {os.stat(path).st_mtime_ns for path in outputs if os.path.isfile(path)}
@@ -82,41 +82,67 @@ def _stream_identity(role: str) -> Hashable | None:
 class _Input(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
         path = str(super().convert(value, param, ctx))
-        if os.path.isdir(path) or ".mtx" in path.lower():
-            # A 10x folder stands for its matrix, and the names beside that are inputs too.
-            from ..io.formats import mtx
-
-            path = (mtx.matrix_in(path) if os.path.isdir(path) else None) or path
-            for names in filter(None, mtx.companions(path)):
-                claim_input(names)
+        # A 10x folder stands for its matrix, and the names beside that are inputs too.
+        path = (mtx.matrix_in(path) if os.path.isdir(path) else None) or path
+        for names in filter(None, mtx.companions(path)):
+            claim_input(names)
         return claim_input(path)
 
 
 class _Output(click.Path):
+    """`check` refuses a name that cannot be written."""
+
+    def __init__(self, check: Callable[[str], object] = str, dir_okay: bool = False) -> None:
+        super().__init__(dir_okay=dir_okay, readable=False, allow_dash=True)
+        self.check = check
+
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        path = str(super().convert(value, param, ctx))
-        if self is MATRIX_OUTPUT and os.path.isfile(path + SAMPLES_ENDING):
-            _claim(path + SAMPLES_ENDING, "beside")
+        self.check(path := str(super().convert(value, param, ctx)))
         store = path.rstrip(os.sep + (os.altsep or ""))
         return claim_output(store if store.lower().endswith(".zarr") else path)
 
 
+def _claim_samples_file(path: str) -> None:
+    if os.path.isfile(path + SAMPLES_ENDING):
+        _claim(path + SAMPLES_ENDING, "beside")
+
+
+INPUT = _Input(exists=True, dir_okay=False, allow_dash=True)
+OUTPUT, RESULTS = _Output(), _Output(results_format)
+REPORT_OUTPUT = _Output(lambda path: is_page(path) and require("matplotlib", "plot"))
 # A Zarr store is a folder.
 MATRIX_INPUT = _Input(exists=True, allow_dash=True)
-MATRIX_OUTPUT = _Output(readable=False, allow_dash=True)
-INPUT = _Input(exists=True, dir_okay=False, allow_dash=True)
-OUTPUT = _Output(dir_okay=False, readable=False, allow_dash=True)
+MATRIX_OUTPUT = _Output(_claim_samples_file, dir_okay=True)
 
 
-def _can_be_drawn(ctx: click.Context, param: click.Parameter, path: str | None) -> str | None:
-    if path and is_page(path):
-        require("matplotlib", "plot")
-    return path
+@dataclass(frozen=True)
+class Prefix:
+    """'run' gives run.W.tsv, 'run.csv.gz' gives run.W.csv.gz, and a folder gives folder/W.tsv.
 
+    Where `of` allows it, 'run.h5ad' gives run.W.tsv too, and is kept as `h5ad`.
+    """
 
-report_flag = click.option(
-    "--report",
-    type=OUTPUT,
-    callback=_can_be_drawn,
-    help="Write a report: a page with pictures if FILE ends in .html, else its facts as JSON.",
-)
+    stem: str
+    ending: str = ".tsv"
+    h5ad: str | None = None
+
+    @classmethod
+    def of(cls, given: str, h5ad: bool = False) -> "Prefix":
+        if given == STREAM:
+            raise OptionError("output", "names several files, so it cannot be standard output")
+        if os.path.isdir(given) or not os.path.basename(given):
+            return cls(os.path.join(given, ""))
+        stem, ending, packing = split_name(given)
+        if h5ad and format_of(given) == "h5ad":
+            return cls(f"{stem}.", h5ad=given)
+        if format_of(given) not in ("tsv", "csv"):
+            raise OptionError("output", f"is written as TSV or CSV, so it cannot be named {given}")
+        if ending in (".tsv", ".csv", ".txt"):
+            return cls(f"{stem}.", ending + packing)
+        return cls(f"{given[: len(given) - len(packing)]}.", ".tsv" + packing)
+
+    def claim(self, parts: Iterable[str], optional: Iterable[str]) -> dict[str, str]:
+        """Each part's file. Of the `optional` parts, a rerun must not leave an older one behind."""
+        files = {part: claim_output(self.stem + part + self.ending) for part in parts}
+        _retire([self.stem + part + self.ending for part in optional], files.values())
+        return files

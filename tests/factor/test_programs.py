@@ -169,7 +169,7 @@ def test_both_commands_keep_a_sparse_file_sparse(tmp_path, monkeypatch):
     data = anndata.AnnData(-1.0 * COUNTS.T, layers={"counts": sparse.csr_matrix(COUNTS.T)})
     data.var_names, data.obs_names = "g" + data.var_names, "c" + data.obs_names
     data.write_h5ad("in.h5ad")
-    monkeypatch.delattr("geneimpute.cli.inputs.Source.read")  # which would make it dense
+    monkeypatch.delattr("geneimpute.cli.shared.OfMatrix.read")  # which would make it dense
 
     def run(line, status=0):
         flags = f"nmf in.h5ad --layer counts {line}".split()
