@@ -25,7 +25,7 @@ from ..io.options import listed
 from ..io.output import is_page, split_name, write_json
 from ..io.table import Table
 from ..io.writing import FORMAT, format_of, samples_file, write
-from ..reports.imputation import causes_sentence
+from ..reports.wording import causes_sentence
 from .console import say
 from .flags import flag, flag_of, flags_of, number_or_text
 from .paths import MATRIX_INPUT, MATRIX_OUTPUT, claim_output
