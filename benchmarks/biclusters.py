@@ -9,7 +9,7 @@ from sklearn.impute import KNNImputer
 import geneimpute as gi
 from geneimpute.core.runtime import running
 from geneimpute.imputation.method import Problem
-from geneimpute.imputation.methods.first_fill import first_fill
+from geneimpute.imputation.methods.lls import first_fill
 from references import bicluster as reference
 from references.bisa import bisa_cell
 from references.datasets import hide, jaccard, load, nrmse, planted

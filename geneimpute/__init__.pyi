@@ -31,9 +31,9 @@ from .factor.rank import choose_rank as choose_rank
 from .factor.result import Factorisation as Factorisation
 from .imputation.api import fit as fit
 from .imputation.api import impute as impute
-from .imputation.methods.bisa_block import bisa_block as bisa_block
+from .imputation.api import multiple_imputations as multiple_imputations
+from .imputation.methods.bisa import bisa_block as bisa_block
 from .imputation.model import Model as Model
-from .imputation.multiple import multiple_imputations as multiple_imputations
 from .imputation.sources.disk import impute_blocks as impute_blocks
 from .io import FileNote as FileNote
 from .io.labels import read_design as read_design

@@ -15,7 +15,7 @@ PUBLIC_MODULES = ("", ".sklearn", ".reports", ".plot", ".distributed")
 RESULTS = (
     "geneimpute.bicluster.result.Biclusters",
     "geneimpute.bicluster.result.Bicluster",
-    "geneimpute.imputation.methods.bisa_block.FillingBlock",
+    "geneimpute.imputation.methods.bisa.FillingBlock",
 )
 SHARED_ENTRY = re.compile(
     r"^(?P<names>\w+(, \**\w+)+)(?P<rest>( : .*)?\n(    .*\n)*)", re.MULTILINE

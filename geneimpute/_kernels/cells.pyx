@@ -100,7 +100,7 @@ cdef void _column_ranges(const floating[:, ::1] values, floating[:, ::1] ranges,
 
 
 def survey(const double[:, ::1] values, int threads, int isa):
-    """Observed means and counts by row, sums and counts by column, and what `extremes` gives."""
+    """Observed means and counts by row, sums and counts by column, and the lowest and highest."""
     cdef Py_ssize_t n = values.shape[0], m = values.shape[1], parts = _parts(n), part, top, j
     cdef const gi_cells_kernels *kernels = gi_cells(isa)
     row_means, row_counts = np.empty(n), np.empty(n, np.intp)
@@ -125,11 +125,7 @@ def survey(const double[:, ::1] values, int threads, int isa):
             by_column[j] += (<int64_t *>own)[2 * width * part + width + j]
         whole.lowest = min(whole.lowest, found[part].lowest)
         whole.highest = max(whole.highest, found[part].highest)
-        whole.signalling |= found[part].signalling
-    return (
-        row_means, row_counts, column_sums, column_counts,
-        whole.lowest, whole.highest, whole.signalling,
-    )
+    return row_means, row_counts, column_sums, column_counts, whole.lowest, whole.highest
 
 
 cdef inline gi_tallies _tallies(

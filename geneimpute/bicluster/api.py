@@ -17,7 +17,7 @@ from ..core.normalisation import Normalisation
 from ..core.runtime import Progress, running
 from ..core.survey import survey
 from ..errors import InputError, OptionError
-from ..imputation.rules import check_fillable
+from ..imputation.problem import check_fillable
 from ..options import Option
 from .annealing import AnnealingOptions, by_annealing
 from .result import Bicluster, Biclusters

@@ -17,8 +17,8 @@ from ..core.model_file import is_model_file
 from ..core.report import envelope
 from ..core.units import Units
 from ..errors import OptionError, some_of
+from ..imputation.api import COUNT
 from ..imputation.model import Model
-from ..imputation.multiple import COUNT
 from ..imputation.table import CHUNKED_METHODS, DEFAULT_METHOD, METHODS
 from ..io.formats.table import STORE_KINDS
 from ..io.options import listed

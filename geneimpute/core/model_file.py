@@ -9,7 +9,7 @@ import json
 import os
 import zipfile
 from collections.abc import Callable, Mapping
-from dataclasses import fields
+from dataclasses import field, fields
 from math import isfinite, prod
 from typing import Any, TypeVar
 
@@ -42,6 +42,16 @@ def storable(tag: str) -> Callable[[Stored], Stored]:
         return kind
 
     return register
+
+
+def stored_as(name: str, default: Any) -> Any:
+    """A field that goes by another name in files."""
+    return field(default=default, metadata={"stored_as": name})
+
+
+def _stored_names(kind: Any) -> dict[str, str]:
+    """Each field's name, by its name in files."""
+    return {each.metadata.get("stored_as", each.name): each.name for each in fields(kind)}
 
 
 def store_by_name(tag: str, kind: type, find: Callable[[str], Any]) -> None:
@@ -153,8 +163,8 @@ def _encoded(value: Any, arrays: list[np.ndarray], whole: bool) -> Any:
     if tag := _TAGS.get(type(value)):
         if not whole and hasattr(value, "without_cohort"):
             value = value.without_cohort()
-        names = [field.name for field in fields(value)]
-        return {tag: {name: _encoded(getattr(value, name), arrays, whole) for name in names}}
+        names = _stored_names(value).items()
+        return {tag: {key: _encoded(getattr(value, name), arrays, whole) for key, name in names}}
     if isinstance(value, Mapping):
         return {"dict": [_encoded(list(item), arrays, whole) for item in value.items()]}
     if not hasattr(value, "__iter__"):
@@ -230,10 +240,11 @@ def _read(archive: zipfile.ZipFile, name: str, size: int) -> Saveable:
         plain |= {tag: find for tag, (_, find) in _NAMED.items()}
         if tag in plain:
             return plain[tag](decoded(content))  # type: ignore[operator]
-        parts = {field: decoded(item) for field, item in content.items()}
+        parts = {key: decoded(item) for key, item in content.items()}
         if tag in _MIGRATIONS and index["format_version"] < _MIGRATIONS[tag][0]:
             return _MIGRATIONS[tag][1](parts)
-        return _CLASSES[tag](**parts)
+        names = _stored_names(_CLASSES[tag])
+        return _CLASSES[tag](**{names[key]: part for key, part in parts.items()})
 
     model = decoded(index["model"])
     if not isinstance(model, Saveable):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Doubles, Floats, Indexes
-from .model_file import storable
+from .model_file import storable, stored_as
 
 SAMPLED_CELLS = 10_000
 # In central ranges. Clipping here keeps squares within float32.
@@ -28,15 +28,17 @@ class Scale:
     """y = (f(x) - centre) / unit. f is x itself or, given a `cofactor`, asinh(x / cofactor).
 
     That is a logarithm well above the cofactor, yet takes zeros and negative values.
-    `walls` are the lowest and highest values if cells pile up there, and else infinite. Each gene
-    is then divided by its root mean square, to the power `evenness`.
+
+    assay_bounds: the lowest and highest values if cells pile up there, and else infinite.
+    scaling_power: each gene's y is divided by its root mean square to this power. It is 0 for no
+        scaling, a half for Pareto scaling and 1 for unit variance.
     """
 
     cofactor: float | None
     centre: float
     unit: float
-    walls: tuple[float, float] = (-np.inf, np.inf)
-    evenness: float = 0.0
+    assay_bounds: tuple[float, float] = stored_as("walls", (-np.inf, np.inf))
+    scaling_power: float = stored_as("evenness", 0.0)
 
     @classmethod
     def of(cls, cells: Doubles, cofactor: float | None) -> "Scale":
@@ -47,11 +49,11 @@ class Scale:
         )
         unit = float(high - low or highest - lowest or abs(middle) or 1)
         pile = min(max(int(PILE_SHARE * cells.size), SMALLEST_PILE), cells.size)
-        walls = (
+        assay_bounds = (
             float(cells[0]) if cells[0] == cells[pile - 1] else -np.inf,
             float(cells[-1]) if cells[-1] == cells[-pile] else np.inf,
         )
-        return cls(cofactor, float(middle), unit, walls)
+        return cls(cofactor, float(middle), unit, assay_bounds)
 
     @classmethod
     def logarithmic(cls, cells: Doubles) -> "Scale":
@@ -59,12 +61,12 @@ class Scale:
 
     def gene_units(self, values: Floats) -> Doubles | None:
         """What to divide each row by, which is on this scale, so that all span about one unit."""
-        if not self.evenness:
+        if not self.scaling_power:
             return None
         counts = np.maximum(np.count_nonzero(values == values, axis=1), 1)
-        return (
-            6 * np.sqrt(np.nansum(np.square(values, dtype=np.float64), axis=1) / counts).clip(1e-12)
-        ) ** self.evenness
+        squares = np.nansum(np.square(values, dtype=np.float64), axis=1) / counts
+        # Nearly all of a normal's values lie within six sd.
+        return (6 * np.sqrt(squares).clip(1e-12)) ** self.scaling_power
 
     def transform(self, values: Doubles, out: Doubles | None = None) -> Doubles:
         if self.cofactor is None:
@@ -83,7 +85,7 @@ class Scale:
     def bounds(self, lowest: float, highest: float) -> tuple[float, float]:
         """Of fills, on this scale, given the extremes of the observed values."""
         low, high = self.transform(np.array([lowest, highest]))
-        reach = OVERSHOOT * np.not_equal(self.walls, (lowest, highest))
+        reach = OVERSHOOT * np.not_equal(self.assay_bounds, (lowest, highest))
         if self.cofactor is None:
             return low - reach[0], high + reach[1]
         # An overshoot would be a large multiple here, and positive data should stay positive.

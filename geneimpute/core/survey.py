@@ -22,8 +22,6 @@ class Survey:
     sample_means: Doubles
     lowest: float
     highest: float
-    # Whether a NaN is a signalling one. Only float64 shows it, since widening quietens them.
-    signalling: bool = False
 
     @cached_property
     def observed_shape(self) -> tuple[int, int]:
@@ -37,11 +35,8 @@ class Survey:
 
     def transposed(self) -> "Survey":
         """That of the transpose."""
-        by_gene, by_sample = (
-            (self.gene_counts, self.gene_means),
-            (self.sample_counts, self.sample_means),
-        )
-        return Survey(*by_sample, *by_gene, self.lowest, self.highest, self.signalling)
+        by_sample = self.sample_counts, self.sample_means
+        return Survey(*by_sample, self.gene_counts, self.gene_means, self.lowest, self.highest)
 
     def evident_range(self) -> tuple[float, float]:
         """[0, 1] for proportions, [0, inf) for other non-negative data, else no bounds."""
@@ -75,4 +70,4 @@ def _by_bands(values: Floats, run: Runtime) -> tuple[Any, ...]:
     by_part = list(zip(*parts, strict=True))
     by_gene = map(np.concatenate, by_part[:2])
     by_sample = (reduce(np.add, each) for each in by_part[2:4])
-    return *by_gene, *by_sample, min(by_part[4]), max(by_part[5]), any(by_part[6])
+    return *by_gene, *by_sample, min(by_part[4]), max(by_part[5])

@@ -1,5 +1,7 @@
-"""`impute` and `fit`."""
+"""`impute`, `fit` and `multiple_imputations`."""
 
+from dataclasses import replace
+from itertools import islice
 from typing import Any, Literal, TypeVar, overload
 
 from ..core.codes import Missing
@@ -9,12 +11,15 @@ from ..core.intake import intake
 from ..core.report import Report
 from ..core.runtime import Progress, running
 from ..options import Option
+from .cautions import refuse_zeros_of_counts, warn_of_cautions
+from .gaussian.method import fit_in_memory
 from .model import Model
 from .named import Genes, named_rows
-from .table import DEFAULT_METHOD, METHODS
+from .table import CHUNKED_METHODS, DEFAULT_METHOD, METHODS
 
 Data = TypeVar("Data")
 CLIP = Option("clip", bool)
+COUNT = Option("count", int, minimum=1, maximum=1000)
 
 
 @overload
@@ -179,3 +184,62 @@ def fit(
     with running(threads, seed, progress) as run:
         matrix = intake(X, units, missing, layer, threads)
         return chosen.fit(matrix, Design.of(matrix, groups, batches), settings, clip, run)
+
+
+def multiple_imputations(
+    X: Data,
+    count: int = 5,
+    method: str = DEFAULT_METHOD,
+    *,
+    groups: Labels = None,
+    batches: Labels = None,
+    units: str | None = None,
+    missing: Missing = None,
+    clip: bool = True,
+    layer: str | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+    **options: Any,
+) -> list[Data]:
+    """Random completions of X, whose fills scatter as far as the true values are uncertain.
+
+    Analyse each, and pool the results by Rubin's rules. The model is fitted once, and a gene's
+    gaps are drawn together.
+
+    Parameters
+    ----------
+    X : matrix of genes x samples
+    count : int, default 5
+    method : {"auto", "gaussian"}
+    groups, batches, units, missing, clip, layer, threads, seed, progress, **options
+        As for `impute`.
+
+    Returns
+    -------
+    list
+        `count` matrices of the kind given.
+
+    Examples
+    --------
+    >>> import geneimpute as gi, numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(100, 5))
+    >>> X[0, 0] = np.nan
+    >>> len({filled[0, 0] for filled in gi.multiple_imputations(X, 3)})
+    3
+    """
+    count, chosen = COUNT.check(count), CHUNKED_METHODS.named(method)
+    settings, clip = chosen.settings(options), CLIP.check(clip)
+    matrix = intake(X, units, missing, layer, threads)
+    completions = []
+    with running(threads, seed, progress) as run:
+        problem = chosen.problem(matrix, Design.of(matrix, groups, batches), None, run)
+        refuse_zeros_of_counts(matrix, problem.survey)
+        settings = replace(settings, standard_errors=True)
+        model, values, plan = fit_in_memory(problem, settings, clip, count)
+        for fill in islice(model.draws(values, run, plan.survey), count):
+            fill = fill.transposed() if plan.transposed else fill
+            completions.append(matrix.wrap(fill.values))
+            run.tick("drawing", len(completions), count)
+    warn_of_cautions(chosen.name, None, matrix, problem.survey, fill)
+    return completions

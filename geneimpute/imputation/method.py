@@ -21,7 +21,7 @@ from .model import Model
 from .named import only_named, without_others
 from .problem import Fill as Fill
 from .problem import Problem as Problem
-from .rules import check_fillable, finished, has_inner_gaps, on_observed_part
+from .problem import check_fillable, finished, has_inner_gaps, on_observed_part
 from .transfer.base import FilledCohort, Transfer
 from .transfer.summary import Summary
 

@@ -30,8 +30,7 @@ from .named import Genes, named_rows
 from .problem import Problem
 from .transfer.base import NewSamples, Transfer
 from .transfer.loadings import Loadings
-from .transfer.recall import Recall
-from .transfer.summary import Summary
+from .transfer.summary import Recall, Summary
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

@@ -9,13 +9,12 @@ from .method import Method
 from .methods.bisa import BISA
 from .methods.bpca import BPCA
 from .methods.cell_blocks import BIBPCA, BIILLS
-from .methods.knn import KNN
+from .methods.knn import KNN, SKNN
 from .methods.lls import LLS
 from .methods.low_values import DOWNSHIFT, HALFMIN, MINPROB, QRILC
 from .methods.mknn import MKNN
 from .methods.nmf import NMF
 from .methods.simple import MEAN, ZERO
-from .methods.sknn import SKNN
 from .methods.svd import SVD
 
 METHODS: MethodTable[Method[Any]] = MethodTable(

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Doubles, Indexes, Mask
-from ..core.holdout import count_at_rate, hide_at_random, without
+from ..arrays import Indexes, Mask
+from ..core.holdout import Hidden, count_at_rate, hide_at_random, without
 from .method import Problem
 
 # Hiding more would favour the options that suit a sparser matrix than the user's.
@@ -16,21 +16,15 @@ FEWEST_GENES = 100
 
 @dataclass(frozen=True)
 class TuningTrial:
-    """The hidden cells are (rows, columns) of `problem`, in row order, and held `truth`."""
+    """`problem` lacks the `hidden` cells."""
 
     problem: Problem
-    rows: Indexes
-    columns: Indexes
-    truth: Doubles
+    hidden: Hidden
 
     def mask(self) -> Mask:
-        hidden = np.zeros(self.problem.values.shape, bool)
-        hidden[self.rows, self.columns] = True
-        return hidden
-
-    def error(self, fills: Doubles) -> float:
-        """Mean squared error; infinite if a fill is missing."""
-        return float(np.nan_to_num(np.mean((fills - self.truth) ** 2), nan=np.inf))
+        mask = np.zeros(self.problem.values.shape, bool)
+        mask.put(self.hidden.cells, True)
+        return mask
 
 
 def trial_on_sample(problem: Problem, cells: int, most_genes: int) -> TuningTrial | None:
@@ -63,7 +57,5 @@ def _some_cells(problem: Problem, count: int, rate: float) -> Indexes:
 def _hiding(problem: Problem, hidden: Indexes) -> TuningTrial | None:
     if hidden.size == 0:
         return None
-    values = problem.values
-    rows, columns = np.divmod(hidden, values.shape[1])
-    holed = Problem(without(values, hidden), problem.run.quiet())
-    return TuningTrial(holed, rows, columns, values.take(hidden))
+    holed = Problem(without(problem.values, hidden), problem.run.quiet())
+    return TuningTrial(holed, Hidden(hidden, problem.values.take(hidden)))

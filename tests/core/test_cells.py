@@ -23,7 +23,7 @@ def values(request):
 
 def test_survey(isa, values):
     found, seen = survey(values, Runtime(2, isa_code())), np.ma.masked_invalid(values)
-    assert (found.lowest, found.highest, found.signalling) == (seen.min(), seen.max(), False)
+    assert (found.lowest, found.highest) == (seen.min(), seen.max())
     for axis, each in enumerate([found, found.transposed()]):
         assert_array_equal(each.sample_counts, seen.count(axis))
         assert_allclose(each.sample_means, seen.mean(axis).filled(seen.mean()))
@@ -48,13 +48,6 @@ def test_column_ranges(isa, values, dtype):
     assert_array_equal(lowest, np.fmin.reduce(values, initial=np.inf))
     assert_array_equal(highest, np.fmax.reduce(values, initial=-np.inf))
     assert_array_equal(holds_one, (values == 1).any(axis=0))
-
-
-@pytest.mark.parametrize("cell", [(0, 0), (700, 5), (1030, 69)])
-def test_a_signalling_nan_is_seen_in_any_part(isa, cell):
-    values = np.ones((1031, 70))
-    values.view("u8")[cell] = 0x7FF00000000007A2
-    assert survey(values, Runtime(2, isa_code())).signalling
 
 
 def test_infinities_of_both_signs_beside_an_empty_gene_get_only_their_error():

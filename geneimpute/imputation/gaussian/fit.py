@@ -11,7 +11,7 @@ from ...core.scale import Scale
 from ...core.survey import survey
 from ...core.units import Units
 from ...missingness.summaries import Additive
-from ..rules import has_inner_gaps
+from ..problem import has_inner_gaps
 from .covariance import first_covariance
 from .em import EM
 from .limit import LimitFit
@@ -34,7 +34,7 @@ FIRST_PASSES = 2
 NEGLIGIBLE_SHARE, CHEAP_COLUMNS = 0.005, 100
 # Weak factors take up the programmes of a few genes, which partners predict far better. So
 # residuals are taken under a ridge that is larger by this share of the noise and the ridge.
-BLUNTNESS = 0.5
+EXTRA_RIDGE = 0.5
 # So many genes give a column's variance to about 6%.
 COLUMN_GENES = 512
 
@@ -134,20 +134,20 @@ class _Fitting:
         the one in a report repeats its run."""
         em, options, run, genes = self.em, self.plan.options, self.em.run, self.plan.genes
         ridge = em.ridge if options.ridge is None else options.ridge
-        precision, blunt = em.current if ridge == em.ridge else em.precision(ridge), None
+        precision, shrunk = em.current if ridge == em.ridge else em.precision(ridge), None
         if local or options.standard_errors:
-            blunt = em.precision(ridge + BLUNTNESS * (1 + ridge))
+            shrunk = em.precision(ridge + EXTRA_RIDGE * (1 + ridge))
         reading = self.reading if em.limit is None else em.limit.reading
-        pool = Conditioned.of(em.rows, genes, self.units, reading, precision, blunt, run)
+        pool = Conditioned.of(em.rows, genes, self.units, reading, precision, shrunk, run)
         bounds = self.scale.bounds(self.plan.survey.lowest, self.plan.survey.highest)
-        fitted = Fitted(self.columns, self.scale, bounds, ridge, precision, blunt, pool)
+        fitted = Fitted(self.columns, self.scale, bounds, ridge, precision, shrunk, pool)
         if em.limit is not None and not em.restored:
             fitted = replace(fitted, low=em.limit.low_fills(em.rows))
-        if blunt is None or pool.packed is None:
+        if shrunk is None or pool.packed is None:
             return fitted
         spreads = pool.packed.column_spreads(np.sort(em.order[:COLUMN_GENES]), run)
         if not local:
             return replace(fitted, column_spreads=spreads)
-        search, targets = Search.of(pool.packed, genes, em.order, blunt, adjacent, run)
+        search, targets = Search.of(pool.packed, genes, em.order, shrunk, adjacent, run)
         pool = replace(pool, targets=targets)
         return replace(fitted, column_spreads=spreads, search=search, pool=pool)

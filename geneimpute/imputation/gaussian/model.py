@@ -15,12 +15,11 @@ from ...core.scale import Scale
 from ...core.survey import Survey, survey
 from ...core.units import Units
 from ..problem import Fill
-from .accuracy import Accuracy, multiples
 from .limit import LowFills
 from .partners import Search
 from .plan import GENES_PER_THREAD, GaussianOptions, block_genes
 from .precision import Precision
-from .predict import Conditioned, Prediction
+from .predict import Accuracy, Conditioned, Prediction, multiples
 from .rows import SEGMENT, Rows, on_scale
 
 # So many gaps are corrected at a time.
@@ -31,8 +30,8 @@ SLAB_GAPS = 1 << 16
 class Fitted:
     """The model's columns are the matrix's `columns`. `pool` holds the genes it was fitted on.
 
-    Residuals are taken under `blunt`. `weights` has a row for each pull, and two columns for each
-    kind of gap: the second three count as far as the partners explain a gap.
+    shrunk: the precision under a larger ridge, which leaves more in the residuals for the partners.
+    weights: a row for each pull, and the six columns that `blended` takes.
     """
 
     columns: Indexes
@@ -40,7 +39,7 @@ class Fitted:
     bounds: tuple[float, float]
     ridge: float
     precision: Precision
-    blunt: Precision | None
+    shrunk: Precision | None
     pool: Conditioned
     column_spreads: Singles | None = None
     search: Search | None = None
@@ -54,7 +53,7 @@ class Fitted:
         reading, own = self.pool.reading.for_other_rows(values, run), Rows.of(values, run)
         if reading.causes.detection is not None:
             own.censoring = reading.censoring(*own.gaps.cells(np.arange(rows.size), run), run)
-        known = Conditioned.of(own, start + rows, units, reading, self.precision, self.blunt, run)
+        known = Conditioned.of(own, start + rows, units, reading, self.precision, self.shrunk, run)
         if self.search is None or known.packed is None:
             return known
         return replace(known, targets=self.search.targets(known.packed, known.genes, run))
@@ -62,8 +61,8 @@ class Fitted:
     def predict(self, known: Conditioned, rows: Indexes, errors: bool, run: Runtime) -> Prediction:
         """For those rows, each of which has a gap. Without `errors`, variances are rough."""
         found, explained = Prediction.of(known, rows, run), None
-        if self.search is not None and self.blunt is not None and self.weights is not None:
-            explained = found.correct(known, rows, self.search, self.blunt, self.weights, run)
+        if self.search is not None and self.shrunk is not None and self.weights is not None:
+            explained = found.correct(known, rows, self.search, self.shrunk, self.weights, run)
         if errors and self.accuracy is not None and self.column_spreads is not None:
             clues = found.clues(known, explained, self.column_spreads)
             found.variances *= np.exp((self.accuracy.powers[:, None] * clues).sum(axis=0))

@@ -50,7 +50,7 @@ class Packed:
     pulls: Singles
 
     @classmethod
-    def of(cls, blunt: Precision, rows: Rows, fills: Singles, run: Runtime) -> "Packed":
+    def of(cls, shrunk: Precision, rows: Rows, fills: Singles, run: Runtime) -> "Packed":
         (n, m), forces = rows.values.shape, None
         if (censoring := rows.censoring) is not None:
             forces = censoring.pulls - censoring.precisions * fills
@@ -66,7 +66,7 @@ class Packed:
             np.empty((rows.gaps.size, partners.OWN_PULLS), np.float32),
         )
         for start, stop in run.slabs("residuals", n, 64 * run.threads):
-            partners.pack(blunt, rows.values, forces, packed, start, stop, run.threads, run.isa)
+            partners.pack(shrunk, rows.values, forces, packed, start, stop, run.threads, run.isa)
         return packed
 
     def scores(self, genes: Indexes) -> Singles:
@@ -144,12 +144,12 @@ class Search:
         packed: Packed,
         genes: Indexes,
         order: Indexes,
-        blunt: Precision,
+        shrunk: Precision,
         adjacent: bool,
         run: Runtime,
     ) -> tuple["Search", Targets]:
         """And the pool's own genes as targets. Only if `adjacent` is the order of rows used."""
-        n, m = packed.lengths.size, blunt.diagonal.size
+        n, m = packed.lengths.size, shrunk.diagonal.size
         wanted = SKETCH_CELLS / (1 - packed.gaps.size / (n * m)) ** 2
         depth = min(m + 1, round(wanted), partners.DEEPEST_SKETCH - 1)
         depth += depth % 2
@@ -168,7 +168,7 @@ class Search:
             length,
             constant,
             adjacent,
-            np.sqrt(blunt.diagonal),
+            np.sqrt(shrunk.diagonal),
             partners.panels(targets.sketches, run.threads),
             float(products.mean()),
             float(products.std()) + 1,

@@ -11,7 +11,7 @@ from ...core.survey import Survey
 from ...core.units import Units
 from ...missingness.batches import MOST_SAMPLES
 from ...options import option
-from ..rules import check_fillable
+from ..problem import check_fillable
 from .covariance import HIGHEST_RANK, MOST_FULL_COLUMNS
 from .rows import SEGMENT, segment_edges
 from .trial import BATCH_CELLS

@@ -19,7 +19,7 @@ from .trial import Trial
 OVERTURNING_SHARE = 0.85
 # The sd of the log of genes' sds at which they start to be put on one scale, and at which they
 # wholly are. The public sets of log ratios have 0.3 to 0.5.
-UNEVEN = (0.6, 1.0)
+SCALING_RAMP = (0.6, 1.0)
 TRIAL_SHAPE = (1500, 48)
 
 
@@ -33,8 +33,8 @@ def choose_scale(
     # Genes that were put on one scale would share no limit. A plan is turned for a limit's sake.
     if (logs or cells[0] < 0) and not (options.censored or plan.turned or logarithmic):
         some = matrix[rows[:: rows.size // 256 + 1]].astype(np.float64)
-        if evenness := _evenness(some, linear):
-            return replace(linear, evenness=evenness)
+        if scaling_power := _scaling_power(some, linear):
+            return replace(linear, scaling_power=scaling_power)
     tried = options.scale is None and not logs and wants_logs(cells)
     if cells[-1] <= 0 or not (logarithmic or tried):
         return linear
@@ -55,7 +55,7 @@ def choose_scale(
     )
 
 
-def _evenness(values: Doubles, scale: Scale) -> float:
+def _scaling_power(values: Doubles, scale: Scale) -> float:
     """For genes that scatter about one centre, as ratios and scores do, in very different units."""
     some = scale.transform(values)
     counts = np.count_nonzero(some == some, axis=1)
@@ -68,13 +68,13 @@ def _evenness(values: Doubles, scale: Scale) -> float:
     # Chance alone gives the log of a root mean square of n values a variance of 1 / (2n - 2).
     before, after = (_spread(1 - means**2 / squares, by) for by in (squares, 1.0))
     excess = before - max(after, 1 / (2 * (counts.mean() - 1)))
-    if excess <= UNEVEN[0] ** 2:
+    if excess <= SCALING_RAMP[0] ** 2:
         return 0.0
     # Intensities are left alone: their levels make up their size, or large ones have one sign.
     rising = np.mean(means[squares >= np.quantile(squares, 0.75)] > 0)
     if np.median(means**2 / squares) > (0.8 if 0.15 < rising < 0.85 else 0.25):
         return 0.0
-    return float(np.interp(excess**0.5, UNEVEN, (0, 1)))
+    return float(np.interp(excess**0.5, SCALING_RAMP, (0, 1)))
 
 
 def _spread(shares: Doubles, squares: Doubles | float) -> float:

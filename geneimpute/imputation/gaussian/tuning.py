@@ -7,9 +7,8 @@ import numpy as np
 from ...arrays import Doubles, Floats, Indexes, Singles
 from ...core.runtime import Runtime
 from ...missingness.detection import given_seen
-from .accuracy import Accuracy, fitted_powers, interval_multiples, multiples
 from .model import Fitted
-from .predict import Prediction
+from .predict import Accuracy, Prediction, fitted_powers, interval_multiples, multiples
 from .trial import FEWEST_CELLS, Trial
 
 # The prior of the weights of csrc/partners.h's pulls, which decides only when few cells are hidden:
@@ -42,11 +41,11 @@ def tuned(fitted: Fitted, trial: Trial, run: Runtime) -> Fitted:
         *(min(2 * np.unique(genes[kind]).size, kind.size) for kind in kinds[1:]),
     ]
 
-    if fitted.search is not None and fitted.blunt is not None and pool.targets is not None:
+    if fitted.search is not None and fitted.shrunk is not None and pool.targets is not None:
         pulls, explained = fitted.search.pulls(pool.targets, trial.genes, run)
         shifts = (pulls @ SHIFTS.astype(np.float32)) * explained.clip(0, 1)[:, None]
         pulls = np.hstack([pulls, shifts])
-        pulls = fitted.blunt.respond(pool.gaps, pool.stiffness, trial.genes, pulls, run)[at]
+        pulls = fitted.shrunk.respond(pool.gaps, pool.stiffness, trial.genes, pulls, run)[at]
         moves, weights = np.where(np.isfinite(pulls), pulls, 0).astype(np.float64), []
         for kind, count in zip(kinds, counts, strict=True):
             short = truth[kind] - fills[kind]

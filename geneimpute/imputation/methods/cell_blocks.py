@@ -13,11 +13,9 @@ from ..._kernels.donors import NearestGenes
 from ...arrays import Doubles, Indexes, Mask
 from ...options import option
 from ..method import Fill, Method, Problem
-from ..spectrum import typical_variance
-from ..transfer.donors import LocalRegression
+from ..transfer.donors import LocalRegression, typical_variance
 from ..trial import trial_in_few_genes
-from .first_fill import STARTS, first_fill
-from .lls import RIDGES, SEARCH_GROUP
+from .lls import RIDGES, SEARCH_GROUP, STARTS, first_fill
 
 KS = (50, 150, 400)
 THRESHOLDS = (0.0, 0.2, 0.5)
@@ -108,7 +106,7 @@ def _choose(problem: Problem, options: BibpcaOptions) -> tuple[int, float, float
         for penalty, fills in zip(
             ridges, source.predict(hidden, k, threshold, ridges), strict=True
         ):
-            errors[k, threshold, penalty] = trial.error(fills)
+            errors[k, threshold, penalty] = trial.hidden.squared_error(fills)
         return min(errors, key=errors.__getitem__)
 
     for k in ks:

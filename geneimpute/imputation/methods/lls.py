@@ -6,18 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from ..._kernels import blocks
+from ..._kernels import blocks, cells
 from ..._kernels.correlated import CorrelatedGenes
 from ..._kernels.donors import CompleteDonors, NearestGenes
 from ...arrays import Doubles, Indexes, Mask
 from ...errors import OptionError
 from ...options import option
 from ..method import Fill, Method, Problem
-from ..spectrum import typical_variance
-from ..transfer.donors import LocalRegression
+from ..transfer.donors import LocalRegression, typical_variance
 from ..trial import trial_in_few_genes
-from .first_fill import STARTS, first_fill
+from .bpca import BpcaOptions, fill_bpca
 
+STARTS = ("bpca", "mean")
+# The fills hardly improve after the first few iterations.
+QUICK_BPCA = BpcaOptions(max_iter=20, tol=0.01)
 SIMILARITIES = ("correlation", "distance")
 KS = (30, 100, 300, 1000)
 RIDGES = (3.0, 30.0, 300.0)
@@ -26,6 +28,14 @@ TRIAL_CELLS = 2500
 MOST_WORK = 16e6
 # The search takes this many genes at once.
 SEARCH_GROUP = 24
+
+
+def first_fill(problem: Problem, start: str) -> Doubles:
+    """The complete matrix from which the local methods draw their donors."""
+    run = problem.run.quiet()
+    if start == "mean":
+        return cells.fill_rows(problem.values, problem.survey.gene_means, run.threads, run.isa)
+    return fill_bpca(replace(problem, run=run), QUICK_BPCA).values
 
 
 @dataclass(frozen=True)
@@ -131,12 +141,13 @@ def _choose(problem: Problem, options: LlsOptions) -> dict[str, Any]:
     regressions = _Regressions(trial.problem, options)
     ks = sorted({min(k, regressions.most_donors) for k in ks})
     hidden = trial.mask()
+    tried = np.flatnonzero(hidden.any(axis=1))
     errors = {}
     for similarity in similarities:
-        slabs = regressions.predict(np.unique(trial.rows), hidden, similarity, ks, ridges)
+        slabs = regressions.predict(tried, hidden, similarity, ks, ridges)
         fills = np.concatenate([found[:, :, hidden[genes]] for genes, found in slabs], axis=2)
         for i, j in np.ndindex(len(ks), len(ridges)):
-            errors[similarity, ks[i], ridges[j]] = trial.error(fills[i, j])
+            errors[similarity, ks[i], ridges[j]] = trial.hidden.squared_error(fills[i, j])
     similarity, k, ridge = min(errors, key=errors.__getitem__)
     return {"similarity": similarity, "k": options.k or k, "ridge": ridge}
 

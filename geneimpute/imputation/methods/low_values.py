@@ -15,8 +15,7 @@ from ...core.units import BITS
 from ...errors import OptionError
 from ...options import option
 from ..method import Fill, Method, Problem
-from ..transfer.base import FilledCohort, NewSamples, Transfer
-from ..transfer.levels import GeneLevels
+from ..transfer.base import FilledCohort, GeneLevels, NewSamples, Transfer
 
 # A block of this size and its temporaries stay in the cache.
 CACHED_CELLS = 1 << 15

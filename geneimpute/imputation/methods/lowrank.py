@@ -78,9 +78,9 @@ class Completion:
         change, cross, square = self._refill(loadings, gram, to_scores, noise)
         return change, cross / self.genes, square / self.genes
 
-    def at(self, rows: Indexes, columns: Indexes) -> Doubles:
-        """Those cells as they are now filled, on the scale of the input."""
-        position = np.empty_like(self._order)
+    def at(self, places: Indexes) -> Doubles:
+        """Those flat cells as they are now filled, on the scale of the input."""
+        (rows, columns), position = np.divmod(places, self.samples), np.empty_like(self._order)
         position[self._order] = np.arange(self.genes)
         centres = self._gene_centres[rows] + self._sample_centres[columns]
         return self.values[position[rows], columns] * self.scale + centres

@@ -14,8 +14,7 @@ from ...factor.heldout import WORTHWHILE_GAIN, HeldOut
 from ...factor.projection import least_squares
 from ...options import option
 from ..method import Fill, Method, Problem
-from ..transfer.base import FilledCohort, NewSamples, Transfer
-from ..transfer.levels import GeneLevels
+from ..transfer.base import FilledCohort, GeneLevels, NewSamples, Transfer
 
 RANKS = (1, 2, 3, 5, 8, 12, 18)
 TUNING_CELLS, FEWEST_TUNING_GENES = 60_000, 500

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..method import Fill, Method, Problem
-from ..transfer.levels import GeneLevels
+from ..transfer.base import GeneLevels
 
 
 @dataclass(frozen=True)

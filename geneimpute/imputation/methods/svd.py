@@ -64,7 +64,7 @@ def best_rank(problem: Problem, options: SvdOptions) -> int:
         for _ in range(STEPS_PER_RANK):
             loadings, squares = _model(completion, rank, options.shrink)
             completion.refill(loadings, squares)
-        errors[rank] = trial.error(completion.at(trial.rows, trial.columns))
+        errors[rank] = trial.hidden.squared_error(completion.at(trial.hidden.cells))
         best = min(errors, key=errors.__getitem__)
         problem.run.tick("choosing the rank", rank, highest)
     return best

@@ -1,4 +1,4 @@
-"""What a transfer learns from, what it fills, and what it must be able to do."""
+"""What a transfer learns from, what it fills, and the simplest one."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...arrays import Doubles, Floats, Indexes, Mask
-from ...core.model_file import coarse
+from ...core.model_file import coarse, expect_array, storable
 from ...core.runtime import Runtime
 from ...core.scale import Scale
 from ...core.survey import Survey
@@ -97,3 +97,25 @@ class Transfer:
     def check(self, genes: int, options: dict[str, Any]) -> None:
         """Raise ValueError unless what a file held fits a model of so many genes."""
         raise NotImplementedError
+
+
+@storable("GeneLevels")
+@dataclass(frozen=True, eq=False)
+class GeneLevels(Transfer):
+    """Fills each gene with one number, whatever else the new sample holds."""
+
+    levels: Doubles
+
+    @classmethod
+    def of_means(cls, cohort: FilledCohort, run: Runtime) -> "GeneLevels":
+        return cls(cohort.means)
+
+    @classmethod
+    def of_zeros(cls, cohort: FilledCohort, run: Runtime) -> "GeneLevels":
+        return cls(np.zeros(len(cohort.filled)))
+
+    def fill(self, new: NewSamples, run: Runtime) -> None:
+        new.put(self.levels[:, None])
+
+    def check(self, genes: int, options: dict[str, Any]) -> None:
+        expect_array(self.levels, "the genes' fills", (genes,), np.float64)

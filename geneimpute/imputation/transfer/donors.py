@@ -12,13 +12,13 @@ from ...core.jobs import in_bands
 from ...core.model_file import expect, expect_array, expect_rows, storable
 from ...core.runtime import Runtime
 from ...neighbours.search import LONGEST_LIST, SPARE_ENTRIES, nearest_genes
-from ..spectrum import typical_variance
 from .base import FilledCohort, NewSamples, Transfer
 from .learning import learn_loadings
 from .loadings import Loadings
 
 # For methods that have no such options: what lls most often chooses on the public sets.
 USUAL_DONORS, USUAL_RIDGE = 100, 30.0
+SPECTRUM_SAMPLE = (2000, 200)
 
 
 @storable("Donors")
@@ -121,3 +121,15 @@ def _check_lists(lists: np.ndarray, genes: int) -> None:
     expect_array(lists, "the donors", (genes, None), np.int32)
     expect_rows(lists, "the donors' rows", genes, ndim=2)
     expect(lists.size, "the donors")
+
+
+def typical_variance(filled: Doubles) -> float:
+    """The median variance along the principal axes: a unit for ridges that ignores the signal."""
+    rows, columns = (
+        1 + (size - 1) // most for size, most in zip(filled.shape, SPECTRUM_SAMPLE, strict=True)
+    )
+    sample = filled[::rows, ::columns]
+    sample = sample - sample.mean(axis=0)
+    squares = np.linalg.eigvalsh(sample.T @ sample)[::-1][: len(sample) - 1]
+    median = (squares[len(squares) // 2] + squares[(len(squares) - 1) // 2]) / 2
+    return max(float(median), 0.0) / max(sample.shape)

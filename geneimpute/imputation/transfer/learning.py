@@ -109,8 +109,8 @@ def _bounds(fitted: Scale, scale: Scale, lowest: float, highest: float) -> tuple
     """Rounded outward, unless cells pile up at a bound of the assay."""
     low, high = scale.transform(fitted.inverse(np.array(fitted.bounds(lowest, highest)))).tolist()
     return (
-        low if lowest == fitted.walls[0] else floor(64 * low) / 64,
-        high if highest == fitted.walls[1] else ceil(64 * high) / 64,
+        low if lowest == fitted.assay_bounds[0] else floor(64 * low) / 64,
+        high if highest == fitted.assay_bounds[1] else ceil(64 * high) / 64,
     )
 
 

@@ -1,4 +1,4 @@
-"""What every model knows of its cohort: each gene's level, and the scale that samples are on."""
+"""What every model knows of its cohort: the genes' levels, the scale, and its own samples."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,8 @@ from .base import FilledCohort
 SCALE_GENES = (20, 256)
 # Logs against raw values, and percentages against fractions, differ in spread by far more.
 MOST_SPREAD_RATIO = 5
+# A sample is looked up by so many genes, spread evenly, and then compared in full.
+KEY_GENES = 64
 
 
 @storable("Summary")
@@ -125,3 +127,38 @@ def _middles(values: Floats, made_up: Doubles, genes: Indexes) -> tuple[Doubles,
     theirs = made_up[genes[seen[samples, ends]]]
     judged = (counts >= SCALE_GENES[0]) & (theirs[1] > theirs[0])
     return own[samples, ends].astype(np.float64), theirs, judged
+
+
+@dataclass(frozen=True)
+class Recall:
+    """Recognises a training sample, so that it gets the fills that the fit gave it."""
+
+    filled: Floats
+    gaps: Mask
+    columns: dict[bytes, list[int]]
+
+    @classmethod
+    def of(cls, filled: Floats, gaps: Mask) -> "Recall":
+        columns: dict[bytes, list[int]] = {}
+        for column, key in enumerate(_keys(filled, gaps)):
+            columns.setdefault(key, []).append(column)
+        return cls(filled, gaps, columns)
+
+    def find(self, values: Floats) -> list[tuple[int, int]]:
+        """The columns of `values` that are training samples, each with its own in the cohort."""
+        found = []
+        for at, key in enumerate(_keys(values, None)):
+            for column in self.columns.get(key, ()):
+                observed = np.where(self.gaps[:, column], np.nan, self.filled[:, column])
+                if np.array_equal(observed, values[:, at], equal_nan=True):
+                    found.append((at, column))
+                    break
+        return found
+
+
+def _keys(values: Floats, gaps: Mask | None) -> list[bytes]:
+    genes = slice(None, None, len(values) // KEY_GENES + 1)
+    lacking = np.isnan(values[genes]) if gaps is None else gaps[genes]
+    # NaN has many spellings in bits.
+    cells = np.where(lacking, np.inf, values[genes]).T.astype(np.float64, order="C")
+    return cells.view(f"V{cells[0].nbytes}").ravel().tolist()

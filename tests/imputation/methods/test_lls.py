@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
-from geneimpute.imputation.spectrum import typical_variance
+from geneimpute.imputation.transfer.donors import typical_variance
 from references import local as reference
 from references.datasets import hide, load, nrmse, synthetic
 
