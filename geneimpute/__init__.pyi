@@ -44,7 +44,7 @@ from .io.reading import read_table as read_table
 from .io.table import Table as Table
 from .io.writing import write as write
 from .selection.classification import Classification as Classification
+from .selection.classification import classify as classify
 from .selection.classifier import Classifier as Classifier
 from .selection.ranking import GeneRanking as GeneRanking
 from .selection.ranking import rank_genes as rank_genes
-from .selection.validation import classify as classify

@@ -12,12 +12,11 @@ from .._system.files import STREAM
 from ..errors import OptionError, require
 from ..io.output import write_results
 from ..options import checked_options
-from ..selection.classifier import PIPELINE_HOLDS_VALUES, UNLIKE, Classifier, Trainer
+from ..selection.classification import FOLDS, REPEATS
+from ..selection.classifier import PIPELINE_HOLDS_VALUES, UNLIKE, Classifier
 from ..selection.cohort import LEAST_SHARES, NORMALISE
-from ..selection.pipeline import GENES_TRIED, RANKS_TRIED, ClassifierOptions
-from ..selection.ranking import GENES
-from ..selection.scores import ScoreOptions
-from ..selection.validation import FOLDS, REPEATS
+from ..selection.pipeline import GENES_TRIED, RANKS_TRIED, ClassifierOptions, pipeline_options
+from ..selection.ranking import GENES, ScoreOptions
 from . import shared
 from .console import say
 from .flags import argument, flag, flag_of, flags_of, sizes_flag
@@ -116,7 +115,7 @@ class Classify(Labelled, OnCluster, OfMatrix):
     seed: int = shared.SEED
 
     def run(self) -> None:
-        pipeline = Trainer.wants_pipeline(self.genes, self.rank, self.options, "classify")
+        pipeline = pipeline_options(self.genes, self.rank, self.options, "classify")
         if pipeline and self.save_model and not self.include_cohort:
             raise OptionError("include_cohort", PIPELINE_HOLDS_VALUES)
         if self.patients == self.labels and os.path.isfile(self.labels):

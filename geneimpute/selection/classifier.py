@@ -1,7 +1,7 @@
 """A fitted classifier, and how one is made."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,11 @@ from ..core.model_file import Saveable, expect, expect_array, storable
 from ..core.normalisation import AS_GIVEN, Normalisation
 from ..core.runtime import Runtime, running
 from ..errors import FallbackWarning, OptionError, some_of, warn_caller
-from ..options import Option, checked_options
+from ..options import Option
 from .calibration import PlattScaling
 from .cohort import Cohort
 from .ensemble import Ensemble, fit_ensemble
-from .pipeline import ClassifierOptions, Pipeline, TuningGrid, tuned
+from .pipeline import Pipeline, Tuner
 from .resemblance import TrainingRange
 
 Fitted = tuple[Ensemble | Pipeline, PlattScaling]
@@ -84,13 +84,11 @@ class Classifier(Saveable):
     normalisation: Normalisation = AS_GIVEN
 
     @classmethod
-    def of(
-        cls, fitted: Fitted, cohort: Cohort, genes: Sequence[Any] | None, codes: Codes
-    ) -> "Classifier":
+    def of(cls, fitted: Fitted, cohort: Cohort, codes: Codes) -> "Classifier":
         model, calibration = fitted
         return cls(
             classes=cohort.classes,
-            genes=None if genes is None else [str(gene) for gene in genes],
+            genes=None if cohort.genes is None else [*map(str, cohort.genes)],
             gene_count=len(cohort.values),
             model=model,
             calibration=calibration,
@@ -178,11 +176,9 @@ class Classifier(Saveable):
             remedies += ["For another study, train with normalise='ranks' (--normalise ranks)."]
         remedies += ["To get a class all the same, set unlike='warn' (--unlike warn)."] * refused
         subject = f"samples {some_of(names)} are" if names[1:] else f"sample {names[0]} is"
-        return (
-            f"{subject} unlike the training samples. {names[0]}"
-            f"{reason.removeprefix('it') if reason.startswith('it ') else ': ' + reason}. "
-            f"{outcome}. {' '.join(remedies)}"
-        )
+        said = reason.removeprefix("it") if reason.startswith("it ") else f": {reason}"
+        problem = f"{subject} unlike the training samples. {names[0]}{said}. {outcome}."
+        return " ".join([problem, *remedies])
 
     def without_cohort(self) -> "Classifier":
         """The ensemble holds only sums over the samples. The paper's pipeline holds more."""
@@ -211,38 +207,6 @@ def by_class(classes: Sequence[Any], chances: Doubles) -> dict[str, Any]:
     return {f"probability_{name}": column for name, column in zip(classes, chances.T, strict=True)}
 
 
-@dataclass(frozen=True)
-class Trainer:
-    """How to fit. `grid` is that of the paper's pipeline, and None for the ensemble."""
-
-    options: ClassifierOptions
-    grid: TuningGrid | None
-
-    @classmethod
-    def of(
-        cls, genes: Any, rank: Any, given: Mapping[str, Any], shape: tuple[int, ...], owner: str
-    ) -> "Trainer":
-        options = checked_options(ClassifierOptions, given, owner)
-        paper = cls.wants_pipeline(genes, rank, given, owner)
-        return cls(options, TuningGrid.of(genes, rank, options.scaling, shape) if paper else None)
-
-    @staticmethod
-    def wants_pipeline(genes: Any, rank: Any, given: Mapping[str, Any], owner: str) -> bool:
-        """Any of the pipeline's options chooses the pipeline."""
-        model = checked_options(ClassifierOptions, given, owner).model
-        every = {"genes": genes, "rank": rank, **given, "model": None}
-        own = [name for name, value in every.items() if value is not None]
-        if own and model == "ensemble":
-            raise OptionError(own[0], "belongs to the model 'paper', not to 'ensemble'")
-        return bool(own) or model == "paper"
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        if self.grid is None:
-            return {"model": "ensemble"}
-        return asdict(self.options) | {"model": "paper", "keep": self.options.share}
-
-    def fit(self, cohort: Cohort, run: Runtime) -> Fitted:
-        if self.grid is None:
-            return fit_ensemble(cohort, run)
-        return tuned(cohort, self.grid, self.options, run)
+def fit_model(cohort: Cohort, tuner: Tuner | None, run: Runtime) -> Fitted:
+    """The paper's pipeline if there is a `tuner`, or else the ensemble."""
+    return tuner.fit(cohort, run) if tuner else fit_ensemble(cohort, run)

@@ -1,20 +1,23 @@
-"""The labelled samples that a classifier learns from."""
+"""The labelled samples that a classifier learns from, and their folds for cross-validation."""
 
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from threading import Lock
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from .._kernels import winsorise
 from ..arrays import Doubles, Floats, Indexes
 from ..core.design import labels_of
 from ..core.matrix import Matrix, check_scale
 from ..core.normalisation import Normalisation
 from ..core.runtime import Runtime
-from ..errors import InputError, OptionError, StudyWarning, some_of, warn_caller
+from ..errors import InputError, OptionError, StudyWarning, require, some_of, warn_caller
+from ..factor.regularised import nearest_samples
 from ..options import Option
-from .folds import draw_folds, near_copies
 
 # Inner folds stop once they have scored this many samples: they settle only a handful of numbers.
 ENOUGH_SCORED = 200
@@ -31,10 +34,13 @@ NORMALISE = Option(
     "within each sample suit a classifier for other studies.",
     choices=("auto", "log", "ranks", "none"),
 )
+MOST_COPIES = 10
+# Copies share more than half of what sets them apart from the nearest other sample.
+COPY_DISTANCE = 0.5
+_FILTERS = Lock()
 
 
-@dataclass(frozen=True)
-class Classes:
+class Classes(NamedTuple):
     """`names` are sorted, and `codes` gives each sample's place among them."""
 
     names: list[Any]
@@ -101,17 +107,20 @@ class Cohort:
     patients: Indexes | None
     class_weight: Doubles | str
     normalisation: Normalisation
+    genes: Sequence[Any] | None
+    samples: Sequence[Any] | None
 
     @classmethod
     def of(
         cls,
         matrix: Matrix,
-        labels: list[Any],
-        patients: list[Any] | None,
+        labels: Any,
+        patients: Any,
         class_weight: Any,
         normalise: str,
         run: Runtime,
     ) -> "Cohort":
+        matrix, labels, patients = only_labelled(matrix, labels, patients)
         classes = Classes.of(labels, matrix)
         weights, normalise = _weights(class_weight, classes.names), NORMALISE.check(normalise)
         gaps = np.isnan(matrix.values)
@@ -125,7 +134,8 @@ class Cohort:
             groups = _groups_of_copies(near_copies(values, classes.codes, run), matrix)
         else:
             groups = _patient_codes(patients, matrix, classes)
-        return cls(values, columns, classes.names, classes.codes, groups, weights, normalisation)
+        names = matrix.genes, matrix.samples
+        return cls(values, columns, *classes, groups, weights, normalisation, *names)
 
     @property
     def weights(self) -> Doubles:
@@ -183,11 +193,8 @@ def _patient_codes(patients: list[Any], matrix: Matrix, classes: Classes) -> Ind
     if blank := [matrix.sample(j) for j, patient in enumerate(patients) if patient is None]:
         raise InputError(f"the patient of sample {some_of(blank)} is missing: label or drop it")
     codes = pd.Series(patients).factorize()[0]
-    if lone := [
-        f"'{name}'"
-        for code, name in enumerate(classes.names)
-        if np.ptp(codes[classes.codes == code]) == 0
-    ]:
+    patients_of = pd.Series(codes).groupby(classes.codes).nunique()
+    if lone := [f"'{classes.names[code]}'" for code in patients_of.index[patients_of == 1]]:
         raise InputError(
             f"class {some_of(lone)} comes from only one patient, so it cannot be validated on "
             "another: drop its samples, or merge it with another class"
@@ -211,3 +218,55 @@ def _weights(given: Any, classes: list[Any]) -> Doubles | str:
             raise OptionError("class_weight", f"names '{name}', which is not a class ({names})")
         weights[code] = WEIGHT.check(weight)
     return weights
+
+
+def draw_folds(
+    codes: Indexes, patients: Indexes | None, folds: int, rng: np.random.Generator
+) -> Indexes:
+    """Each sample's fold, from 0 up, with the classes spread evenly and each patient in one fold.
+
+    The patients are dealt out, each counting for the smallest class that it has a sample of.
+    StratifiedGroupKFold is slower, and before scikit-learn 1.8 does not stratify if it shuffles.
+    As many folds as patients, or as samples, leave one out at a time.
+    """
+    units = np.arange(len(codes)) if patients is None else patients
+    by_size = np.argsort(np.bincount(codes)[codes], kind="stable")
+    strata = codes[by_size[np.unique(units[by_size], return_index=True)[1]]]
+    units, largest = np.unique(units, return_inverse=True)[1], int(np.bincount(strata).max())
+    if folds >= len(strata) or largest == 1:
+        return units
+    splitter = require("sklearn.model_selection", "sklearn").StratifiedKFold
+    splits = splitter(min(folds, largest), shuffle=True, random_state=int(rng.integers(2**32)))
+    fold_of = np.empty(len(strata), np.intp)
+    # A class smaller than the number of folds is simply absent from some, and needs no warning.
+    # The lock is because the warnings' filters belong to the whole process.
+    with _FILTERS, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        for fold, (_, held) in enumerate(splits.split(strata, strata)):
+            fold_of[held] = fold
+    return fold_of[units]
+
+
+def near_copies(values: Floats, codes: Indexes, run: Runtime) -> Indexes:
+    """A number for each sample, which it shares with its near-copies, such as technical repeats.
+
+    Those are a few samples that all lie far nearer to each other than to any other. More than half
+    of a class is never taken for copies, since that is how a distinct class looks.
+    """
+    from scipy.sparse import csr_matrix
+    from scipy.sparse.csgraph import connected_components
+
+    genes, samples = values.shape
+    z, summary = winsorise.standardise(values, np.arange(samples), 1e9, run.threads, run.isa)
+    if not (sds := summary[3]).any():
+        return np.arange(samples)
+    z *= (sds / (sds + np.median(sds[sds > 0]))).astype(np.float32)[:, None]
+    nearest, squares = nearest_samples(z, min(MOST_COPIES, samples - 1), run)
+    # Among few genes, such gaps come by chance: a ratio r for one sample in r^(-genes / 2).
+    ratio = min(COPY_DISTANCE, (0.01 / samples) ** (2 / genes))
+    sizes = 2 + np.arange(nearest.shape[1] - 1)
+    gaps = squares[:, :-1] < ratio * squares[:, 1:]
+    gaps &= 2 * sizes <= np.bincount(codes)[codes, None]
+    rows, places = np.nonzero(sizes <= (gaps * sizes).max(axis=1, keepdims=True))
+    chosen = csr_matrix((np.ones(len(rows)), (rows, nearest[rows, places])), (samples, samples))
+    return connected_components(chosen.multiply(chosen.T), directed=False)[1].astype(np.intp)

@@ -16,7 +16,7 @@ from ..core.model_file import expect_array, expect_rows, storable
 from ..core.runtime import Runtime
 from .calibration import PlattScaling, Vote
 from .cohort import Cohort
-from .scores import ScoreOptions, class_scores, in_turns
+from .ranking import ScoreOptions, class_scores, in_turns
 
 INNER_FOLDS = 5
 # Sds from a gene's mean at which its values are clipped: about 1% of normal ones are.

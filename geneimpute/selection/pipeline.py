@@ -4,7 +4,7 @@ Each step learns from the training columns alone. Gaps need no step of their own
 skips them, and a sample's metagenes come from the genes that it has.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
 from typing import Any, NamedTuple
@@ -20,10 +20,10 @@ from ..factor.projection import project
 from ..factor.rank import each_size
 from ..factor.start import isometry, with_unit_columns
 from ..factor.target import Target
-from ..options import option
+from ..options import checked_options, option
 from .calibration import PlattScaling
 from .cohort import Cohort
-from .scores import ScoreOptions, chosen_genes, class_scores
+from .ranking import ScoreOptions, chosen_genes, class_scores
 
 # The SVM needs only the space that the metagenes span, which settles long before they do.
 ITERATIONS = {"hals": 30, "mu": 200, "kl": 200, "gnmf": 200}
@@ -112,10 +112,8 @@ class Features:
 def _metagenes(scaled: Doubles, rank: int, method: str, run: Runtime) -> Floats:
     if not np.fmax.reduce(scaled, axis=None) > 0:
         return np.zeros((len(scaled), rank))
-    fitter = SOLVERS[method].fitter(
-        {"max_iter": ITERATIONS[method]} if method in ITERATIONS else {}
-    )
-    solution = fitter.fit(Target(scaled, run), rank, run.quiet())
+    options = {"max_iter": ITERATIONS[method]} if method in ITERATIONS else {}
+    solution = SOLVERS[method].fitter(options).fit(Target(scaled, run), rank, run.quiet())
     return with_unit_columns(solution.w, solution.h)[0]
 
 
@@ -203,17 +201,20 @@ def pipelines(
 
 
 @dataclass(frozen=True)
-class TuningGrid:
+class Tuner:
     """The designs to try, smallest first. `usual` marks those that are the default."""
 
+    options: ClassifierOptions
     designs: list[Hyperparameters]
     usual: list[bool]
 
     @classmethod
-    def of(cls, genes: Any, rank: Any, scaling: str | None, shape: tuple[int, ...]) -> "TuningGrid":
+    def of(
+        cls, genes: Any, rank: Any, options: ClassifierOptions, shape: tuple[int, ...]
+    ) -> "Tuner":
         """`genes` and `rank` are None, a number or several. Too many genes means all of them."""
-        counts = [*(GENES_TRIED if genes is None else each_size("genes", genes))]
-        counts = [min(count, shape[0]) for count in counts]
+        given = GENES_TRIED if genes is None else each_size("genes", genes)
+        counts = [min(count, shape[0]) for count in given]
         ranks = [*(RANKS_TRIED if rank is None else each_size("rank", rank))]
         if rank is not None and max(ranks) > min(max(counts), shape[1]):
             raise OptionError(
@@ -221,7 +222,7 @@ class TuningGrid:
                 f"must be at most {min(max(counts), shape[1])} for {max(counts)} genes x "
                 f"{shape[1]} samples, not {max(ranks)}",
             )
-        scalings = (scaling,) if scaling else SCALINGS
+        scalings = (options.scaling,) if options.scaling else SCALINGS
         tried = product(counts, ranks, scalings)
         designs = sorted(
             {Hyperparameters(count, min(r, count, shape[1]), how) for count, r, how in tried}
@@ -232,7 +233,7 @@ class TuningGrid:
             and how == scalings[0]
             for count, r, how in designs
         ]
-        return cls(designs, usual)
+        return cls(options, designs, usual)
 
     def best(self, correct: Doubles, samples: float) -> Hyperparameters:
         """The most correct, and then the smallest.
@@ -244,21 +245,30 @@ class TuningGrid:
         allowance = max(np.sqrt(samples * rate * (1 - rate)), 1) + 1e-9
         return self.designs[int(np.argmax(correct + allowance * np.array(self.usual)))]
 
+    def fit(self, cohort: Cohort, run: Runtime) -> tuple[Pipeline, PlattScaling]:
+        """The same inner folds choose the design and calibrate its scores."""
+        scores = np.zeros((len(self.designs), len(cohort.codes), len(cohort.classes)))
+        scored = np.zeros(len(cohort.codes), bool)
+        for known, held in cohort.splits(INNER_FOLDS, run):
+            unseen = cohort.values.take(cohort.columns[held], axis=1)
+            fits = pipelines(cohort.only(known), self.designs, self.options, run)
+            scores[:, held] = [fit.scores(unseen, run) for fit in fits]
+            scored[held] = True
+        scores, codes, weights = scores[:, scored], cohort.codes[scored], cohort.weights[scored]
+        design = self.best((scores.argmax(axis=2) == codes) @ weights, weights.sum() or 1)
+        # Without offsets, the class stays the SVM's.
+        own = scores[self.designs.index(design)]
+        calibration = PlattScaling.learn(own, codes, weights, offsets=False)
+        return next(pipelines(cohort, [design], self.options, run)), calibration
 
-def tuned(
-    cohort: Cohort, grid: TuningGrid, options: ClassifierOptions, run: Runtime
-) -> tuple[Pipeline, PlattScaling]:
-    """The same inner folds choose the design and calibrate its scores."""
-    scores = np.zeros((len(grid.designs), len(cohort.codes), len(cohort.classes)))
-    scored = np.zeros(len(cohort.codes), bool)
-    for known, held in cohort.splits(INNER_FOLDS, run):
-        unseen = cohort.values.take(cohort.columns[held], axis=1)
-        fits = pipelines(cohort.only(known), grid.designs, options, run)
-        scores[:, held] = [fit.scores(unseen, run) for fit in fits]
-        scored[held] = True
-    scores, codes, weights = scores[:, scored], cohort.codes[scored], cohort.weights[scored]
-    design = grid.best((scores.argmax(axis=2) == codes) @ weights, weights.sum() or 1)
-    # Without offsets, the class stays the SVM's.
-    own = scores[grid.designs.index(design)]
-    calibration = PlattScaling.learn(own, codes, weights, offsets=False)
-    return next(pipelines(cohort, [design], options, run)), calibration
+
+def pipeline_options(
+    genes: Any, rank: Any, given: Mapping[str, Any], owner: str
+) -> ClassifierOptions | None:
+    """None if the ensemble is wanted. Any of the pipeline's options chooses the pipeline."""
+    options = checked_options(ClassifierOptions, given, owner)
+    every = {"genes": genes, "rank": rank, **given, "model": None}
+    own = [name for name, value in every.items() if value is not None]
+    if own and options.model == "ensemble":
+        raise OptionError(own[0], "belongs to the model 'paper', not to 'ensemble'")
+    return options if own or options.model == "paper" else None

@@ -25,6 +25,7 @@ WIDENING = 3.0
 # z-scores miss mean 0 and sd 1 only by rounding. Training samples much nearer than chance count.
 ROUNDING, NEARLY = 2e-4, 1e-2
 LEVEL, SPREAD, DISTANCE, AGREEMENT, EVENNESS = range(5)
+_Z_SCORED = "it has mean 0 and sd 1, unlike the training samples: it is z-scored"
 _SENTENCES: dict[int, tuple[str, Any]] = {
     LEVEL: ("its values lie {} sds above the training samples'", float),
     SPREAD: ("its values spread {} times as widely as the training samples'", np.exp),
@@ -57,9 +58,9 @@ class Profile:
         unit = np.sqrt(usual)
         m, v = (self.means - self.means.mean()) / unit, self.variances / usual
         d = np.clip((x - self.means[:, None]) / unit, -1e100, 1e100)
-        seen = ~np.isnan(d)
-        d[~seen] = 0
-        count, *sums = np.array([np.ones(len(m)), m, m * m, v]) @ seen.astype(float)
+        gaps = np.isnan(d)
+        d[gaps], seen = 0, 1.0 - gaps
+        count, *sums = np.array([np.ones(len(m)), m, m * m, v]) @ seen
         sums += [*(np.array([np.ones(len(m)), m]) @ d)]
         sums += [*(np.array([np.ones(len(m)), 1 / (v + 1)]) @ (d * d))]
         mean_m, mean_mm, mean_v, mean_d, mean_dm, mean_dd, far = sums / np.maximum(count, 1)
@@ -132,16 +133,11 @@ class TrainingRange:
         slack = slack[:, None] + leeway * LEAST_MARGINS
         limits = measures.clip(self.lows - slack, self.highs + slack)
         z_scored = _z_scored(given, ROUNDING) & (not self.standardised)
-        reasons = [""] * len(measures)
-        for j in np.flatnonzero(
-            ((measures != limits).any(axis=1) & (genes > 0)) | z_scored
-        ).tolist():
-            reasons[j] = (
-                "it has mean 0 and sd 1, unlike the training samples: it is z-scored"
-                if z_scored[j]
-                else _in_words(measures[j], limits[j])
-            )
-        return reasons
+        outside = (measures != limits).any(axis=1) & (genes > 0)
+        return [
+            _Z_SCORED if z_scored[j] else _in_words(measures[j], limits[j]) if outside[j] else ""
+            for j in range(len(measures))
+        ]
 
     def check(self, genes: int) -> None:
         """Of one that a model file held."""
@@ -166,9 +162,8 @@ def _in_words(measures: Doubles, limits: Doubles) -> str:
     first = next(measure for measure in order if measures[measure] != limits[measure])
     sentence, shown = _SENTENCES[first]
     value, limit = (f"{shown(each[first]):,.3g}" for each in (measures, limits))
-    return f"{sentence.format(value)} (the limit is {limit})" + ", as unlogged values do" * bool(
-        wider
-    )
+    hint = ", as unlogged values do" if wider else ""
+    return f"{sentence.format(value)} (the limit is {limit}){hint}"
 
 
 def _moments(x: Doubles) -> tuple[Doubles, Doubles, Doubles]:

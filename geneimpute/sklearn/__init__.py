@@ -4,8 +4,6 @@ from ..errors import require
 
 require("sklearn", "sklearn")
 
-from .factorisation import NMF  # noqa: E402
-from .imputation import Imputer  # noqa: E402
-from .selection import GeneSelector, TumorClassifier  # noqa: E402
+from .estimators import NMF, GeneSelector, Imputer, TumorClassifier  # noqa: E402
 
 __all__ = ["NMF", "GeneSelector", "Imputer", "TumorClassifier"]

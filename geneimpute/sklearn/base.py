@@ -7,12 +7,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_array, validate_data
 
 from ..core.codes import Codes, Missing
 from ..core.intake import intake
 from ..core.matrix import Matrix, as_matrix
 from ..core.units import Declared
+from ..factor.sparse import SparseMatrix, is_sparse, sparse_matrix
 from ..options import declared_options
 
 Init = TypeVar("Init", bound=Callable[..., None])
@@ -22,29 +24,33 @@ _PARAMETER_OF = {"score": "criterion"}
 
 
 def declaring(declarations: Iterable[type]) -> Callable[[Init], Init]:
-    """Give `__init__(self, ..., **options)` a parameter for each declared option that it lacks.
+    """Make `__init__(self, ..., **options)` keep each argument as an attribute of its name.
 
-    Each defaults to None, which leaves the value to the chosen method.
+    It gets a parameter for each declared option that it lacks. Those default to None, which leaves
+    the value to the chosen method.
     """
-    options = dict.fromkeys(name for each in declarations for name in declared_options(each))
+    options = {
+        name: _PARAMETER_OF.get(name, name)
+        for each in declarations
+        for name in declared_options(each)
+    }
 
     def decorate(init: Init) -> Init:
         *own, _ = signature(init).parameters.values()
-        names = [_PARAMETER_OF.get(name, name) for name in options]
-        added = [name for name in names if name not in signature(init).parameters]
+        added = [name for name in options.values() if name not in signature(init).parameters]
         whole = signature(init).replace(
             parameters=own + [Parameter(n, Parameter.KEYWORD_ONLY, default=None) for n in added]
         )
 
         @wraps(init)
         def initialise(self: Any, *arguments: Any, **keywords: Any) -> None:
-            whole.bind(self, *arguments, **keywords)
-            for name in added:
-                setattr(self, name, keywords.pop(name, None))
-            init(self, *arguments, **keywords)
+            given = whole.bind(self, *arguments, **keywords)
+            given.apply_defaults()
+            del given.arguments["self"]
+            vars(self).update(given.arguments)
 
         wrapper: Any = initialise
-        wrapper.__signature__, wrapper.options = whole, dict(zip(options, names, strict=True))
+        wrapper.__signature__, wrapper.options = whole, options
         return wrapper
 
     return decorate
@@ -58,6 +64,10 @@ class _Transposed(Matrix):
 
     def sample(self, column: int) -> str:
         return f"row {column}" if self.samples is None else super().sample(column)
+
+
+class _TransposedSparse(_Transposed, SparseMatrix):
+    """The same, for sparse values."""
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -84,19 +94,28 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _as_given(self, X: Any, reset: bool, fewest_samples: int = 1) -> Matrix:
         """Genes x samples. `reset` notes the genes; otherwise they are checked against those."""
-        values = validate_data(
-            self,
-            X,
-            reset=reset,
+        cells, is_frame = X, hasattr(X, "iloc")
+        # scikit-learn's check of a frame goes gene by gene, and can take longer than the fit.
+        if is_frame and X.ndim == 2 and set(X.dtypes) in ({np.dtype("f8")}, {np.dtype("f4")}):
+            cells = X.to_numpy()
+        values = check_array(
+            cells,
+            accept_sparse=["csr", "csc"] if get_tags(self).input_tags.sparse else False,
             dtype=[np.float64, np.float32],
             ensure_all_finite=False,
             ensure_min_samples=fewest_samples,
+            estimator=self,
+            input_name="X",
         )
-        samples = X.index if hasattr(X, "iloc") else None
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        if is_sparse(values):
+            return _TransposedSparse(sparse_matrix(values.T).values)
+        samples = X.index if is_frame else None
         genes = getattr(self, "feature_names_in_", None)
-        declared = Declared.from_attrs(X.attrs) if hasattr(X, "iloc") else None
-        cells = np.ascontiguousarray(values.T)
-        return as_matrix(_Transposed(cells, genes, samples, declared=declared))
+        declared = Declared.from_attrs(X.attrs) if is_frame else None
+        return as_matrix(
+            _Transposed(np.ascontiguousarray(values.T), genes, samples, declared=declared)
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

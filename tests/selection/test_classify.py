@@ -10,8 +10,8 @@ from scipy.stats import binomtest
 import geneimpute as gi
 from geneimpute.core.runtime import running
 from geneimpute.selection.classification import wilson_interval
-from geneimpute.selection.folds import draw_folds
-from geneimpute.selection.pipeline import TuningGrid
+from geneimpute.selection.cohort import draw_folds
+from geneimpute.selection.pipeline import ClassifierOptions, Tuner
 
 pytest.importorskip("sklearn")
 
@@ -69,7 +69,7 @@ def test_tuning_scales_genes_when_a_few_loud_ones_drown_the_rest():
 
 
 def test_a_default_gives_way_only_to_a_clear_lead():
-    grid = TuningGrid.of([10], [2], None, (50, 100))
+    grid = Tuner.of([10], [2], ClassifierOptions(), (50, 100))
     assert grid.best(np.array([80, 83]), 100).scaling == "none"
     assert grid.best(np.array([80, 86]), 100).scaling == "range"
 

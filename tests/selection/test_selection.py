@@ -6,8 +6,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import geneimpute as gi
+from geneimpute._kernels.acsp import trim
 from geneimpute.core.runtime import running
-from geneimpute.selection.scores import moments
+from geneimpute.selection.ranking import batches_of, moments
 from references import selection as reference
 
 WORKED = [[1, 2, 4, 5, 20, 0, 10, 12, 15, 19], [1] * 10]
@@ -15,10 +16,12 @@ FIVE_AND_FIVE = list("aaaaabbbbb")
 
 
 def acsp(x, share, threads=2):
-    kept = np.zeros(x.shape, bool)
+    kept, summary = np.zeros(x.shape, "u1"), np.zeros((4, len(x)))
+    batches, columns = batches_of((x == x).sum(axis=1), len(x)), np.arange(x.shape[1])
     with running(threads) as run:
-        found = moments(x, np.isnan(x), np.arange(x.shape[1]), share, run, kept)[0]
-    return found.means, found.sds, kept
+        trim(x, columns, batches, True, share, summary, kept, run.threads, run.isa)
+        found = moments(x, [columns], share, run)[0]
+    return found.means[0], found.sds[0], kept.astype(bool)
 
 
 def planted(classes=2, genes=300, size=15, seed=0):
