@@ -1,25 +1,23 @@
 """The `compare` function, and its table as text for a reader."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import closing
 from itertools import product
-from math import isnan
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Doubles, Indexes
 from ..core.codes import Missing
 from ..core.design import Design, Labels
-from ..core.holdout import HIDE, HIDERS, Hider, count_at_rate
+from ..core.holdout import HIDE, HIDERS, count_at_rate
 from ..core.intake import intake
 from ..core.jobs import outcomes
 from ..core.matrix import Matrix
-from ..core.runtime import Progress, Runtime, running
-from ..core.survey import Survey, survey
+from ..core.runtime import Progress, running
+from ..core.survey import survey
 from ..errors import InputError, OptionError
 from ..options import Option
 from .candidates import Candidate, MethodChoice, as_list, candidates
@@ -95,9 +93,6 @@ def compare(
     repeats = REPEATS.check(repeats)
     matrix = intake(X, units, missing)
     values = matrix.values.astype(np.float64, copy=False)
-    results: dict[Setting, dict[Candidate, list[Score | Exception]]]
-    results = defaultdict(lambda: defaultdict(list))
-    hidden: dict[Setting, list[int]] = defaultdict(list)
 
     with running(threads, seed, progress) as run:
         found = survey(values, run)
@@ -111,26 +106,35 @@ def compare(
             if gaps.at_random:
                 ways = dict.fromkeys("random" if way == "matched" else way for way in ways)
         conditions = Conditions(design, offset, threads, run.seed, matrix.units)
-        settings = list(product(ways, rates))
+        draws = list(product(product(ways, rates), range(repeats)))
+        hidden: dict[Setting, list[int]] = defaultdict(list)
 
         def calls() -> Iterator[tuple[Any, ...]]:
-            for setting, repeat in product(settings, range(repeats)):
-                cells = _hidden_cells(hiders, values, found, setting, repeat, run)
-                hidden[setting].append(cells.size)
+            for (how, rate), repeat in draws:
+                # The stream follows from the setting itself, so adding a rate changes no other row.
+                rng = run.random(HIDE.choices.index(how), round(rate * 2**30), repeat)
+                cells = hiders[how](values, found, count_at_rate(found, rate), rng)
+                if cells.size == 0:
+                    raise InputError(
+                        f"hiding by '{how}' at rate {rate:g} found no cell to hide: there are too "
+                        "few observed values, since every gene and sample must keep one"
+                    )
+                hidden[how, rate].append(cells.size)
                 yield from ((values, cells, entrant, conditions) for entrant in entrants)
 
-        trials = list(product(settings, range(repeats), entrants))
+        trials, scores = list(product(draws, entrants)), defaultdict(list)
         run.tick("comparing", 0, len(trials))
-        with closing(outcomes(run_trial, calls(), executor)) as scores:
-            for done, ((setting, _, entrant), score) in enumerate(zip(trials, scores, strict=True)):
+        with closing(outcomes(run_trial, calls(), executor)) as results:
+            for done, result in enumerate(results):
+                (setting, _), entrant = trials[done]
                 try:
-                    results[setting][entrant].append(score())
+                    score = result()
                 except Exception as failure:
-                    # Its traceback would keep the method's working arrays alive.
-                    results[setting][entrant].append(failure.with_traceback(None))
+                    score = {"error": f"{type(failure).__name__}: {failure}"}
+                scores[setting, entrant].append(score)
                 run.tick("comparing", done + 1, len(trials))
 
-    table = ranked_table(results, hidden)
+    table = _ranked(scores, hidden)
     genes, samples = values.shape
     table.attrs = {
         "genes": genes,
@@ -143,30 +147,9 @@ def compare(
     return table
 
 
-def _hidden_cells(
-    hiders: dict[str, Hider],
-    values: Doubles,
-    found: Survey,
-    setting: Setting,
-    repeat: int,
-    run: Runtime,
-) -> Indexes:
-    """The stream follows from the setting itself, so adding a rate changes no other row."""
-    how, rate = setting
-    rng = run.random(HIDE.choices.index(how), round(rate * 2**30), repeat)
-    cells = hiders[how](values, found, count_at_rate(found, rate), rng)
-    if cells.size == 0:
-        raise InputError(
-            f"hiding by '{how}' at rate {rate:g} found no cell to hide: there are too few "
-            "observed values, since every gene and sample must keep one"
-        )
-    return cells
-
-
 def _checked_log_offset(matrix: Matrix) -> float:
-    negative = matrix.values < 0
-    if negative.any():
-        row, column = divmod(int(negative.argmax()), negative.shape[1])
+    if matrix.extremes.lowest < 0:
+        row, column = np.argwhere(matrix.values < 0)[0]
         raise OptionError(
             "log",
             f"needs values of 0 or more, but {matrix.cell(row, column)} is "
@@ -175,50 +158,36 @@ def _checked_log_offset(matrix: Matrix) -> float:
     return log_offset(matrix.values)
 
 
-def ranked_table(
-    results: Mapping[Setting, Mapping[Candidate, Sequence[Score | Exception]]],
-    hidden: Mapping[Setting, Sequence[int]],
+def _ranked(
+    scores: dict[tuple[Setting, Candidate], list[Score]], hidden: dict[Setting, list[int]]
 ) -> pd.DataFrame:
     """One row for each setting and candidate: best first, and those that failed last."""
-    rows = []
-    for (how, rate), by_candidate in results.items():
-        summaries = {candidate: _summary(scores) for candidate, scores in by_candidate.items()}
-        # Every candidate met the same cells, so NRMSE is undefined for all of them or for none.
-        defined = any(np.isfinite(summary["nrmse"]) for summary in summaries.values())
-        errors = pd.Series([item["nrmse" if defined else "rmse"] for item in summaries.values()])
-        part = [
-            {"hide": how, "rate": rate, "rank": rank, "method": candidate.method}
-            | {"options": candidate.settings(), "cells": round(np.mean(hidden[how, rate]))}
-            | summary
-            | {f"param_{name}": value for name, value in candidate.options}
-            for (candidate, summary), rank in zip(
-                summaries.items(), errors.rank(method="min"), strict=True
-            )
-        ]
-        rows += [part[place] for place in np.argsort(errors.to_numpy(), kind="stable")]
-    table = pd.DataFrame(rows).astype({"rank": "Int64", "converged": "boolean"})
+    rows = [
+        {"hide": how, "rate": rate, "method": candidate.method, "options": candidate.settings()}
+        | {"cells": round(np.mean(hidden[how, rate])), **_summary(repeats)}
+        | {f"param_{name}": value for name, value in candidate.options}
+        for ((how, rate), candidate), repeats in scores.items()
+    ]
+    table = pd.DataFrame(rows).astype({"converged": "boolean"})
     for column in table.columns[table.columns.str.startswith("param_")]:
         table[column] = pd.array([row.get(column) for row in rows])
-    return table
+    settings = table.groupby(["hide", "rate"], sort=False)
+    # Every candidate met the same cells, so NRMSE is undefined for all of them or for none.
+    ranks = settings["nrmse"].rank("min").fillna(settings["rmse"].rank("min"))
+    table.insert(2, "rank", ranks.astype("Int64"))
+    return table.iloc[np.lexsort((ranks, settings.ngroup()))].reset_index(drop=True)
 
 
-def _summary(scores: Sequence[Score | Exception]) -> dict[str, Any]:
+def _summary(repeats: list[Score]) -> dict[str, Any]:
     """A method that failed in any repeat gets no score, since it met different cells."""
-    failure = next((score for score in scores if isinstance(score, Exception)), None)
+    error = next((score["error"] for score in repeats if "error" in score), "")
+    scores = pd.DataFrame([] if error else repeats, columns=[*MEASURES, "fallback"], dtype=float)
+    means, spreads = scores.mean(skipna=False), scores.std(skipna=False)
     summary: dict[str, Any] = {}
     for measure in MEASURES:
-        values = [np.nan] if failure else [getattr(score, measure) for score in scores]
-        summary[measure] = np.mean(values)
-        summary[f"{measure}_sd"] = np.std(values, ddof=1) if len(values) > 1 else np.nan
-    if failure:
-        error = f"{type(failure).__name__}: {failure}"
-        return summary | {"fallback": np.nan, "converged": None, "error": error}
-    done = [score for score in scores if isinstance(score, Score)]
-    return summary | {
-        "fallback": np.mean([score.fallback for score in done]),
-        "converged": all(score.converged for score in done),
-        "error": "",
-    }
+        summary |= {measure: means[measure], f"{measure}_sd": spreads[measure]}
+    converged = None if error else all(score["converged"] for score in repeats)
+    return summary | {"fallback": means["fallback"], "converged": converged, "error": error}
 
 
 def labels(table: Any) -> Any:
@@ -230,7 +199,7 @@ def printable(table: Any) -> list[dict[str, str]]:
     """The main columns, with the spread beside the mean."""
 
     def figure(value: float, style: str) -> str:
-        return "-" if isnan(value) else f"{value:{style}}".rstrip(".")
+        return "-" if np.isnan(value) else f"{value:{style}}".rstrip(".")
 
     return [
         {

@@ -1,20 +1,31 @@
 """Facts that show whether to trust the fills of one matrix."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Doubles, Floats
+from ..arrays import Doubles, Floats, Mask
+from ..core.codes import NO_CODES
 from ..core.design import Design
 from ..core.holdout import HIDE, HIDERS, count_at_rate
 from ..core.intake import intake
+from ..core.matrix import Matrix
 from ..core.report import Report
 from ..core.runtime import running
 from ..core.survey import survey
 from ..imputation.table import METHODS
 from .candidates import Candidate
-from .trial import Conditions, GapModel, Score, fill_hidden, log_offset, on_scale, run_trial
+from .trial import (
+    Conditions,
+    GapModel,
+    Score,
+    errors_of,
+    fill_hidden,
+    log_offset,
+    on_scale,
+    run_trial,
+)
 
 # Of a larger matrix, diagnostics see evenly spaced genes that make up about this many cells.
 MOST_CELLS = 2_000_000
@@ -58,34 +69,29 @@ class View:
         order = np.argsort(means, kind="stable")
         return means[order], gaps[seen[order]]
 
-
-@dataclass(frozen=True)
-class IntensityProfile:
-    """Genes in bins of equal size, by their observed mean: its median, and the share missing."""
-
-    intensity: Doubles
-    missing: Doubles
-
-    @classmethod
-    def of(cls, view: View) -> "IntensityProfile":
-        means, gaps = view.genes_by_intensity()
+    def missing_by_intensity(self) -> dict[str, Doubles]:
+        """Genes in bins of equal size, by their mean: its median, and the share missing."""
+        means, gaps = self.genes_by_intensity()
         bins = np.array_split(np.arange(means.size), np.clip(means.size // 10, 1, INTENSITY_BINS))
-        bins = [rows for rows in bins if rows.size]
-        return cls(
-            np.array([np.median(means[rows]) for rows in bins]),
-            np.array([gaps[rows].mean() for rows in bins]),
-        )
+        return {
+            "intensity": np.array([np.median(means[rows]) for rows in bins if rows.size]),
+            "missing": np.array([gaps[rows].mean() for rows in bins if rows.size]),
+        }
 
 
 @dataclass(frozen=True)
 class HiddenCheck:
-    """True values and fills of hidden cells, on the view's scale; `baseline` is the gene mean's."""
+    """True values and fills of hidden cells, on the view's scale, and their `score` for JSON."""
 
-    hide: str
     truth: Doubles
     fills: Doubles
     score: Score
-    baseline: Score
+
+
+def as_imputed(matrix: Matrix, gaps: Mask, report: Report) -> Matrix:
+    """In the units of the reported imputation, and without the numbers that it took for gaps."""
+    known = (report.units, NO_CODES) if report.units else None
+    return replace(matrix, values=np.where(gaps, np.nan, matrix.values), known=known)
 
 
 def gap_model(view: View, report: Report, design: Design) -> GapModel:
@@ -97,25 +103,21 @@ def gap_model(view: View, report: Report, design: Design) -> GapModel:
 
 
 def check_on_hidden_cells(
-    view: View, report: Report, hide: str = "random", design: Design | None = None
+    view: View, report: Report, hide: str, design: Design, gaps: GapModel
 ) -> HiddenCheck | None:
     """Repeat the reported imputation with more cells hidden. None if no cell can be spared."""
     values = view.values
-    design = design or Design(np.arange(values.shape[1]))
-    hider = HIDERS.get(hide)
-    if hider is None or Candidate(report.method).weighs_causes:
-        gaps = gap_model(view, report, design)
-        design, hider = gaps.for_trials(design), hider or gaps.hide
+    if hide == "matched" or Candidate(report.method).weighs_causes:
+        design = gaps.for_trials(design)
     with running(report.threads, report.seed) as run:
-        found = survey(values, run)
-        rng = run.random(len(HIDERS), HIDE.choices.index(hide))
-        cells = hider(values, found, count_at_rate(found, CHECK_RATE), rng)
+        found, rng = survey(values, run), run.random(len(HIDERS), HIDE.choices.index(hide))
+        cells = HIDERS.get(hide, gaps.hide)(values, found, count_at_rate(found, CHECK_RATE), rng)
     if cells.size == 0:
         return None
     names = [field.name for field in fields(METHODS[report.method].options)]
     candidate = Candidate(report.method, tuple((name, report.parameters[name]) for name in names))
     conditions = Conditions(design, view.log_offset, report.threads, report.seed, report.units)
-    fills, truth, score = fill_hidden(values, cells, candidate, conditions)
-    return HiddenCheck(
-        hide, truth, fills, score, run_trial(values, cells, Candidate("mean"), conditions)
-    )
+    fills, truth, _ = fill_hidden(values, cells, candidate, conditions)
+    baseline = run_trial(values, cells, Candidate("mean"), conditions)["nrmse"]
+    score = {"hide": hide, "cells": cells.size, **errors_of(fills, truth)}
+    return HiddenCheck(truth, fills, score | {"nrmse_of_gene_means": baseline})

@@ -19,31 +19,22 @@ from ..imputation.table import METHODS
 from ..missingness.causes import BatchOrConditionError
 from .candidates import Candidate
 
+Score = dict[str, Any]
+
 # A cause of fewer gaps than this share is not copied.
 LEAST_SHARE = 0.1
+CAUSES = "random", "structural", "censored"
 
 
 @dataclass(frozen=True)
 class Conditions:
     """What all trials share. With a `log_offset`, errors are those of log2(value + offset)."""
 
-    design: Design | None = None
-    log_offset: float | None = None
-    threads: int | None = None
-    seed: int = 0
-    units: Units | None = None
-
-
-@dataclass(frozen=True)
-class Score:
-    """`fallback` is the share of the hidden cells that got a simpler estimate."""
-
-    nrmse: float
-    rmse: float
-    bias: float
-    seconds: float
-    fallback: float
-    converged: bool
+    design: Design
+    log_offset: float | None
+    threads: int | None
+    seed: int
+    units: Units | None
 
 
 def log_offset(values: Floats) -> float:
@@ -56,37 +47,39 @@ def on_scale(values: Doubles, offset: float | None) -> Doubles:
     return values if offset is None else np.log2(np.maximum(values, 0) + offset)
 
 
-def errors_of(fills: Doubles, truth: Doubles) -> tuple[float, float, float]:
-    """NRMSE, RMSE and bias. NRMSE is NaN if the true values are all equal."""
+def errors_of(fills: Doubles, truth: Doubles) -> Score:
+    """NRMSE is NaN if the true values are all equal."""
     difference = fills - truth
     rmse = float(np.sqrt(np.mean(difference**2)))
     spread = float(truth.std()) if truth.max() > truth.min() else np.nan
-    return rmse / spread, rmse, float(difference.mean())
-
-
-def run_trial(
-    values: Doubles, cells: Indexes, candidate: Candidate, conditions: Conditions
-) -> Score:
-    return fill_hidden(values, cells, candidate, conditions)[2]
+    return {"nrmse": rmse / spread, "rmse": rmse, "bias": float(difference.mean())}
 
 
 def fill_hidden(
     values: Doubles, cells: Indexes, candidate: Candidate, conditions: Conditions
 ) -> tuple[Doubles, Doubles, Score]:
-    """The fills of the cells and their true values, on the scale of the score; and the score."""
-    method = METHODS[candidate.method]
+    """The fills of the cells and their true values, on the scale of the errors; and how it went.
+
+    `fallback` is the share of the cells that got a simpler estimate.
+    """
+    method, holed = METHODS[candidate.method], without(values, cells)
     settings = method.settings(dict(candidate.options))
-    holed = without(values, cells)
     with running(conditions.threads, conditions.seed) as run:
         began = perf_counter()
-        fill = method.complete(
-            Problem(holed, run, conditions.design, None, conditions.units), settings
-        )
+        problem = Problem(holed, run, conditions.design, None, conditions.units)
+        fill = method.complete(problem, settings)
         seconds = perf_counter() - began
-    fills = on_scale(fill.values.take(cells), conditions.log_offset)
-    truth = on_scale(values.take(cells), conditions.log_offset)
+    fills, truth = (on_scale(x.take(cells), conditions.log_offset) for x in (fill.values, values))
     fallback = 0.0 if fill.fallback is None else float(fill.fallback.take(cells).mean())
-    return fills, truth, Score(*errors_of(fills, truth), seconds, fallback, fill.converged)
+    return fills, truth, {"seconds": seconds, "fallback": fallback, "converged": fill.converged}
+
+
+def run_trial(
+    values: Doubles, cells: Indexes, candidate: Candidate, conditions: Conditions
+) -> Score:
+    """The job that `compare` repeats, or sends to workers."""
+    fills, truth, outcome = fill_hidden(values, cells, candidate, conditions)
+    return errors_of(fills, truth) | outcome
 
 
 @dataclass(frozen=True)
@@ -113,12 +106,14 @@ class GapModel:
             return replace(found, ambiguous=True)
         return cls(fill.details, fill.chosen)
 
+    def shares(self) -> dict[str, float]:
+        """Of the gaps, by cause."""
+        counts = {why: self.details.get(f"{why}_cells", 0) for why in CAUSES}
+        return {why: count / max(sum(counts.values()), 1) for why, count in counts.items()}
+
     def share(self, cause: str) -> float:
-        """Of the gaps; 0 if it is small."""
-        causes = "random", "structural", "censored"
-        counts = {why: self.details.get(f"{why}_cells", 0) for why in causes}
-        share = counts[cause] / max(sum(counts.values()), 1)
-        return share if share >= LEAST_SHARE else 0.0
+        """0 if it is small."""
+        return share if (share := self.shares()[cause]) >= LEAST_SHARE else 0.0
 
     @property
     def at_random(self) -> bool:

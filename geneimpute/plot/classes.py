@@ -10,7 +10,6 @@ from ..core.runtime import running
 from .style import (
     BLUE,
     COLOURS,
-    FAINT,
     GREY,
     INK,
     LONGEST_NAME,
@@ -21,6 +20,7 @@ from .style import (
     in_percent,
     name_ticks,
     styled,
+    without_markup,
 )
 
 if TYPE_CHECKING:
@@ -61,8 +61,7 @@ def roc(found: "Classification", ax: Axes = None) -> Figure:
         lines += ax.plot(*curve, "--" if turn else "-", color=COLOURS[colour])
         names.append(f"{str(found.classes[code])[:LONGEST_NAME]}: area {auc(*curve):.2f}")
     if len(lines) <= 2 * len(COLOURS):
-        for text in ax.legend(lines, names, loc="lower right", fontsize=8).get_texts():
-            text.set_parse_math(False)
+        without_markup(ax.legend(lines, names, loc="lower right", fontsize=8))
     return ax.figure
 
 
@@ -97,12 +96,11 @@ def _unit_square(ax: Axes, x: str, y: str) -> Axes:
 def gene_stability(found: "Classification", ax: Axes = None) -> Figure:
     """For each of the classifier's genes, the share of the folds that chose it too."""
     genes = found.gene_table()
-    ax = styled(ax, "Marker genes, best first", "Folds that chose the gene")
+    ax = styled(ax, "Marker genes, best first", "Folds that chose the gene", grid="y")
     ax.plot(genes["rank"], genes["stability"], ".", color=BLUE, alpha=0.6)
     ax.set_ylim(-0.03, 1.03)
     ax.locator_params("x", integer=True, min_n_ticks=1)
     in_percent(ax.yaxis)
-    ax.grid(axis="y", color=FAINT)
     return ax.figure
 
 

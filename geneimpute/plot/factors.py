@@ -12,7 +12,6 @@ from ..core.runtime import running
 from ..errors import InputError
 from .style import (
     BLUE,
-    FAINT,
     GREY,
     INK,
     ORANGE,
@@ -33,6 +32,8 @@ if TYPE_CHECKING:
 
 MOST_ROWS = 200
 MOST_PROFILES = 60
+BLOCK_FIRST = "Samples: the bicluster's, then the others"
+FROM_BLOCK = "From the gene's mean in the block"
 
 
 def metagenes(fit: "Factorisation", ax: Axes = None, *, labels: Any = None) -> Figure:
@@ -40,8 +41,7 @@ def metagenes(fit: "Factorisation", ax: Axes = None, *, labels: Any = None) -> F
     ax = styled(ax, "Samples, by strongest metagene", "Metagene")
     order = _shares(ax, fit.coefficients, "Share of the sample", range(1, fit.rank + 1))
     name_ticks(ax.xaxis, fit.samples, order)
-    if labels is not None:
-        label_strips(ax, labels, fit.samples, order)
+    label_strips(ax, labels, fit.samples, order)
     return ax.figure
 
 
@@ -53,8 +53,7 @@ def usages(found: "Programs", ax: Axes = None, *, labels: Any = None) -> Figure:
     ]
     order = _shares(ax, found.usages, "Usage", names)
     ax.set_xticks([])
-    if labels is not None:
-        label_strips(ax, labels, found.samples, order)
+    label_strips(ax, labels, found.samples, order)
     return ax.figure
 
 
@@ -72,11 +71,10 @@ def _shares(ax: Axes, h: Floats, caption: str, names: Sequence[Any]) -> Indexes:
 
 def loss(fit: "Factorisation", ax: Axes = None) -> Figure:
     """The loss against the iteration. That of the start, which dwarfs the rest, is left out."""
-    ax = styled(ax, "Iteration", "Loss")
+    ax = styled(ax, "Iteration", "Loss", grid="y")
     shown = (fit.loss_iterations > 0) | (fit.iterations == 0)
     ax.plot(fit.loss_iterations[shown], fit.loss_history[shown], ".-", color=BLUE)
     ax.locator_params("x", integer=True, min_n_ticks=1)
-    ax.grid(axis="y", color=FAINT)
     return ax.figure
 
 
@@ -89,8 +87,7 @@ def consensus(found: "Consensus", ax: Axes = None, *, labels: Any = None) -> Fig
     heat_map(ax, found.shares[np.ix_(found.order, found.order)], "Share of runs", vmin=0, vmax=1)
     for axis in (ax.xaxis, ax.yaxis):
         name_ticks(axis, found.samples, found.order)
-    if labels is not None:
-        label_strips(ax, labels, found.samples, found.order)
+    label_strips(ax, labels, found.samples, found.order)
     return ax.figure
 
 
@@ -124,11 +121,10 @@ def program_scores(found: "Programs", measure: str = "stability", ax: Axes = Non
 def _over_ranks(
     ax: Axes, choice: "RankChoice | Programs", measure: str, favoured: int | None
 ) -> Axes:
-    ax = styled(ax, "Rank", measure)
+    ax = styled(ax, "Rank", measure, grid="y")
     if favoured:
         ax.axvline(favoured, color=GREY, linewidth=1, linestyle="--")
     ax.set_xticks(choice.ranks[:: -(-len(choice.ranks) // 15)])
-    ax.grid(axis="y", color=FAINT)
     return ax
 
 
@@ -139,14 +135,13 @@ def bicluster(X: Any, block: "Bicluster", ax: Axes = None, *, labels: Any = None
     """
     matrix = as_matrix(X)
     rows, order, cells = _arranged(matrix, block, MOST_ROWS)
-    ax = styled(ax, "Samples: the bicluster's, then the others", "Genes")
+    ax = styled(ax, BLOCK_FIRST, "Genes")
     limit = float(np.nanpercentile(np.abs(cells), 98)) or 1.0
-    heat_map(ax, cells, "From the gene's mean in the block", "RdBu_r", vmin=-limit, vmax=limit)
+    heat_map(ax, cells, FROM_BLOCK, "RdBu_r", vmin=-limit, vmax=limit)
     ax.axvline(len(block.columns) - 0.5, color=INK, linewidth=1.5)
     name_ticks(ax.xaxis, matrix.samples, order)
     name_ticks(ax.yaxis, matrix.genes, rows)
-    if labels is not None:
-        label_strips(ax, looked_up(labels, matrix, "labels"), matrix.samples, order)
+    label_strips(ax, looked_up(labels, matrix, "labels"), matrix.samples, order)
     return ax.figure
 
 
@@ -155,13 +150,10 @@ def bicluster_profiles(X: Any, block: "Bicluster", ax: Axes = None) -> Figure:
     matrix = as_matrix(X)
     _, order, cells = _arranged(matrix, block, MOST_PROFILES)
     width, places = len(block.columns), np.arange(len(order))
-    ax = styled(
-        ax, "Samples: the bicluster's, then the others", "From the gene's mean in the block"
-    )
+    ax = styled(ax, BLOCK_FIRST, FROM_BLOCK, grid="y")
     ax.plot(places[:width], cells[:, :width].T, color=BLUE, alpha=0.35, linewidth=0.8)
     ax.plot(places[width:], cells[:, width:].T, color=GREY, alpha=0.3, linewidth=0.8)
     ax.plot(places[:width], np.ma.masked_invalid(cells[:, :width]).mean(axis=0), color=ORANGE)
-    ax.grid(axis="y", color=FAINT)
     name_ticks(ax.xaxis, matrix.samples, order)
     return ax.figure
 

@@ -14,7 +14,6 @@ from ..errors import InputError, OptionError
 from .style import (
     BLUE,
     COLOURS,
-    FAINT,
     GREY,
     INK,
     ORANGE,
@@ -25,6 +24,7 @@ from .style import (
     new_figure,
     shortened,
     styled,
+    without_markup,
 )
 
 NAMED_GENES, NAMED_SAMPLES = 8, 12
@@ -79,9 +79,7 @@ def volcano(table: Any, ax: Axes = None, *, fdr: float = 0.05) -> Figure:
         if len(taken) < NAMED_GENES and (np.abs(taken - place) > NAME_ROOM).any(axis=1).all():
             taken = np.vstack([taken, place])
             side = "right" if place[0] > 0.35 else "left" if place[0] < -0.35 else "center"
-            look = {"fontsize": 7, "color": INK, "ha": side, "parse_math": False}
-            name = shortened(str(table.index[gene]))
-            ax.annotate(name, (x[gene], y[gene]), (0, 3), textcoords="offset points", **look)
+            _name_dot(ax, table.index[gene], (x[gene], y[gene]), 3, color=INK, ha=side)
     return ax.figure
 
 
@@ -135,14 +133,13 @@ def sample_components(table: Any, ax: Axes = None) -> Figure:
     samples, ax = facts["samples"], styled(ax)
     scores = np.column_stack([samples["PC1"], samples["PC2"]])
     members = {name: np.array(samples["group"]) == name for name in facts["groups"]}
-    dots = draw_components(ax, scores, facts["component_shares"], members)
-    add_legend(ax.figure, dots, list(members))
+    dots = _draw_components(ax, scores, facts["component_shares"], members)
+    _add_legend(ax.figure, dots, list(members))
     # The names of many samples would hide the dots, so then only the farthest get theirs.
     distances, names = np.hypot(*scores.T), own_parts(samples["sample"])
     for at in distances.argsort()[-(len(scores) if len(scores) <= NAMED_SAMPLES else 3) :]:
         side = "right" if scores[at, 0] > 0 else "left"
-        look = {"fontsize": 7, "color": GREY, "ha": side, "parse_math": False}
-        ax.annotate(shortened(names[at]), scores[at], (0, 4), textcoords="offset points", **look)
+        _name_dot(ax, names[at], scores[at], 4, color=GREY, ha=side)
     ax.margins(0.08)
     return ax.figure
 
@@ -173,7 +170,7 @@ def sample_quality(table: Any) -> Figure:
     panels = first | {"shift": "Shift, log2", "noise": "Noise"}
     colours = [COLOURS[at % len(COLOURS)] for at in numbers[order]]
     for ax, (name, label) in zip(figure.subplots(3, sharex=True), panels.items(), strict=True):
-        styled(ax, y=label).grid(axis="y", color=FAINT)
+        styled(ax, y=label, grid="y")
         ax.bar(range(order.size), np.array(samples[name], float)[order], 0.8, color=colours)
         if name == "missing":
             in_percent(ax.yaxis)
@@ -191,6 +188,11 @@ def own_parts(names: list[str]) -> list[str]:
     columns = zip(*(each[:-1] for each in words), strict=False)
     shared = len(list(takewhile(lambda column: len(set(column)) == 1, columns)))
     return ["".join(each[shared:]) for each in words]
+
+
+def _name_dot(ax: Axes, name: Any, place: Any, points_above: int, **look: Any) -> None:
+    look |= {"fontsize": 7, "parse_math": False, "textcoords": "offset points"}
+    ax.annotate(shortened(str(name)), place, (0, points_above), **look)
 
 
 def _tested(table: Any) -> Any:
@@ -219,13 +221,12 @@ def gaps_by_group(X: Any, groups: Any, ax: Axes = None) -> Figure:
     """
     matrix = as_matrix(X)
     shares, members = np.isnan(matrix.values).mean(axis=0), _members(matrix, groups)
-    ax = styled(ax, "Group", "Missing")
+    ax = styled(ax, "Group", "Missing", grid="y")
     for at, samples in enumerate(members.values()):
         colour, places = COLOURS[at % len(COLOURS)], np.linspace(-0.3, 0.3, samples.size + 2)[1:-1]
         ax.bar(at, shares[samples].mean(), 0.7, color=colour, alpha=0.25)
         ax.scatter(at + places, shares[samples], s=16, color=colour, linewidths=0, zorder=2)
     name_ticks(ax.xaxis, list(members), range(len(members)))
-    ax.grid(axis="y", color=FAINT)
     in_percent(ax.yaxis)
     return ax.figure
 
@@ -269,10 +270,8 @@ def pca_before_and_after(X: Any, filled: Any, groups: Any) -> Figure:
         title, observed = f"Before: {complete.sum():,} complete genes", after[complete]
     else:
         means = np.sum(after, 1, where=~missing) / (~missing).sum(axis=1).clip(1)
-        title, observed = (
-            "Before: gaps at their gene's mean",
-            np.where(missing, means[:, None], after),
-        )
+        title = "Before: gaps at their gene's mean"
+        observed = np.where(missing, means[:, None], after)
     figure, first = new_figure((10.8, 3.9)), None
     panels = {title: observed, f"After: {len(after):,} genes": after}
     for ax, (title, values) in zip(figure.subplots(1, 2), panels.items(), strict=True):
@@ -280,14 +279,14 @@ def pca_before_and_after(X: Any, filled: Any, groups: Any) -> Figure:
         # A component's sign is arbitrary, so the second picture follows the first.
         first = scores if first is None else first
         scores = scores * np.where((scores * first).sum(axis=0) < 0, -1, 1)
-        dots = draw_components(ax, scores, shares, members)
+        dots = _draw_components(ax, scores, shares, members)
         ax.set_title(title, color=INK, fontsize=10)
-    add_legend(figure, dots, list(members))
+    _add_legend(figure, dots, list(members))
     return figure
 
 
-def draw_components(ax: Axes, scores: Any, shares: Any, members: dict[str, Any]) -> list[Any]:
-    """Returns the dots of each group, for `add_legend`."""
+def _draw_components(ax: Axes, scores: Any, shares: Any, members: dict[str, Any]) -> list[Any]:
+    """Returns the dots of each group, for `_add_legend`."""
     styled(ax, f"PC1 ({shares[0]:.0%})", f"PC2 ({shares[1]:.0%})")
     return [
         ax.scatter(
@@ -302,12 +301,11 @@ def draw_components(ax: Axes, scores: Any, shares: Any, members: dict[str, Any])
     ]
 
 
-def add_legend(figure: Figure, dots: list[Any], names: list[str]) -> None:
+def _add_legend(figure: Figure, dots: list[Any], names: list[str]) -> None:
     if len(names) <= MOST_IN_LEGEND:
         names = [shortened(name) for name in names]
         legend = figure.legend(dots, names, loc="outside right center", frameon=False, fontsize=9)
-        for text in legend.get_texts():
-            text.set_parse_math(False)
+        without_markup(legend)
 
 
 def _members(matrix: Matrix, groups: Any) -> dict[str, Any]:

@@ -12,16 +12,16 @@ from ..errors import InputError
 from ..evaluation.api import labels
 from ..evaluation.diagnostics import (
     HiddenCheck,
-    IntensityProfile,
     View,
+    as_imputed,
     check_on_hidden_cells,
+    gap_model,
     gene_step,
 )
 from ..options import Option
 from .style import (
     BLUE,
     COLOURS,
-    FAINT,
     GREY,
     INK,
     ORANGE,
@@ -66,11 +66,10 @@ def gaps(X: Any, ax: Axes = None) -> Figure:
 def missing_by_intensity(X: Any, ax: Axes = None) -> Figure:
     """The share of missing cells against the genes' mean. A fall to the right means censoring."""
     view = View.of(X)
-    profile = IntensityProfile.of(view)
-    ax = styled(ax, f"Gene's mean {view.unit}", "Missing")
-    ax.plot(profile.intensity, profile.missing, "o-", color=BLUE, markersize=4, clip_on=False)
-    ax.set_ylim(0, min(1, 1.25 * profile.missing.max(initial=0)) or 1)
-    ax.grid(axis="y", color=FAINT)
+    profile = view.missing_by_intensity()
+    ax = styled(ax, f"Gene's mean {view.unit}", "Missing", grid="y")
+    ax.plot(*profile.values(), "o-", color=BLUE, markersize=4, clip_on=False)
+    ax.set_ylim(0, min(1, 1.25 * profile["missing"].max(initial=0)) or 1)
     in_percent(ax.yaxis)
     return ax.figure
 
@@ -101,8 +100,11 @@ def hidden_accuracy(
 ) -> Figure:
     """Fills against true values, after repeating the reported imputation with 5% more hidden."""
     matrix = as_matrix(X)
-    view = View.of(X)
-    check = check_on_hidden_cells(view, report, HIDE.check(hide), Design.of(matrix, groups))
+    if matrix.values.shape != report.filled.shape:
+        raise InputError(f"X has shape {matrix.values.shape}, but the report {report.filled.shape}")
+    view, design = View.of(as_imputed(matrix, report.filled, report)), Design.of(matrix, groups)
+    causes = gap_model(view, report, design)
+    check = check_on_hidden_cells(view, report, HIDE.check(hide), design, causes)
     if check is None:
         raise InputError("the matrix has too few observed values to hide any")
     return draw_check(check, view.unit, ax)
@@ -149,7 +151,7 @@ def comparison(table: Any, measure: str = "nrmse") -> Figure:
     panels = figure.subplots(1, len(ways), sharey=True, squeeze=False)[0]
     dots = {}
     for ax, way in zip(panels, ways, strict=True):
-        styled(ax, TITLES[measure])
+        styled(ax, TITLES[measure], grid="both")
         for place, rate in enumerate(rates):
             rows = table[(table["hide"] == way) & (table["rate"] == rate)]
             dots[f"{100 * rate:g}% hidden"] = ax.errorbar(
@@ -161,7 +163,6 @@ def comparison(table: Any, measure: str = "nrmse") -> Figure:
                 color=COLOURS[place % len(COLOURS)],
             )
         ax.set_title(f"Hidden {WAYS[way]}", fontsize=10, color=INK)
-        ax.grid(color=FAINT)
         ax.locator_params("x", nbins=5)
         if measure == "bias":
             ax.axvline(0, color=GREY, linewidth=1, zorder=1)

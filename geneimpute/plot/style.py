@@ -29,8 +29,8 @@ def new_figure(size: tuple[float, float] = SIZE) -> Figure:
     return Figure(size, layout="constrained")
 
 
-def styled(ax: Axes, x: str = "", y: str = "", size: tuple[float, float] = SIZE) -> Axes:
-    """The axes given, or new ones, with their labels."""
+def styled(ax: Axes, x: str = "", y: str = "", size: Any = SIZE, *, grid: str = "") -> Axes:
+    """The axes given, or new ones, with their labels, and a `grid` along "y" or "both"."""
     if ax is None:
         ax = new_figure(size).add_subplot()
     ax.spines[["top", "right"]].set_visible(False)
@@ -39,6 +39,8 @@ def styled(ax: Axes, x: str = "", y: str = "", size: tuple[float, float] = SIZE)
     ax.set_xlabel(x, color=INK)
     ax.set_ylabel(y, color=INK)
     ax.set_axisbelow(True)
+    if grid:
+        ax.grid(axis=grid, color=FAINT)
     return ax
 
 
@@ -85,6 +87,8 @@ def label_strips(ax: Axes, labels: Any, samples: Sequence[Any] | None, order: An
 
     `labels` is a sequence, Series or mapping; or a DataFrame, with a strip for each column.
     """
+    if labels is None:
+        return
     import pandas as pd
     from matplotlib.colors import ListedColormap
     from matplotlib.patches import Patch
@@ -111,8 +115,12 @@ def label_strips(ax: Axes, labels: Any, samples: Sequence[Any] | None, order: An
             patches, [patch.get_label() for patch in patches], loc="lower center",
             bbox_to_anchor=(0.5, 1), ncols=4, frameon=False, fontsize=8, handlelength=1,
         )  # fmt: skip
-        for text in legend.get_texts():
-            text.set_parse_math(False)
+        without_markup(legend)
+
+
+def without_markup(legend: Any) -> None:
+    for text in legend.get_texts():
+        text.set_parse_math(False)
 
 
 def in_percent(axis: Any) -> None:

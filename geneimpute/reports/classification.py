@@ -4,8 +4,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .. import plot
-from .document import Document, Listing, Part, Picture
-from .wording import GENE_SCORES, SOFTWARE, dimensions, fact_rows, percent, rows_of, settings_phrase
+from .document import Document, Listing, Part, Picture, fact_listing
+from .wording import GENE_SCORES, SOFTWARE, dimensions, percent, rows_of, settings_phrase
 
 if TYPE_CHECKING:
     from ..selection.classification import Classification
@@ -46,10 +46,7 @@ def selection_report(ranking: "GeneRanking", X: Any, labels: Any, *, source: str
 
 
 def classification_report(
-    found: "Classification",
-    predictions: Any = None,
-    *,
-    source: str = "",
+    found: "Classification", predictions: Any = None, *, source: str = ""
 ) -> Document:
     """From the result of `classify` and, for any new samples, of its classifier's `predict`."""
     new = [] if predictions is None else rows_of(predictions)
@@ -95,7 +92,7 @@ def classification_report(
             Listing("Marker genes", rows_of(found.gene_table())),
         ],
         "New samples": [Listing("Predictions", new)] if new else [],
-        "Details": [Listing("Settings", [*fact_rows(facts["parameters"] | run)])],
+        "Details": [fact_listing("Settings", facts["parameters"] | run)],
     }
     paragraph = f"{found.classifier.normalisation} {_paragraph(facts, found.classifier.gene_count)}"
     cautions = []

@@ -3,8 +3,8 @@
 import base64
 import io
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from html import escape
 from importlib.resources import files
 from itertools import chain
@@ -44,6 +44,19 @@ class Listing:
 Part = Picture | Listing
 
 
+def fact_listing(title: str, facts: Mapping[str, Any]) -> Listing:
+    """A row for each fact, however deeply it is nested."""
+    return Listing(title, [*_fact_rows(facts, "")])
+
+
+def _fact_rows(facts: Mapping[str, Any], prefix: str) -> Iterator[dict[str, Any]]:
+    for name, value in facts.items():
+        if isinstance(value, Mapping):
+            yield from _fact_rows(value, f"{prefix}{name}: ")
+        elif value is not None:
+            yield {"name": f"{prefix}{name}", "value": value}
+
+
 @dataclass(frozen=True)
 class Document:
     """All text is plain: the page escapes it.
@@ -61,7 +74,7 @@ class Document:
     headline: dict[str, str]
     methods: str
     sections: dict[str, list[Part]]
-    warnings: Sequence[str] = field(default_factory=list)
+    warnings: Sequence[str] = ()
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -9,8 +9,8 @@ from ..core.design import looked_up
 from ..core.matrix import Matrix, as_matrix
 from ..errors import some_of
 from ..plot.factors import program_scores
-from .document import Document, Listing, Part, Picture
-from .wording import SOFTWARE, decimals, dimensions, fact_rows, rows_of, settings_phrase, shown
+from .document import Document, Listing, Part, Picture, fact_listing
+from .wording import SOFTWARE, decimals, dimensions, rows_of, settings_phrase, shown
 
 if TYPE_CHECKING:
     from ..bicluster.result import Bicluster, Biclusters
@@ -69,7 +69,7 @@ def nmf_report(
         ],
         "Consensus": _consensus_pictures(consensus, choice, labels),
         "Details": [
-            Listing("Settings", [*fact_rows(fit.parameters | fit.details | run)]),
+            fact_listing("Settings", fit.parameters | fit.details | run),
             Listing("Samples", _sample_rows(facts)),
         ],
     }
@@ -118,7 +118,7 @@ def programs_report(found: "Programs", *, source: str = "") -> Document:
             ),
             Listing("Top genes", _side_by_side(facts["top_genes"]), "By their scores."),
         ],
-        "Details": [Listing("Settings", [*fact_rows(settings)])],
+        "Details": [fact_listing("Settings", settings)],
     }
     paragraph = (
         f"The {facts['variable_genes']:,} most variable genes of {facts['cells']:,} cells were "
@@ -237,7 +237,7 @@ def bicluster_report(
             matrix, block, looked_up(labels, matrix, "labels")
         )
     settings = {"delta": found.delta, **found.parameters, "seed": found.seed}
-    sections["Details"] = [Listing("Settings", [*fact_rows(settings)])]
+    sections["Details"] = [fact_listing("Settings", settings)]
     paragraph = (
         f"{found[0].normalisation} "
         f"In a matrix of {found.shape[0]:,} genes and {found.shape[1]:,} samples, {len(found)} "

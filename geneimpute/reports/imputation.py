@@ -1,15 +1,14 @@
 """The reports of an imputation, of new samples that a model filled, and of a comparison."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .. import plot
 from ..core.alignment import as_samples, names_or_numbers
-from ..core.codes import NO_CODES
 from ..core.design import Design
 from ..core.matrix import Matrix, as_matrix
 from ..core.report import Report
@@ -17,27 +16,29 @@ from ..errors import some_of
 from ..evaluation.api import labels, printable, problems
 from ..evaluation.diagnostics import (
     HiddenCheck,
-    IntensityProfile,
     View,
+    as_imputed,
     check_on_hidden_cells,
     gap_model,
 )
+from ..evaluation.trial import GapModel
 from ..imputation.table import METHODS
 from ..plot.imputation import WAYS, draw_check
-from .document import Document, Listing, Part, Picture
+from .document import Document, Listing, Part, Picture, fact_listing
 from .wording import (
     SOFTWARE,
     causes_sentence,
     decimals,
     dimensions,
-    fact_rows,
     joined,
     percent,
+    rows_of,
     settings_phrase,
     shown,
 )
 
-CAUSES = "random", "structural", "censored"
+# The top of the page leaves out a cause of fewer gaps than this share.
+LEAST_SHOWN_SHARE = 0.005
 LOADINGS = "ridge regression on the cohort's principal axes, over the genes that it held"
 
 
@@ -57,87 +58,93 @@ def imputation_report(
     like the real gaps if those follow batches, or by intensity if they lie under a limit.
     `steps` are sentences on what was done before, for the methods paragraph.
     """
-    matrix = as_matrix(X)
-    # Numbers that were taken for gaps are gaps here too.
     left = np.isnan(as_matrix(filled).values)  # in the genes that `genes` did not name
-    matrix = replace(matrix, values=np.where(report.filled | left, np.nan, matrix.values))
-    known = (report.units, NO_CODES) if report.units else None
-    view = View.of(matrix := replace(matrix, known=known))
-    profile = IntensityProfile.of(view)
-    causes = {why: report.details.get(f"{why}_cells", 0) for why in CAUSES}
-    design = Design.of(matrix, groups, batches)
+    matrix = as_imputed(as_matrix(X), report.filled | left, report)
+    view, design = View.of(matrix), Design.of(matrix, groups, batches)
     gaps = gap_model(view, report, design)
     low = bool(gaps.parameters.get("censored"))
     ways = ["random", *(["matched"] if gaps.share("structural") else ["intensity"] if low else [])]
     tried = ways if report.filled.any() else []
-    checks = [c for way in tried if (c := check_on_hidden_cells(view, report, way, design))]
-    genes, samples = matrix.values.shape
+    checks = [c for way in tried if (c := check_on_hidden_cells(view, report, way, design, gaps))]
+    counts = np.isnan(matrix.values).sum(axis=0)
+    samples = _by_sample(matrix, missing=counts, share=counts / len(matrix.values))
     facts: dict[str, Any] = report.to_dict() | {
-        "missing_by_sample": _missing_by_sample(matrix),
+        "missing_by_sample": rows_of(samples),
         "diagnostic_genes": len(view.values),
         "diagnostic_log_offset": view.log_offset,
-        "missing_by_intensity": asdict(profile),
+        "missing_by_intensity": view.missing_by_intensity(),
         "gaps_gather_at_low_intensity": low,
-        "hidden_cell_checks": [_check_facts(check) for check in checks],
+        "hidden_cell_checks": [check.score for check in checks],
     }
-    headline = {
-        **dimensions(genes, samples),
-        f"cells filled ({percent(report.filled.mean())})": f"{facts['filled_cells']:,}",
-        "method": report.method,
-    }
-    for why, count in causes.items():
-        if count > sum(causes.values()) / 200:
-            headline[f"of the gaps taken as {why}"] = f"{count / sum(causes.values()):.0%}"
-    for check in checks:
-        headline[f"NRMSE, hidden {WAYS[check.hide]}"] = decimals(check.score.nrmse)
+    headline = _headline(report) | {"method": report.method}
+    for why, share in GapModel(report.details, {}).shares().items():
+        if share > LEAST_SHOWN_SHARE:
+            headline[f"of the gaps taken as {why}"] = f"{share:.0%}"
+    for score in facts["hidden_cell_checks"]:
+        headline[f"NRMSE, hidden {WAYS[score['hide']]}"] = decimals(score["nrmse"])
+    worst = samples.sort_values("missing", ascending=False, kind="stable")
+    worst["share"] = worst["share"].map("{:.1%}".format)
     run = {name: facts[name] for name in ("fallback_cells", "converged", "iterations", "seed")}
     sections: dict[str, list[Part]] = {
-        "Model": [Listing(f"What {report.method} did", rows)] if (rows := choices(report)) else [],
+        "Model": _choices(report),
         "Gaps": _gap_pictures(matrix, low) if report.filled.any() else [],
         "Fills": [_distributions(matrix, filled), *(_accuracy(check, view) for check in checks)],
         "Groups": [] if groups is None else _group_pictures(matrix, filled, groups),
         "Details": [
-            Listing(
-                "Settings and findings", [*fact_rows(report.parameters | report.details | run)]
-            ),
-            Listing("Samples, by share missing", _worst_first(facts["missing_by_sample"])),
+            fact_listing("Settings and findings", report.parameters | report.details | run),
+            Listing("Samples, by share missing", rows_of(worst)),
         ],
     }
-    paragraph = " ".join(
-        [
-            *([str(report.units)] if report.units else []),
-            *steps,
-            _paragraph(report, checks, view, int(left.sum())),
-        ]
-    )
+    units = [str(report.units)] if report.units else []
+    paragraph = " ".join([*units, *steps, _paragraph(report, checks, view, int(left.sum()))])
     return Document(
         "impute", "Imputation", source, facts, headline, paragraph, sections, report.warnings
     )
 
 
-def _missing_by_sample(matrix: Matrix) -> list[dict[str, Any]]:
-    counts = np.isnan(matrix.values).sum(axis=0).tolist()
-    names = range(len(counts)) if matrix.samples is None else matrix.samples
-    return [
-        {"sample": str(name), "missing": count, "share": count / len(matrix.values)}
-        for name, count in zip(names, counts, strict=True)
-    ]
+def _by_sample(matrix: Matrix, **columns: Any) -> pd.DataFrame:
+    names = names_or_numbers(matrix.samples, matrix.values.shape[1])
+    return pd.DataFrame({"sample": [*map(str, names)], **columns})
 
 
-def _worst_first(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    ordered = sorted(rows, key=lambda row: -row["missing"])
-    return [row | {"share": f"{row['share']:.1%}"} for row in ordered]
+def _headline(report: Report) -> dict[str, str]:
+    cells = {f"cells filled ({percent(report.filled.mean())})": f"{report.filled.sum():,}"}
+    return dimensions(*report.filled.shape) | cells
 
 
-def _check_facts(check: HiddenCheck) -> dict[str, Any]:
-    return {
-        "hide": check.hide,
-        "cells": check.truth.size,
-        "nrmse": check.score.nrmse,
-        "rmse": check.score.rmse,
-        "bias": check.score.bias,
-        "nrmse_of_gene_means": check.baseline.nrmse,
+def _choices(report: Report) -> list[Part]:
+    """The model of `auto` or `gaussian`; nothing for other methods, or if none was fitted."""
+    if "covariance" not in report.details:
+        return []
+    details, (genes, samples) = report.details, report.filled.shape
+    outcomes = {
+        "Gaps": " ".join(_model_sentences(report)),
+        "Scale": "Log-like, which suits raw intensities and counts. Fills are on the input's scale."
+        if report.parameters["scale"] == "log"
+        else "Linear: the values were modelled as they are.",
+        "Covariance": f"{details['covariance'].capitalize()}, fitted to "
+        f"{details['fitted_genes']:,} {'genes' if genes >= samples else 'samples'} with a ridge of "
+        f"{shown(report.parameters['ridge'])}"
+        + (", then refined for each from those most like it." if details["local"] else "."),
     }
+    if "hidden_cells" in details:
+        outcomes["Tuning"] = (
+            f"On {details['hidden_cells']:,} hidden cells. The real gaps' expected NRMSE is "
+            f"{details['estimated_nrmse']:.3f} on the model's scale."
+        )
+    rows = [{"choice": name, "outcome": text} for name, text in outcomes.items()]
+    return [Listing(f"What {report.method} did", rows)]
+
+
+def _model_sentences(report: Report) -> list[str]:
+    """On the groups and batches that the user gave, and on the causes of the gaps, if any."""
+    given = [
+        f"the {kind} {some_of(names, 12)}"
+        for kind, key in (("groups", "groups"), ("batches", "declared_batches"))
+        if (names := report.details.get(key))
+    ]
+    design = f"The model was given {', and '.join(given)}." if given else ""
+    return [sentence for sentence in (design, causes_sentence(report.details)) if sentence]
 
 
 def _gap_pictures(matrix: Matrix, low: bool) -> list[Part]:
@@ -184,11 +191,12 @@ def _distributions(matrix: Matrix, filled: Any) -> Picture:
 
 
 def _accuracy(check: HiddenCheck, view: View) -> Picture:
+    score = check.score
     return Picture(
-        f"Accuracy on cells hidden {WAYS[check.hide]}",
-        f"{check.truth.size:,} observed cells were hidden and filled again. NRMSE is "
-        f"{decimals(check.score.nrmse)}, against {decimals(check.baseline.nrmse)} for each "
-        f"gene's mean; bias is {check.score.bias:+.3g}. Perfect fills would lie on the line. "
+        f"Accuracy on cells hidden {WAYS[score['hide']]}",
+        f"{score['cells']:,} observed cells were hidden and filled again. NRMSE is "
+        f"{decimals(score['nrmse'])}, against {decimals(score['nrmse_of_gene_means'])} for each "
+        f"gene's mean; bias is {score['bias']:+.3g}. Perfect fills would lie on the line. "
         "Real gaps may be harder to fill than cells that were measured.",
         partial(draw_check, check, view.unit),
     )
@@ -205,8 +213,9 @@ def _paragraph(report: Report, checks: list[HiddenCheck], view: View, left: int)
     text = (
         f"In a matrix of {genes:,} genes and {samples:,} samples, {report.filled.sum():,} missing "
         f"values ({percent(report.filled.mean())}) were filled with "
-        f"{METHODS[method].cited}, using {SOFTWARE} ({settings}).{model_sentence(report)}"
+        f"{METHODS[method].cited}, using {SOFTWARE} ({settings})."
     )
+    text = " ".join([text, *_model_sentences(report)])
     if report.fallback.any():
         text += f" Of these, {report.fallback.sum():,} got a simpler estimate."
     text += f" Only the chosen genes were filled; {left:,} gaps in others were left." * bool(left)
@@ -215,8 +224,8 @@ def _paragraph(report: Report, checks: list[HiddenCheck], view: View, left: int)
     for check in checks:
         text += (
             f" With {check.truth.size:,} observed values{subset} hidden "
-            f"{WAYS[check.hide]}, the normalised root mean squared error{scale} was "
-            f"{decimals(check.score.nrmse)}."
+            f"{WAYS[check.score['hide']]}, the normalised root mean squared error{scale} was "
+            f"{decimals(check.score['nrmse'])}."
         )
     return text
 
@@ -225,47 +234,29 @@ def new_samples_report(filled: Any, report: Report, *, source: str = "") -> Docu
     """From both results of `model.transform(X, return_report=True)`."""
     after = as_samples(filled)
     before = Matrix(np.where(report.filled, np.nan, after.values), after.genes, after.samples)
-    genes, samples = after.values.shape
-    names, counts = names_or_numbers(after.samples, samples), report.filled.sum(axis=0).tolist()
-    by_sample = [
-        {"sample": str(name), "filled": count, "observed": observed}
-        for name, count, observed in zip(
-            names, counts, (before.values == before.values).sum(axis=0).tolist(), strict=True
-        )
-    ]
+    counts, observed = report.filled.sum(axis=0), (~np.isnan(before.values)).sum(axis=0)
+    by_sample = rows_of(_by_sample(after, filled=counts, observed=observed))
     facts = report.to_dict() | {"filled_by_sample": by_sample}
-    headline = {
-        **dimensions(genes, samples),
-        f"cells filled ({percent(report.filled.mean())})": f"{sum(counts):,}",
+    headline = _headline(report) | {
         "genes absent from the input": f"{report.details['absent_genes']:,}",
         "method": report.method,
     }
-    spread = Picture(
-        "Observed and filled values",
-        "Each curve has area 1. Estimates carry no noise, so they usually spread less than "
-        "measurements do.",
-        partial(plot.observed_and_filled, before, Matrix(after.values)),
-    )
     sections: dict[str, list[Part]] = {
-        "Fills": [spread] if report.filled.any() else [],
+        "Fills": [_distributions(before, Matrix(after.values))] if counts.any() else [],
         "Details": [
-            Listing("Settings and findings", [*fact_rows(report.parameters | report.details)]),
+            fact_listing("Settings and findings", report.parameters | report.details),
             Listing("Samples", by_sample),
         ],
     }
-    paragraph = _new_samples_paragraph(report, sum(counts))
-    return Document(
-        "impute", "New samples", source, facts, headline, paragraph, sections, report.warnings
-    )
-
-
-def _new_samples_paragraph(report: Report, cells: int) -> str:
     runs, settings = report.details["runs"], {"method": report.method, **report.parameters}
-    return (
+    paragraph = (
         f"A model was fitted to a cohort of {report.details['cohort_samples']:,} samples with "
         f"{METHODS[report.method].cited}, using {SOFTWARE} ({settings_phrase(settings)}). In "
-        f"{report.filled.shape[1]:,} new sample(s), {cells:,} missing values were then filled, "
+        f"{counts.size:,} new sample(s), {counts.sum():,} missing values were then filled, "
         f"each sample on its own, with {LOADINGS if runs == 'loadings' else METHODS[runs].cited}."
+    )
+    return Document(
+        "impute", "New samples", source, facts, headline, paragraph, sections, report.warnings
     )
 
 
@@ -324,47 +315,3 @@ def _comparison_paragraph(table: Any) -> str:
         f"{scale}, divided by the standard deviation of the hidden values (NRMSE). They were: "
         f"{methods}."
     )
-
-
-def choices(report: Report) -> list[dict[str, str]]:
-    """Rows for a listing; none for other methods, or if there was nothing to fit."""
-    if "covariance" not in report.details:
-        return []
-    details, logged = report.details, report.parameters["scale"] == "log"
-    rows = {
-        "Gaps": model_sentence(report).strip(),
-        "Scale": "Log-like, which suits raw intensities and counts. Fills are on the input's scale."
-        if logged
-        else "Linear: the values were modelled as they are.",
-        "Covariance": f"{details['covariance'].capitalize()}, fitted to "
-        f"{details['fitted_genes']:,} {_lines(report)} with a ridge of "
-        f"{shown(report.parameters['ridge'])}"
-        + (", then refined for each from those most like it." if details["local"] else "."),
-    }
-    if "hidden_cells" in details:
-        rows["Tuning"] = (
-            f"On {details['hidden_cells']:,} hidden cells. The real gaps' expected NRMSE is "
-            f"{details['estimated_nrmse']:.3f} on the model's scale."
-        )
-    return [{"choice": name, "outcome": text} for name, text in rows.items()]
-
-
-def model_sentence(report: Report) -> str:
-    """For the methods paragraph, with a space in front."""
-    sentences = design_sentence(report.details), causes_sentence(report.details)
-    return "".join(f" {sentence}" for sentence in sentences if sentence)
-
-
-def _lines(report: Report) -> str:
-    genes, samples = report.filled.shape
-    return "genes" if genes >= samples else "samples"
-
-
-def design_sentence(details: Mapping[str, Any]) -> str:
-    """The groups and batches that the user gave, if any."""
-    parts = [
-        f"the {kind} {some_of(names, 12)}"
-        for kind, key in (("groups", "groups"), ("batches", "declared_batches"))
-        if (names := details.get(key))
-    ]
-    return f"The model was given {', and '.join(parts)}." if parts else ""

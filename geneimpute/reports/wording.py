@@ -1,6 +1,6 @@
 """Numbers, lists, settings and citations as a reader wants them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -83,15 +83,6 @@ def settings_phrase(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{name} = {value}" for name, value in settings.items() if value is not None)
 
 
-def fact_rows(facts: Mapping[str, Any], prefix: str = "") -> Iterator[dict[str, Any]]:
-    """Rows for a listing of nested facts."""
-    for name, value in facts.items():
-        if isinstance(value, Mapping):
-            yield from fact_rows(value, f"{prefix}{name}: ")
-        elif value is not None:
-            yield {"name": f"{prefix}{name}", "value": value}
-
-
 def rows_of(table: Any) -> list[dict[str, Any]]:
     """Rows for a listing of a DataFrame, with its index if that has a name."""
     return (table.reset_index() if table.index.name else table).to_dict("records")
@@ -103,13 +94,8 @@ def causes_sentence(details: Mapping[str, Any]) -> str:
         return ""
     batches = len(details["batches"])
     declared = len(details["declared_batches"])
-    source = (
-        "declared"
-        if batches <= declared
-        else "declared or found"
-        if declared
-        else "found from the gaps"
-    )
+    found = "declared or found" if declared else "found from the gaps"
+    source = "declared" if batches <= declared else found
     where = f"; {batches} batch{'' if batches == 1 else 'es'}, {source}" if batches else ""
     limit = "each gene's own detection limit"
     if details.get("limits") == "by sample":

@@ -196,3 +196,11 @@ def test_the_page_says_what_auto_chose(censored):
     if censored:
         limit = text.split("detection limit near ")[1].split()[0]
         assert np.log2(float(limit.replace(",", ""))) == pytest.approx(18, abs=0.5)
+
+
+def test_the_picture_of_accuracy_takes_the_reported_codes_for_gaps():
+    coded = np.nan_to_num(X, nan=-999)
+    report = gi.impute(coded, "mean", missing=-999, return_report=True)[1]
+    assert plot.hidden_accuracy(coded, report).axes[0].get_xlim()[0] > 0
+    with pytest.raises(gi.InputError, match="has shape"):
+        plot.hidden_accuracy(coded[1:], report)

@@ -25,8 +25,8 @@ def untimed(table):
 
 
 def test_errors_by_hand():
-    nrmse, rmse, bias = errors_of(np.array([4.0, 4.0]), np.array([1.0, 5.0]))
-    assert (nrmse, rmse, bias) == pytest.approx((5**0.5 / 2, 5**0.5, 1))
+    errors = errors_of(np.array([4.0, 4.0]), np.array([1.0, 5.0]))
+    assert errors == pytest.approx({"nrmse": 5**0.5 / 2, "rmse": 5**0.5, "bias": 1})
 
 
 def test_scores_are_those_of_impute_on_the_same_cells(oracle):
