@@ -52,7 +52,7 @@ class GapEvidence:
         limits, softness, dropout = curve.limits + origin, curve.softness, curve.dropout
         sharpness = 1 / np.sqrt(softness**2 + variances)
         z = (limits - means) * sharpness
-        slopes = (1 - dropout) * _density(z) * sharpness * softness
+        slopes = (1 - dropout) * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) * sharpness * softness
         surprises = missed - dropout - (1 - dropout) * ndtr(z)
         found, expected = (_pair_sums(slopes * x, missed, groups) for x in (surprises, slopes))
         within, across = np.sin((found / (expected + 1)).clip(0, np.pi / 2))
@@ -107,7 +107,3 @@ def _cells(values: Doubles, means: Doubles, variances: Doubles) -> tuple[CurveCe
     gaps, seen = known & np.isnan(values), ~np.isnan(values) & (known | ~known.any())
     predicted = gaps.nonzero()[1], means[gaps] - origin, variances[gaps], np.ones(gaps.sum())
     return CurveCells.of(predicted, (seen.nonzero()[1], values[seen] - origin)), origin
-
-
-def _density(z: Doubles) -> Doubles:
-    return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)

@@ -65,7 +65,7 @@ class Sheet:
             order = sorted(names, key=str.casefold)
         else:
             order = sorted(names, key=float)
-        return pd.Series(pd.Categorical.from_codes(codes, names)).cat.reorder_categories(order)
+        return pd.Series(pd.Categorical.from_codes(codes, names).reorder_categories(order))
 
     def variable(self, given: Any, option: str) -> pd.Series:
         """Numbers, if all labels are numbers and were not given as categories; else `labels`."""
@@ -213,6 +213,13 @@ class LinearModel:
 
     def mean_row(self, factor: str, level: Any) -> Doubles:
         """The mean of `columns`, had all samples been at that level of the factor."""
+        terms = [term for term, names in self.spec.term_variables.items() if factor in names]
+        if all(self.spec.term_variables[term] & {*self.frame} == {factor} for term in terms):
+            # Terms of the factor alone can be read off a sample, which spares evaluating them.
+            own = [at for term in terms for at in self.spec.term_indices[term]]
+            row = self.columns.mean(axis=0)
+            row[own] = self.columns[np.argmax(self.frame[factor] == level), own]
+            return row
         frame = self.frame.copy()
         frame.loc[:, factor] = level
         return np.array(self.spec.get_model_matrix(frame), np.float64).mean(axis=0)
@@ -228,11 +235,10 @@ class LinearModel:
         linked = set().union(*(names for names in variables if names & tested))
         if not (factors := [name for name in self.factors if name in linked]):
             return np.zeros(len(self.frame), np.intp), ["samples"]
-        numbers = self.frame.groupby(factors, observed=True).ngroup().to_numpy(np.intp)
-        firsts = self.frame[factors].iloc[np.unique(numbers, return_index=True)[1]]
-        names = [{value: name for name, value in self.levels(each).items()} for each in factors]
-        cells = firsts.itertuples(index=False)
-        return numbers, [".".join(map(dict.__getitem__, names, cell)) for cell in cells]
+        codes = [pd.factorize(self.frame[name], sort=True)[0] for name in factors]
+        cells, numbers = np.unique(codes, axis=1, return_inverse=True)
+        names = [np.take([*self.levels(name)], cells[at]) for at, name in enumerate(factors)]
+        return numbers.ravel(), [*map(".".join, zip(*names, strict=True))]
 
 
 def _variables_of(formula: Any, sheet: Sheet, given: dict[str, pd.Series]) -> dict[str, pd.Series]:

@@ -31,7 +31,8 @@ def on_threads(work: Callable[[Any], Result], items: Sequence[Any], run: Runtime
 def in_pieces(work: Callable[[slice], Result], rows: int, width: int, run: Runtime) -> list[Result]:
     """Call `work` on slices that cover the rows, each of which has `width` cells."""
     step = max(PIECE_CELLS // width, 1)
-    return on_threads(work, [slice(start, start + step) for start in range(0, rows, step)], run)
+    # No rows still make one piece, so that callers have a result to join.
+    return on_threads(work, [slice(at, at + step) for at in range(0, rows or 1, step)], run)
 
 
 def sorted_bands(keys: Doubles, among: Mask, run: Runtime) -> list[Indexes]:

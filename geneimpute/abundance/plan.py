@@ -85,9 +85,9 @@ class KernelLayout:
         design = np.column_stack([members, loadings, indicators(groups), np.ones(groups.size)])
         samples, terms = np.nonzero(design)
         starts = samples.searchsorted(np.arange(groups.size + 1))
-        pattern = np.eye(design.shape[1], dtype=bool)
-        for row in np.split(terms, starts[1:-1]):
-            pattern[row[:, None], row] = True
+        used = (design != 0).astype(np.float32)
+        # Two coefficients are linked if some sample has both.
+        pattern = np.eye(design.shape[1], dtype=bool) | (used.T @ used > 0)
         # Eliminating a coefficient links all the later ones that it is linked to.
         for at in range(len(pattern)):
             later = at + np.flatnonzero(pattern[at, at:])
@@ -145,7 +145,7 @@ class StudyPlan:
         tests = [_estimable(contrast, model, basis) for contrast in contrasts]
         if basis.rank == model.samples.size:
             raise InputError(
-                f"the terms {_quoted(model.terms)} use up all {basis.rank} samples, so none is "
+                f"the terms {_listed(model.terms)} use up all {basis.rank} samples, so none is "
                 "left to measure the noise: drop a term, or add samples"
             )
         # Each sample's weight in the least-squares estimates.
@@ -159,15 +159,13 @@ class StudyPlan:
         if subjects is None:
             notes = _unused_subjects(sheet, model, basis, np.vstack(influences))
         elif subjects is not False:
-            numbers = _subject_numbers(sheet, subjects, model)
-            numbers = _random_subjects(
-                numbers, basis, dict(zip(contrasts, influences, strict=True))
-            )
+            weights = dict(zip(contrasts, influences, strict=True))
+            numbers = _random_subjects(_subject_numbers(sheet, subjects, model), basis, weights)
         layout = KernelLayout.of(basis.loadings, groups, numbers)
         return cls(model, contrasts, basis, tests, groups, names, compared, numbers, layout, notes)
 
 
-def _quoted(terms: Any, word: str = "and") -> str:
+def _listed(terms: Any, word: str = "and") -> str:
     return f" {word} ".join(f"'{term}'" for term in terms)
 
 
@@ -192,16 +190,16 @@ def _estimable(contrast: Contrast, model: LinearModel, basis: Basis) -> Doubles:
         return Basis.of(columns).rewritten(kept) is not None
 
     if not estimable_with([]):
-        own = _quoted([term for term in model.terms if term not in others])
+        own = _listed([term for term in model.terms if term not in others])
         raise InputError(
             f"the design cannot estimate '{contrast.name}': the samples lack a combination of "
             f"levels, or a second value, that {own} needs. Simplify the formula, or compare groups "
             "that have samples"
         )
-    causes = _quoted([term for term in others if not estimable_with([term])], "or")
+    causes = _listed([term for term in others if not estimable_with([term])], "or")
     raise InputError(
         f"the design is confounded: '{contrast.name}' cannot be told apart from "
-        f"{causes or _quoted(others, 'together with')}"
+        f"{causes or _listed(others, 'together with')}"
     )
 
 
@@ -246,9 +244,8 @@ def _unused_subjects(
             continue
         shown = f"column '{heading}' has {subjects.max() + 1} labels for {subjects.size} samples"
         # The estimates' variance if a subject's samples were copies, over that if independent.
-        ratios = ((influences @ indicators(subjects)) ** 2).sum(axis=1) / (influences**2).sum(
-            axis=1
-        )
+        by_subject = influences @ indicators(subjects)
+        ratios = (by_subject**2).sum(axis=1) / (influences**2).sum(axis=1)
         if ratios.max() > 1 + 1e-6:
             raise OptionError(
                 "subjects",

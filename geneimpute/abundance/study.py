@@ -33,6 +33,8 @@ REASONS = (
 )
 # Beyond this the F distribution is at its limit, to eight digits.
 MOST_FREEDOM = 1e10
+# Gaps with a t under this are explained as well by another term, and so say nothing at all.
+SILENT_T = 0.02
 ONE_THREAD = Runtime(threads=1, isa=0)
 
 
@@ -128,44 +130,37 @@ class Study:
 
     def _columns(self, at: int, results: Doubles, pooled: float, run: Runtime) -> dict[str, Any]:
         genes, compared, rows = self.genes, self.plan.compared[at], len(self.plan.tests[at])
-        count = genes.levels.size
-        names = "log2fc", "se", "p", "t", "df", "mean", "F"
-        numbers = dict(zip(names, np.empty((len(names), count)), strict=True))
-        on_off, reasons = np.empty(count, bool), np.empty(count, np.int8)
-        sizes = np.empty(genes.seen.T.shape, int)
+        count, sizes = len(results), [f"n_{group}" for group in self.plan.group_names]
+        figures = ["log2fc", "se", "p", "q", "t", *["F"] * (rows > 1), "df", "mean"]
+        kinds: dict[str, Any] = dict.fromkeys(figures, float) | dict.fromkeys(sizes, int)
+        kinds |= {"on_off": bool, "reason": np.int8}
+        columns: dict[str, Any] = {name: np.empty(count, kind) for name, kind in kinds.items()}
 
         def finish(part: slice) -> None:
-            seen, sizes[:, part] = genes.seen[part][:, compared], genes.seen[part].T
+            seen, too_low = genes.seen[part][:, compared], self.too_low[part]
             total, empty = seen.sum(axis=1), (seen == 0).any(axis=1)
             estimate, error, near, far, freedom, bounded = results[part].T
-            # Gaps that another term explains as well say nothing at all.
-            silent = (bounded > 0) & (far < 0.02) & (rows == 1)
+            silent = (bounded > 0) & (far < SILENT_T) & (rows == 1)
             tested = self.usable[part] & np.isfinite(near + error) & (total > 1) & ~silent
-            causes = [tested, self.too_low[part], total < 2, ~self.usable[part]]
-            causes += [empty & (self.engine.detection is not None), empty]
-            reasons[part], on_off[part] = np.select(causes, range(6), 6), empty & tested
-            freedom = np.minimum(freedom, pooled) if rows == 1 else freedom
-            found = {"p": p_values(near, far, freedom, rows, bounded), "df": freedom}
             if rows == 1:
-                found |= {"log2fc": estimate, "se": error, "t": np.sign(estimate) * near.clip(0)}
+                freedom = np.minimum(freedom, pooled)
+                found = {"log2fc": estimate, "se": error, "t": np.sign(estimate) * near.clip(0)}
             else:
-                found["F"] = near**2
-            for name, column in numbers.items():
-                column[part] = np.where(tested, found.get(name, np.nan), np.nan)
-            total[(total == 0) | self.too_low[part]] = np.nan
-            numbers["mean"][part] = genes.sums[part] @ compared / total
+                found = {"F": near**2}
+            found |= {"p": p_values(near, far, freedom, rows, bounded), "df": freedom}
+            found = {name: np.where(tested, column, np.nan) for name, column in found.items()}
+            causes = [tested, too_low, total < 2, ~self.usable[part]]
+            causes += [empty & (self.engine.detection is not None), empty]
+            found |= {"reason": np.select(causes, range(6), 6), "on_off": empty & tested}
+            total[(total == 0) | too_low] = np.nan
+            found["mean"] = genes.sums[part] @ compared / total
+            found |= zip(sizes, genes.seen[part].T, strict=True)
+            for name, column in columns.items():
+                column[part] = found.get(name, np.nan)
 
         in_pieces(finish, count, 16, run)
-        return {
-            **{name: numbers[name] for name in ("log2fc", "se", "p")},
-            "q": q_values(numbers["p"], run),
-            **{name: numbers[name] for name in ("t", *["F"] * (rows > 1), "df", "mean")},
-            **{
-                f"n_{group}": size for group, size in zip(self.plan.group_names, sizes, strict=True)
-            },
-            "on_off": on_off,
-            "reason": np.array(REASONS, object)[reasons],
-        }
+        reasons = np.array(REASONS, object)[columns["reason"]]
+        return columns | {"q": q_values(columns["p"], run), "reason": reasons}
 
 
 def _undeclared_batches(genes: Genes, plan: StudyPlan, run: Runtime) -> Mask:

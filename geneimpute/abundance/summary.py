@@ -94,14 +94,10 @@ def cautions(study: Study, tables: list[Any]) -> list[str]:
         for reason, names in study.plan.model.left_out.items()
     ]
     for contrast, table in zip(study.plan.contrasts, tables, strict=True):
-        changes, errors, on_off = (
-            table[x].to_numpy()[study.sample] for x in ("log2fc", "se", "on_off")
-        )
-        kept = np.isfinite(changes) & ~on_off
-        if (
-            kept.sum() >= FEWEST_FOR_A_SHIFT
-            and abs(np.median((changes / errors)[kept])) > SHIFTED_T
-        ):
+        changes, errors, on_off = (table[name].to_numpy() for name in ("log2fc", "se", "on_off"))
+        kept = study.sample[np.isfinite(changes[study.sample]) & ~on_off[study.sample]]
+        t = changes[kept] / errors[kept]
+        if t.size >= FEWEST_FOR_A_SHIFT and abs(np.median(t)) > SHIFTED_T:
             said.append(
                 f"The median gene has a log2 fold change of {np.median(changes[kept]):+.2f} in "
                 f"{contrast.name}. Unless most genes do change, normalise the samples."

@@ -38,6 +38,8 @@ class Prior:
     """The fields of gi_variance_prior, in csrc/abundance.h, and the trend.
 
     slopes: the log of the typical variance is the trend's terms times these.
+    gene_scatter, group_scatter: 1 / d0 of the genes' variances, and of the groups' own factors.
+    slope: between subjects, the power of the gene's variance within them that scales its prior.
     average: the typical variance of genes at large.
     """
 
@@ -199,7 +201,6 @@ class Trend:
             logs += np.interp(levels, self.knots, np.append(0, prior.slopes[1 : self.knots.size]))
         if self.gappy_levels.size:
             low, middle, high = self.gappy_levels
-            logs += gappy * (
-                prior.slopes[-2] + prior.slopes[-1] * (levels.clip(low, high) - middle)
-            )
+            step, slope = prior.slopes[-2:]
+            logs += gappy * (step + slope * (levels.clip(low, high) - middle))
         return np.maximum(np.exp(logs), prior.average * self.raises_only)

@@ -7,6 +7,7 @@ from scipy.stats import false_discovery_control
 from geneimpute.abundance.detection import GapEvidence
 from geneimpute.abundance.engine import Engine
 from geneimpute.abundance.genes import Genes
+from geneimpute.abundance.pieces import sorted_bands
 from geneimpute.abundance.plan import Basis, KernelLayout, indicators
 from geneimpute.abundance.study import q_values
 from geneimpute.abundance.variances import Prior
@@ -129,3 +130,16 @@ def test_q_values_are_scipys_with_ties_near_ties_and_gaps(count):
     np.testing.assert_allclose(q[tested], false_discovery_control(given[tested]), rtol=1e-15)
     assert np.isnan(q[~tested]).all()
     assert np.isnan(q_values(np.full(count, np.nan))).all()
+
+
+@pytest.mark.parametrize("distinct", [1, 3, 10**9])
+def test_bands_are_in_order_and_the_same_on_any_threads(distinct):
+    rng = np.random.default_rng(0)
+    keys, among = 1.0 * rng.integers(distinct, size=300_000), rng.random(300_000) < 0.8
+    orders = []
+    for threads in 1, 3:
+        with running(threads) as run:
+            orders.append(np.concatenate(sorted_bands(keys, among, run)))
+    np.testing.assert_array_equal(*orders)
+    np.testing.assert_array_equal(np.sort(orders[0]), np.flatnonzero(among))
+    assert (np.diff(keys[orders[0]]) >= 0).all()
