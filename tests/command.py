@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 import geneimpute as gi
 from geneimpute.cli import main
+from geneimpute.io.reading import read_matrix
 from references.datasets import synthetic
 from tests.extras import skip_if_for_want_of_an_extra
 
@@ -21,6 +22,11 @@ def run(*arguments, **settings):
     done = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **settings)
     skip_if_for_want_of_an_extra(done.exception)
     return done
+
+
+def read_sparse(path, threads=None, **options):
+    """As `nmf` reads its input."""
+    return read_matrix(path, True, threads, options)
 
 
 def start(*arguments, before="", **settings):
@@ -50,15 +56,13 @@ def save_matrix(path, genes=40, samples=6, seed=0):
 SMALL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))"
 # Holds a process inside the writing of any large matrix, with its first lines on the disk.
 STALLED_WRITE = """
-import gc, io, time
-from geneimpute.io.text import writing
-blocks = writing.blocks
-def stalling(values, *arguments):
-    yield from blocks(values, *arguments)
+import time
+from geneimpute.io import pages
+write_rows = pages.write_rows
+def stalling(out, values, *arguments):
+    write_rows(out, values, *arguments)
     if len(values) > 1000:
-        for file in gc.get_objects():
-            if type(file) is io.BufferedRandom and not file.closed:
-                file.flush()
+        out.file.flush()
         time.sleep(60)
-writing.blocks = stalling
+pages.write_rows = stalling
 """

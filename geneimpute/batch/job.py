@@ -6,6 +6,8 @@ import json
 import os
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -15,14 +17,15 @@ from ..core.report import envelope
 from ..errors import InputError
 from ..imputation.api import impute
 from ..imputation.table import METHODS
-from ..io.labels import BATCH_HEADINGS, cautions_on_labels, load_labels
+from ..io.files import collecting
+from ..io.labels import BATCH_HEADINGS, read_labels
 from ..io.options import ReadOptions, read_options
-from ..io.output import SAMPLES_ENDING, write_json
-from ..io.reading import load_table
-from ..io.writing import cautions_on_writing, samples_file, save_table
-from .ownership import check_replaceable, check_report, retire_report, retired_name
+from ..io.reading import read_table
+from ..io.table import Table
+from ..io.writing import SAMPLES_ENDING, samples_file, write, write_json
 
 REPORT_ENDING = ".report.json"
+_REPORT_START = b'{\n  "format_version": 1,\n  "kind": "batch"'
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,12 @@ class Job:
     @property
     def report(self) -> str:
         return self.output + REPORT_ENDING
+
+    @property
+    def retired_report(self) -> str:
+        """A hidden one, which no longer says that the result is current, but still whose it is."""
+        folder, name = os.path.split(self.report)
+        return os.path.join(folder, f".{name.removesuffix('.json')}.old")
 
     def writes(self) -> tuple[str, ...]:
         """Every file that it may write."""
@@ -82,18 +91,19 @@ def run_job(job: Job, recipe: Recipe, threads: int | None = None, redo: bool = F
         made_from = _made_from(job, recipe)
         if not redo and (report := _finished_report(job, made_from)):
             return Outcome(report, kept=True)
-        check_report(job.report)
+        _check_report(job.report)
         with together(job.output, job.report) as files:
             report = _fill(job, recipe, threads, files) | {"made_from": made_from}
             write_json(job.report, report)
         with suppress(FileNotFoundError):
-            os.unlink(retired_name(job.report))
+            os.unlink(job.retired_report)
         return Outcome(report)
     except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise
         with suppress(OSError, InputError):
-            retire_report(job.report)
+            _check_report(job.report)
+            os.replace(job.report, job.retired_report)
         # A traceback would keep the matrix alive.
         error.__cause__ = error.__context__ = None
         return Outcome(error=error.with_traceback(None))
@@ -127,18 +137,16 @@ def _finished_report(job: Job, made_from: dict[str, Any]) -> dict[str, Any] | No
 
 
 def _fill(job: Job, recipe: Recipe, threads: int | None, files: FileSet) -> dict[str, Any]:
-    table = load_table(job.input, threads, recipe.reading)
-    cautions, remarks = list(table.annotations.cautions), list(table.annotations.remarks)
-    design: dict[str, Any] = {}
-    encoding = recipe.reading.get("encoding")
-    for name, column in (
-        ("groups", recipe.label_column),
-        ("batches", recipe.batch_column or BATCH_HEADINGS),
-    ):
-        design[name] = path = getattr(job, name)
-        if path and os.path.isabs(path):
-            design[name], matched = load_labels(path, table.samples, column, encoding)
-            cautions, remarks = cautions + cautions_on_labels(design[name]), remarks + matched
+    design: dict[str, Any] = {"groups": job.groups, "batches": job.batches}
+    columns = recipe.label_column, recipe.batch_column or BATCH_HEADINGS
+    # A warning would not reach the report.
+    with collecting() as (cautions, remarks):
+        table = read_table(job.input, threads=threads, **recipe.reading)
+        for (name, path), column in zip(design.items(), columns, strict=True):
+            if path and os.path.isabs(path):
+                design[name] = read_labels(
+                    path, table.samples, column, recipe.reading.get("encoding")
+                )
     filled, report = impute(
         table,
         recipe.method,
@@ -150,18 +158,61 @@ def _fill(job: Job, recipe: Recipe, threads: int | None, files: FileSet) -> dict
         return_report=True,
         **recipe.options,
     )
-    # A warning would name no file, and would not reach the report.
     replaced = table.values[report.filled]
     for code in np.unique(replaced[~np.isnan(replaced)]).tolist():
         cautions.append(f"cells that hold {code:g} were taken for gaps (--missing none keeps them)")
     os.makedirs(os.path.dirname(job.output), exist_ok=True)
-    check_replaceable(job.output, job.report, lambda path: save_table(filled, path, None, threads))
-    save_table(filled, job.output, None, threads)
+    with collecting():
+        _check_replaceable(job, filled, threads)
+    with collecting() as (losses, _):
+        write(filled, job.output, threads=threads)
     endings = ["", SAMPLES_ENDING] if samples_file(filled, job.output) else [""]
     return {
         **envelope("batch", os.path.basename(job.input)),
         **report.to_dict(),
-        "warnings": [*cautions, *report.warnings, *cautions_on_writing(filled, job.output)],
+        "warnings": [*cautions, *report.warnings, *losses],
         "notes": remarks,
         "output_bytes": {ending: files.size(job.output + ending) for ending in endings},
     }
+
+
+def not_ours(path: str) -> InputError:
+    return InputError(
+        f"{path} is not as a batch made it, so it is left alone: move it, or choose another folder"
+    )
+
+
+def starts_as(path: str, start: bytes) -> bool:
+    """Also if it was cut off before the end of `start`."""
+    with open(path, "rb") as file:
+        return start.startswith(file.read(len(start)))
+
+
+def _check_report(report: str) -> None:
+    """Refuse a file of that name that is no batch's report."""
+    with suppress(FileNotFoundError):
+        if not starts_as(report, _REPORT_START) and not _recorded_sizes(report):
+            raise not_ours(report)
+
+
+def _recorded_sizes(report: str) -> dict[str, int]:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return dict(json.loads(Path(report).read_bytes())["output_bytes"])
+    return {}
+
+
+def _check_replaceable(job: Job, filled: Table, threads: int | None) -> None:
+    """Refuse a file that is neither as the last report has it, nor the start of the new result.
+
+    The second kind is what a kill or a cut leaves.
+    """
+    sizes = _recorded_sizes(job.report) or _recorded_sizes(job.retired_report)
+    for ending in ("", SAMPLES_ENDING):
+        old = Path(job.output + ending)
+        if not old.exists() or old.stat().st_size == sizes.get(ending):
+            continue
+        with TemporaryDirectory() as folder:
+            write(filled, os.path.join(folder, os.path.basename(job.output)), threads=threads)
+            new = Path(folder, old.name)
+            if not (new.exists() and new.read_bytes().startswith(old.read_bytes())):
+                raise not_ours(job.output + ending)

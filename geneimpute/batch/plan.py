@@ -6,17 +6,12 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from .._system.files import file_identity
-from .._system.isa import isa_code
-from ..core.runtime import Runtime
 from ..errors import InputError, OptionError
-from ..io.content import load
+from ..io.files import File, naming, split_name
+from ..io.formats import FORMATS, MATRIX_ENDINGS, WORKBOOK_ENDINGS
 from ..io.formats.mtx import companions
-from ..io.formats.table import FORMATS, MATRIX_ENDINGS, WORKBOOK_ENDINGS
-from ..io.options import ReadOptions
-from ..io.output import SAMPLES_ENDING, split_name
-from ..io.reading import naming
-from ..io.text.grid import Grid
-from ..io.writing import format_of
+from ..io.grid import Grid
+from ..io.writing import SAMPLES_ENDING, format_of
 from .job import Job
 
 SUMMARY = "batch-summary"
@@ -126,11 +121,11 @@ def _manifest_entries(path: str) -> list[dict[str, str]]:
 
 def _manifest_rows(path: str) -> tuple[list[str], dict[str, list[str]]]:
     """The header, and the rows below it by their places."""
-    content, run = load(path, ReadOptions()), Runtime(1, isa_code())
+    file = File(path)
     for separator in ("comma", "semicolon", "tab"):
-        grid = Grid(content, ReadOptions(separator=separator), run)
-        rows = [(grid.place(row), grid.row(row)) for row in range(len(grid))]
-        rows = [(place, cells) for place, cells in rows if not cells[0].startswith("#")]
+        grid = Grid(file, separator=separator)
+        every = enumerate(grid.rows())
+        rows = [(grid.place(row), cells) for row, cells in every if not cells[0].startswith("#")]
         for at, (place, cells) in enumerate(rows[:_MOST_TITLE_ROWS]):
             header = [name.lower() for name in cells]
             if "input" not in header:
@@ -163,8 +158,3 @@ def check_apart(jobs: Sequence[Job], inputs: Iterable[str], outputs: Iterable[st
                     "them different outputs in a manifest"
                 )
             writers[identity] = writer
-
-
-def shard_of(jobs: Sequence[Job], index: int, count: int) -> list[Job]:
-    """Shard 0 is shard `count`, so that an array may be numbered from 0 or from 1."""
-    return list(jobs[(index - 1) % count :: count])

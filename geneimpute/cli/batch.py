@@ -11,18 +11,16 @@ import click
 import pandas as pd
 
 from .._system.files import remove_drafts
-from ..batch.job import Job, Outcome, Recipe, run_job
-from ..batch.ownership import not_ours, starts_as
-from ..batch.plan import SUMMARY, check_apart, plan, shard_of
+from ..batch.job import Job, Outcome, Recipe, not_ours, run_job, starts_as
+from ..batch.plan import SUMMARY, check_apart, plan
 from ..core.jobs import outcomes
 from ..errors import (
     ConvergenceWarning,
     FallbackWarning,
-    FileWarning,
     MissingCodeWarning,
     OptionError,
 )
-from ..io.output import write_results
+from ..io.writing import write_results
 from .console import EXPECTED_ERRORS, describe, in_flags, say
 from .flags import argument, flag
 from .impute import Filling
@@ -33,6 +31,7 @@ _SUMMARY_COLUMNS = ("input", "output", "status", *_COUNTS, "message")
 
 
 def _shard(name: str, text: str) -> tuple[int, int]:
+    """Shard 0 is the last, so that an array may be numbered from 0 or from 1."""
     found = re.fullmatch(r"([0-9]{1,9})/0*([1-9][0-9]{0,8})", text)
     if not found or int(found[1]) > int(found[2]):
         raise OptionError(name, f"must be I/N with I from 0 to N, such as 3/10, not '{text}'")
@@ -73,11 +72,11 @@ class Batch(Filling, OnCluster):
         summary = os.path.join(self.output, f"{SUMMARY}{part}.tsv")
         os.makedirs(folder, exist_ok=True)
         check_apart(everything, [self.source], [summary])
-        jobs = shard_of(everything, *shard)
+        jobs = everything[shard[0] - 1 :: shard[1]]
         remove_drafts([summary, *(path for job in jobs for path in job.writes())])
         if not _remove_summary(summary):
             raise not_ours(summary)
-        for category in (ConvergenceWarning, FallbackWarning, FileWarning, MissingCodeWarning):
+        for category in (ConvergenceWarning, FallbackWarning, MissingCodeWarning):
             warnings.simplefilter(
                 "ignore", category
             )  # Each is shown below, beside its file's name.

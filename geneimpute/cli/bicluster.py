@@ -10,7 +10,7 @@ import geneimpute as gi
 from .._system.files import STREAM
 from ..bicluster.api import COUNT, DELTA, METHOD, METHODS
 from ..imputation.methods.bisa import BISA
-from ..io.output import write_json, write_results
+from ..io.writing import write_json, write_results
 from .flags import flag, flag_of, flags_of
 from .paths import RESULTS
 from .shared import KNOWN_CLASSES, REPORT, SEED, Labelled, OfMatrix

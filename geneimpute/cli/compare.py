@@ -12,7 +12,7 @@ from ..errors import InputError, OptionError
 from ..evaluation.api import REPEATS, compare, printable, problems
 from ..evaluation.candidates import USUAL_METHODS, MethodChoice
 from ..imputation.table import METHODS
-from ..io.output import write_results
+from ..io.writing import write_results
 from ..reports import comparison_report
 from .console import say
 from .flags import flag, flag_of, number_or_text

@@ -16,8 +16,8 @@ from ..abundance.summary import by_contrast, is_f_test, summary
 from ..errors import OptionError, StudyWarning
 from ..io import FileNote
 from ..io.labels import cautions_on_labels, read_design
-from ..io.output import write_results
 from ..io.table import Table, distinct
+from ..io.writing import write_results
 from ..options import Option
 from .console import in_flags, say
 from .flags import flag, flag_of, flags_of

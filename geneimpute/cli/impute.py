@@ -20,11 +20,11 @@ from ..errors import OptionError, some_of
 from ..imputation.api import COUNT
 from ..imputation.model import Model
 from ..imputation.table import CHUNKED_METHODS, DEFAULT_METHOD, METHODS
-from ..io.formats.table import STORE_KINDS
+from ..io.files import split_name
+from ..io.formats import STORE_KINDS
 from ..io.options import listed
-from ..io.output import is_page, split_name, write_json
 from ..io.table import Table
-from ..io.writing import FORMAT, format_of, samples_file, write
+from ..io.writing import FORMAT, format_of, is_page, samples_file, write, write_json
 from ..reports.wording import causes_sentence
 from .console import say
 from .flags import flag, flag_of, flags_of, number_or_text

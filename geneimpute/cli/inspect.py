@@ -18,9 +18,9 @@ from ..core.runtime import running
 from ..core.survey import survey
 from ..core.units import Units
 from ..errors import FileWarning, OptionError, some_of, warn_caller
-from ..io.formats.cls import ClassFileError
-from ..io.output import write_json, write_text
+from ..io.formats.gct import ClassFileError
 from ..io.table import Table
+from ..io.writing import write_json, write_text
 from .flags import flag
 from .shared import OfMatrix
 

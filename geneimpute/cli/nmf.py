@@ -11,7 +11,7 @@ import pandas as pd
 
 import geneimpute as gi
 
-from .._system.files import STREAM, atomic
+from .._system.files import STREAM
 from ..arrays import Floats, Indexes
 from ..core.intake import check_units
 from ..core.matrix import Matrix
@@ -22,10 +22,11 @@ from ..factor.consensus import DEFAULT_RUNS
 from ..factor.preparation import PreparationOptions
 from ..factor.programs import OUTLIER_DISTANCE
 from ..factor.sparse import sparse_matrix
-from ..io.formats import h5ad
-from ..io.output import write_results
-from ..io.reading import read_sparse
+from ..io.files import File, naming, output
+from ..io.formats import format_in, hdf5
+from ..io.reading import read_matrix
 from ..io.table import Annotations, Table
+from ..io.writing import write_results
 from ..options import Option, checked_options
 from . import shared
 from .console import say
@@ -186,12 +187,9 @@ class Nmf(Labelled, OnCluster, OfMatrix):
             yield pd.crosstab(pd.Series(known, name="label"), clusters).to_string()
 
     def _read(self, path: str) -> Matrix:
-        """Sparse if the file is, unless a reading flag asks for what only a table can do."""
-        simple = self.reading.keys() <= {"layer", "max_gb", "transpose", "units"}
-        if not (simple and (found := read_sparse(path, threads=self.threads, **self.reading))):
-            return self.read_new(path)
-        if self.reading.get("transpose"):
-            found = replace(found, values=found.values.T, genes=found.samples, samples=found.genes)
+        """Sparse if the file is."""
+        if isinstance(found := read_matrix(path, True, self.threads, self.reading), Table):
+            return found
         matrix = sparse_matrix(found.values, found.genes, found.samples)
         return replace(matrix, declared=Declared.by_file(found.units))
 
@@ -202,7 +200,9 @@ class Nmf(Labelled, OnCluster, OfMatrix):
         parts = [*parts, "genes", "clusters", *["projected"] * bool(self.project)]
         if self.output.h5ad is None:
             return self.output.claim(parts, _OPTIONAL_PARTS)
-        if not (os.path.isfile(self.input) and h5ad.is_h5ad(self.input)):
+        with naming(self.input):
+            format = os.path.isfile(self.input) and format_in(File(self.input, **self.reading))
+        if format != "h5ad":
             raise OptionError("output", "can end in .h5ad only if the input is an h5ad file")
         for name in filter(self.reading.get, ("transpose", "columns", "annotations")):
             problem = "does not go with an h5ad output, which has all the input's cells"
@@ -219,10 +219,10 @@ class Nmf(Labelled, OnCluster, OfMatrix):
             return
         if "h5ad" in files:
             # Only now, so that the fit does not share its memory with the file's other layers.
-            data, compression = h5ad.read_anndata(self.input)
+            data, compression = hdf5.read_anndata(File(self.input, **self.reading))
             found.annotate(data)
-            with atomic(files["h5ad"]) as file:
-                h5ad.write_anndata(data, file, compression)
+            with output(files["h5ad"]) as out:
+                hdf5.write_anndata(data, out, compression)
         for part, content in results.items():
             if isinstance(content, Table):
                 gi.write(content, files[part], threads=self.threads)

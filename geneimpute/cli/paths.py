@@ -16,9 +16,9 @@ import click
 
 from .._system.files import STREAM, check_writable, file_identity
 from ..errors import FileWarning, InputError, OptionError, require
+from ..io.files import split_name
 from ..io.formats import mtx
-from ..io.output import SAMPLES_ENDING, is_page, results_format, split_name
-from ..io.writing import format_of
+from ..io.writing import SAMPLES_ENDING, format_of, is_page, results_format
 from . import OUTPUTS
 
 _CLAIMS = "geneimpute.paths"
@@ -83,7 +83,7 @@ class _Input(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
         path = str(super().convert(value, param, ctx))
         # A 10x folder stands for its matrix, and the names beside that are inputs too.
-        path = (mtx.matrix_in(path) if os.path.isdir(path) else None) or path
+        path = os.fspath(mtx.matrix_in(path))
         for names in filter(None, mtx.companions(path)):
             claim_input(names)
         return claim_input(path)

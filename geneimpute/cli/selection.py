@@ -10,7 +10,7 @@ import geneimpute as gi
 
 from .._system.files import STREAM
 from ..errors import OptionError, require
-from ..io.output import write_results
+from ..io.writing import write_results
 from ..options import checked_options
 from ..selection.classification import FOLDS, REPEATS
 from ..selection.classifier import PIPELINE_HOLDS_VALUES, UNLIKE, Classifier

@@ -35,6 +35,7 @@ class Cells(Protocol):
     """The rows under a header, in text or in Parquet. Among numbers, text is infinity."""
 
     point: str
+    options: ReadOptions
 
     def __len__(self) -> int: ...
 
@@ -89,26 +90,30 @@ class Layout:
     found: Recognised | None = None
     remarks: list[str] = field(default_factory=list)
 
+    def leave_out_titles(self, count: int) -> None:
+        if count:
+            self.remarks.append(f"left out: {count} line{'s' * (count > 1)} above the header")
 
-def read_body(cells: Cells, layout: Layout, options: ReadOptions) -> Table:
+
+def read_body(cells: Cells, layout: Layout) -> Table:
     """A table with a row for each gene."""
     if not len(cells):
         raise InputError("the table has a header but no rows")
-    options.check_cells(len(cells), len(layout.names))
-    return _Body(cells, layout, options).read()
+    cells.options.check_cells(len(cells), len(layout.names))
+    return _Body(cells, layout).read()
 
 
 class _Body:
-    def __init__(self, cells: Cells, layout: Layout, options: ReadOptions) -> None:
-        self.cells, self.layout, self.options = cells, layout, options
+    def __init__(self, cells: Cells, layout: Layout) -> None:
+        self.cells, self.layout, self.options = cells, layout, cells.options
         self.names = [str(name) for name in layout.names]
-        self.chosen = chosen_columns(options, self.names)
+        self.chosen = chosen_columns(self.options, self.names)
         self.cautions: list[str] = []
         # Perseus keeps the flags of the tool before it, but not that tool's columns or gaps.
         self.found = layout.found if layout.format != "perseus" else None
         self._drop_flagged()
         self.sample = cells.sample()
-        self.ids = self.chosen.ids if options.id_column else self._find_ids()
+        self.ids = self.chosen.ids if self.options.id_column else self._find_ids()
         self.genes = self._read_genes()
 
     def _drop_flagged(self) -> None:

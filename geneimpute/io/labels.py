@@ -2,26 +2,21 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from .._system.files import PathLike
-from .._system.isa import isa_code
 from ..core.design import is_no_label
 from ..core.names import as_text, examples, loose_matches, match_samples
-from ..core.runtime import Runtime
-from ..errors import FileWarning, InputError, OptionError, some_of
-from . import FileNote
-from .content import load
-from .formats.cls import is_cls, parse_cls
-from .formats.table import FORMATS, format_by_magic
+from ..errors import InputError, OptionError, some_of
+from .files import File, naming, tell
+from .formats import format_in, workbook
+from .formats.gct import is_cls, parse_cls
+from .grid import Grid
 from .headings import plain_words
-from .options import SEPARATORS, ReadOptions, matching
-from .reading import name_of, naming
-from .text.grid import Grid
+from .options import SEPARATORS, matching
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,11 +64,13 @@ def read_labels(
     >>> gi.read_labels(path, ["a", "b"])
     ['control', 'treated']
     """
-    labels, remarks = load_labels(path, samples, column, encoding)
-    for remark in remarks:
-        warnings.warn(FileNote(f"{name_of(path)}: {remark}"), stacklevel=2)
-    for caution in cautions_on_labels(labels):
-        warnings.warn(FileWarning(f"{name_of(path)}: {caution}"), stacklevel=2)
+    with naming(path):
+        grids = _grids(path, encoding)
+        if sheet := _Sheet.of(grids, samples):
+            labels = sheet.column(sheet.place_of_labels(column))
+        else:
+            labels = _by_position(grids[0], len(samples), column)
+    tell(path, cautions_on_labels(labels), sheet.remarks if sheet else ())
     return labels
 
 
@@ -117,8 +114,7 @@ def read_design(
                     # A sample with several rows, as for its fractions, may differ in some columns.
                     with suppress(_Conflict):
                         columns[heading] = [cell or None for cell in sheet.column(place)]
-    for remark in sheet.remarks if sheet else ():
-        warnings.warn(FileNote(f"{name_of(path)}: {remark}"), stacklevel=2)
+    tell(path, (), sheet.remarks if sheet else ())
     return pd.DataFrame(columns, pd.Index(samples), dtype=object)
 
 
@@ -136,38 +132,27 @@ def cautions_on_labels(labels: Sequence[str]) -> list[str]:
     ]
 
 
-def load_labels(
-    path: PathLike, samples: Sequence[Any], column: Column, encoding: str | None = None
-) -> tuple[list[str], list[str]]:
-    """The labels, and what to say of how they were matched."""
-    with naming(path):
-        grids = _grids(path, encoding)
-        if is_cls(grids[0]):
-            return _by_position(parse_cls(grids[0]), samples, column), []
-        if sheet := _Sheet.of(grids, samples):
-            return sheet.column(sheet.place_of_labels(column)), sheet.remarks
-        labels = [grids[0].row(row)[0] for row in range(len(grids[0]))]
-        if isinstance(column, str) and labels[0].lower() == column.lower():
-            return _by_position(labels[1:], samples, None), []
-        headings = (*_HEADINGS, "label", *(column if isinstance(column, tuple) else ()))
-        headed = labels[0].lower() in [name + end for name in headings for end in ("", "s", "es")]
-        return _by_position(labels[headed:], samples, column), []
-
-
 def _grids(path: PathLike, encoding: str | None) -> list[Grid]:
     """The file's cells, by each separator that it may have."""
-    options, run = ReadOptions(encoding=encoding), Runtime(1, isa_code())
-    content = load(path, options)
-    if format_by_magic(content) is FORMATS["xlsx"]:
-        return [FORMATS["xlsx"].module.first_grid(content, options, run)]
-    return [Grid(content, replace(options, separator=name), run) for name in SEPARATORS]
+    file = File(path, encoding=encoding)
+    if format_in(file) == "xlsx":
+        return [workbook.first_grid(file)]
+    return [Grid(file, separator=name) for name in SEPARATORS]
 
 
-def _by_position(labels: list[str], samples: Sequence[Any], column: Column) -> list[str]:
+def _by_position(grid: Grid, count: int, column: Column) -> list[str]:
+    """From a CLS file, or from a list that may have a heading."""
+    listed = not is_cls(grid)
+    labels = [cells[0] for cells in grid.rows()] if listed else parse_cls(grid)
     if isinstance(column, str):
-        raise OptionError("label_column", f"names '{column}', but the label file has no columns")
-    if len(labels) != len(samples):
-        raise InputError(f"there are {len(labels)} labels for {len(samples)} samples")
+        if not listed or labels.pop(0).lower() != column.lower():
+            problem = f"names '{column}', but the label file has no columns"
+            raise OptionError("label_column", problem)
+    elif listed:
+        headings = "|".join((*_HEADINGS, "label", *(column or ())))
+        labels = labels[bool(re.fullmatch(f"({headings})(e?s)?", labels[0].lower())) :]
+    if len(labels) != count:
+        raise InputError(f"there are {len(labels)} labels for {count} samples")
     return ["" if is_no_label(label) else label for label in labels]
 
 
@@ -186,20 +171,19 @@ class _Sheet:
         if is_cls(grids[0]):
             return None
         names = list(map(as_text, samples))
-        tables = [[grid.row(row) for row in range(len(grid))] for grid in grids]
+        tables = [grid.rows() for grid in grids]
         # Spaces come last, as they also part the words of a name.
         table, at, pairs = _column_of_names(tables[:3], names)
         if len(pairs) < len(set(names)):
             spaced = _column_of_names(tables[3:], names)
             table, at, pairs = spaced if len(spaced[2]) > len(pairs) else (table, at, pairs)
         if not pairs:
-            if not (
-                wide := [t for t, g in zip(tables[:3], grids, strict=False) if g.usual_width() > 1]
-            ):
+            wide = [grid for grid in grids[:3] if grid.usual_width() > 1]
+            if not wide:
                 return None
             raise InputError(
                 f"no column has the matrix's sample names, such as {examples(names)}: its last row "
-                f"holds {some_of([repr(cell) for cell in wide[0][-1]])}"
+                f"holds {some_of([repr(cell) for cell in wide[0].row(-1)])}"
             )
         places: dict[str, list[int]] = {}
         for row, cell in enumerate(_cells(table, at)):

@@ -26,7 +26,7 @@ from .headings import (
     names_qualifier,
     plain_words,
 )
-from .options import ChosenColumns, ReadOptions, chosen_columns, means_none
+from .options import ChosenColumns, chosen_columns, means_none
 from .table import JOINT, Annotation, Annotations, Table
 from .tools import Recognised
 
@@ -209,10 +209,9 @@ class _Roles:
         return sorted(found, key=lambda at: (not self.text[at], -lines.count(at)))
 
 
-def pivot(
-    cells: Cells, names: list[str], found: Recognised | None, options: ReadOptions
-) -> Table | None:
+def pivot(cells: Cells, names: list[str], found: Recognised | None) -> Table | None:
     """The matrix of a long table. None for a wide one."""
+    options = cells.options
     chosen, report = chosen_columns(options, names), found if found and found.tool.runs else None
     wide = len(names) > _MOST_COLUMNS or len(chosen.data or (found and found.data) or ()) > 1
     wide = (wide and not (report or chosen.samples)) or means_none(options.sample_column, names)
@@ -230,7 +229,7 @@ def pivot(
     if options.transpose:
         raise OptionError("transpose", f"does not apply to a long table; {_IF_WIDE}")
     ids, lines.value = _ids_and_value(roles, pool, report)
-    return _table(roles, ids, pool, report, options)
+    return _table(roles, ids, pool, report)
 
 
 def _ids_and_value(
@@ -260,17 +259,11 @@ def _ids_and_value(
     return ids, data[0]
 
 
-def _table(
-    roles: _Roles, ids: list[int], pool: list[int], report: Recognised | None, options: ReadOptions
-) -> Table:
+def _table(roles: _Roles, ids: list[int], pool: list[int], report: Recognised | None) -> Table:
     lines, chosen = roles.lines, roles.chosen
-    cells, names, data, samples = (
-        lines.cells,
-        lines.names,
-        [lines.value],
-        chosen.samples or pool[:1],
-    )
-    values, kept, remarks = _confident(lines, report, options)
+    cells, names = lines.cells, lines.names
+    data, samples = [lines.value], chosen.samples or pool[:1]
+    values, kept, remarks = _confident(lines, report)
     # Such as a total, or a peptide of no protein.
     unnamed = lines.holding(ids[:1], [""]) | lines.holding(samples, [""])
     if last_row_total(cells, ids[0]):
@@ -282,12 +275,12 @@ def _table(
     lines.values = np.ascontiguousarray(values) if kept.all() else np.where(kept, values, np.nan)
 
     others = report.matching(report.tool.others) if report else roles.ids + roles.runs + roles.parts
-    if report and not chosen.ids and (matrix := _matrix(lines, ids, samples, options)) is not None:
+    if report and not chosen.ids and (matrix := _matrix(lines, ids, samples)) is not None:
         # What a tool says of its protein, or of a run, needs no check.
         of_genes, of_samples = set(others) - set(roles.parts), set(others) & set(roles.parts)
     else:
         ids, samples = _keys(roles, ids, chosen.samples or pool + roles.parts)
-        matrix = _matrix(lines, ids, samples, options)
+        matrix = _matrix(lines, ids, samples)
         of_samples = {at for at in others if lines.count(*samples, at) == lines.count(*samples)}
         of_genes = {at for at in others if lines.count(*ids, at) == lines.count(*ids)} - of_samples
     assert matrix is not None
@@ -309,21 +302,18 @@ def _table(
     return Table(matrix[rows][:, columns], genes, titles, annotations=notes, declared=declared)
 
 
-def _matrix(
-    lines: _Lines, ids: list[int], samples: list[int], options: ReadOptions
-) -> Doubles | None:
+def _matrix(lines: _Lines, ids: list[int], samples: list[int]) -> Doubles | None:
     """None if a cell gets two values."""
-    options.check_cells(lines.count(*ids), lines.count(*samples))
+    lines.cells.options.check_cells(lines.count(*ids), lines.count(*samples))
     matrix, clash = lines.scatter(lines.axis(*ids)[0], lines.axis(*samples)[0])
     return matrix if clash < 0 else None
 
 
-def _confident(
-    lines: _Lines, report: Recognised | None, options: ReadOptions
-) -> tuple[Doubles, Mask, list[str]]:
+def _confident(lines: _Lines, report: Recognised | None) -> tuple[Doubles, Mask, list[str]]:
     """The values; the lines that are no decoys and are within the tool's limits; what to say."""
     kept, words = np.ones(len(lines.cells), bool), plain_words(lines.names)
-    wanted, rules = options.drop_flagged is not False, []
+    asked, rules = lines.cells.options.drop_flagged, []
+    wanted = asked is not False
     limits = [report.tool.limits.get(each, 0) for each in report.words] if report else []
     limited = [at for at, most in enumerate(limits) if most and wanted and at != lines.value]
     *qualities, values = lines.numbers([*limited, lines.value]).T
@@ -335,7 +325,7 @@ def _confident(
         rules.append(f"{lines.names[at]} over {limits[at]}")
     rules += [f"as {report.tool.title}'s manual advises"] if report and limited else []
     remarks = [f"taken for a gap: '{mark}'" for mark in report.tool.gaps] if report else []
-    if options.drop_flagged and not rules:
+    if asked and not rules:
         raise no_flags()
     said = f"filtered out {np.count_nonzero(~kept):,} line(s): {', '.join(rules)}"
     return values, kept, remarks + [f"{said} (`drop_flagged=False` keeps all)"] * bool(rules)

@@ -1,32 +1,24 @@
 """Read a matrix from a file. The content decides the format, never the name."""
 
-import os
 import re
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._system.files import STREAM, PathLike
-from .._system.isa import isa_code
-from .._system.threads import thread_count
+from .._system.files import PathLike
 from ..core.matrix import as_matrix
-from ..core.runtime import Runtime
 from ..core.units import GIVEN, Declared, Units
-from ..errors import FileWarning, InputError, OptionError, some_of
-from . import FileNote
+from ..errors import OptionError, some_of
 from .body import no_flags
-from .content import first_bytes, load
-from .formats.cls import ClassFileError
-from .formats.table import FORMATS, format_by_magic
-from .options import ReadOptions, read_options
-from .table import Annotations, SparseTable, Table
-from .text.ahead import ReadAhead
-from .text.grid import Grid
-from .text.reading import read_text
+from .files import File, naming, tell
+from .formats import FORMATS, format_in, text
+from .formats.gct import ClassFileError
+from .formats.mtx import matrix_in
+from .grid import Grid, ReadAhead
+from .options import ReadOptions
+from .table import SparseTable, Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,13 +63,11 @@ def read(
     [1.5, nan]
     """
     try:
-        table = load_table(path, threads, options)
+        return read_table(path, threads=threads, **options).to_frame()
     except ClassFileError as error:
         import pandas as pd
 
         return pd.Series(error.labels, name="class")
-    _tell(path, table.annotations)
-    return table.to_frame()
 
 
 def read_table(path: PathLike, *, threads: int | None = None, **options: Any) -> Table:
@@ -107,128 +97,77 @@ def read_table(path: PathLike, *, threads: int | None = None, **options: Any) ->
     >>> gi.read_table(path).sample_annotations().group.tolist()
     ['x', 'y']
     """
-    table = load_table(path, threads, options)
-    _tell(path, table.annotations)
+    table = read_matrix(path, False, threads, options)
+    assert isinstance(table, Table)
     return table
 
 
-def read_sparse(
-    path: PathLike, *, threads: int | None = None, **options: Any
-) -> SparseTable | None:
-    """Read a sparse h5ad file, a Matrix Market file or a 10x folder.
-
-    Parameters
-    ----------
-    path : str or path
-        The input. Standard input and pipes are left unread, since they can be read only once.
-    threads : int, optional
-        By default, all that this process may use.
-    **options
-        `layer`, `transpose` and `max_gb`, as for `read_table`. The matrix stays as it is stored.
-
-    Returns
-    -------
-    SparseTable or None
-        None for any other input, which `read_table` then reads.
-    """
-    settings, run = read_options(options), Runtime(thread_count(threads), isa_code())
-    h5ad, mtx = FORMATS["h5ad"].module, FORMATS["mtx"].module
+def read_matrix(
+    path: PathLike, sparse: bool, threads: int | None, options: dict[str, Any]
+) -> Table | SparseTable:
+    """With `sparse`, a matrix that is stored so stays so, unless an option needs all its cells."""
+    sparse = sparse and options.keys() <= {"layer", "max_gb", "transpose", "units"}
     with naming(path):
-        if (file := file_behind(path)) == STREAM or not os.path.isfile(file):
-            return None
-        start, found = first_bytes(file), None
-        if start.startswith(b"\x89HDF"):
-            found = h5ad.read_sparse(file, settings)
-        elif start.lower().removeprefix(b"\xef\xbb\xbf").startswith(mtx.MAGIC):
-            if settings.layer is not None:
-                raise OptionError("layer", "applies to h5ad files only")
-            found = mtx.entries(load(file, settings, run.threads), file, settings, run)
-    if found:
-        genes = found.samples if settings.transpose else found.genes
-        _tell(path, _with_date_caution(found.annotations, genes))
-    return found
+        file = File(matrix_in(path), threads, **options)
+        table = _parse(file, sparse)
+    if isinstance(table, Table):
+        table = _as_asked(table, file.options)
+    elif file.options.transpose:
+        table = replace(table, values=table.values.T, genes=table.samples, samples=table.genes)
+    notes = replace(table.annotations, cautions=table.annotations.cautions + _dates(table.genes))
+    tell(path, notes.cautions, notes.remarks)
+    return replace(table, annotations=notes)
 
 
-def load_table(path: PathLike, threads: int | None, options: dict[str, Any]) -> Table:
-    """`read_table` without its warnings. The caller passes on the cautions and the remarks."""
-    settings = read_options(options)
-    run = Runtime(thread_count(threads), isa_code())
-    with naming(path):
-        table = _parse(file_behind(path), settings, run)
+def _parse(file: File, sparse: bool) -> Table | SparseTable:
+    options, ahead = file.options, ReadAhead(file)
+    try:
+        name = format_in(file)
+    finally:
+        ahead.worker.shutdown(cancel_futures=True)  # What is left is quicker on all threads.
+    if options.sheet and name != "xlsx":
+        raise OptionError("sheet", "applies to workbook files only")
+    if options.layer and name != "h5ad":
+        raise OptionError("layer", "applies to h5ad files only")
+    if not (name and (reader := FORMATS[name].read)):
+        grid = Grid(file)
+        grid.ahead = ahead
+        return text.read(grid)
+    if options.drop_flagged and name not in ("xlsx", "parquet"):
+        raise no_flags()
+    if sparse and (stored := FORMATS[name].read_sparse(file)):
+        return stored
+    table = reader(file)
+    as_matrix(table)  # refuses infinity
+    return table
+
+
+def _as_asked(table: Table, options: ReadOptions) -> Table:
+    """With the gaps, the orientation and the units that the options give."""
     notes = table.annotations
-    remarks = [*notes.remarks, *_mark_gaps(table, settings)]
+    remarks = [*notes.remarks, *_mark_gaps(table, options)]
     if notes.genes and notes.format not in ("h5ad", "gctx", "mtx", "npy"):
         remarks.append(f"not taken for data: {some_of([note.name for note in notes.genes], 8)}")
-    # Olink's samples are rows, but it is not written back so: nobody has asked for that.
-    olink = notes.format == "olink"
-    table = table.flipped() if settings.transpose or olink else table
-    notes = replace(table.annotations, remarks=tuple(remarks))
-    notes = replace(notes, transposed=False) if olink else notes
-    declared = Declared(Units(settings.units, GIVEN)) if settings.units else table.declared
-    declared = declared and declared.witnessed(table.values)
-    return replace(table, annotations=_with_date_caution(notes, table.genes), declared=declared)
+    if notes.format == "olink":  # Its samples are rows, but are written as columns.
+        table = table.flipped().noting(transposed=False)
+    elif options.transpose:
+        table = table.flipped()
+    declared = Declared(Units(options.units, GIVEN)) if options.units else table.declared
+    table = replace(table, declared=declared and declared.witnessed(table.values))
+    return table.noting(remarks=tuple(remarks))
 
 
-def _with_date_caution(notes: Annotations, genes: Sequence[Any]) -> Annotations:
+def _dates(genes: Sequence[Any]) -> tuple[str, ...]:
+    """A caution, if some of these names are dates."""
     try:
         dates = _DATE.findall("\0" + "\0".join(genes) + "\0")
     except TypeError:  # They are numbered.
-        return notes
+        return ()
     caution = (
         f"the gene name {some_of(dates)} is a date: a spreadsheet may have made it from one such "
         "as SEPT2 or MARCH1"
     )
-    return replace(notes, cautions=(*notes.cautions, caution)) if dates else notes
-
-
-def _tell(path: PathLike, notes: Annotations) -> None:
-    """Pass on the reader's cautions and remarks."""
-    for caution in notes.cautions:
-        warnings.warn(FileWarning(f"{name_of(path)}: {caution}"), stacklevel=3)
-    if notes.remarks:
-        warnings.warn(FileNote(f"{name_of(path)}: {'; '.join(notes.remarks)}"), stacklevel=3)
-
-
-def file_behind(path: PathLike) -> PathLike:
-    """The matrix file of a 10x folder; any other path as it is."""
-    return (FORMATS["mtx"].module.matrix_in(path) if os.path.isdir(path) else None) or path
-
-
-@contextmanager
-def naming(path: PathLike) -> Iterator[None]:
-    """Put the file's name before the message of an InputError."""
-    try:
-        yield
-    except InputError as error:
-        if not isinstance(error, OptionError):
-            error.args = (f"{name_of(path)}: {error}",)
-        raise
-
-
-def name_of(path: PathLike) -> str:
-    return "standard input" if path == STREAM else os.fspath(path)
-
-
-def _parse(path: PathLike, options: ReadOptions, run: Runtime) -> Table:
-    ahead = ReadAhead(options, run)
-    try:
-        content = load(path, options, run.threads, ahead.advance)
-    finally:
-        ahead.worker.shutdown(cancel_futures=True)  # What is left is quicker on all threads.
-    format = format_by_magic(content)
-    name = format.file or format.name if format else None
-    for option, needs in (("sheet", "workbook"), ("layer", "h5ad")):
-        if getattr(options, option) and name != needs:
-            raise OptionError(option, f"applies to {needs} files only")
-    if format is None:
-        grid = Grid(content, options, run)
-        grid.ahead = ahead
-        return read_text(grid, options)
-    if options.drop_flagged and name not in ("workbook", "parquet"):
-        raise no_flags()
-    table = format.module.read(content, path, options, run)
-    as_matrix(table)  # refuses infinity
-    return table
+    return (caution,) if dates else ()
 
 
 def _mark_gaps(table: Table, options: ReadOptions) -> Iterator[str]:

@@ -4,7 +4,6 @@ import asyncio
 import mmap
 import os
 import shutil
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -15,11 +14,9 @@ from typing import Any, cast
 import numpy as np
 
 from .._system.files import atomic_name
-from ..errors import FileWarning, InputError, OptionError, require, some_of
-from .content import damage_in
-from .formats.table import STORE_KINDS
-from .output import split_name
-from .reading import naming
+from ..errors import InputError, OptionError, require, some_of
+from .files import damage_in, naming, split_name, tell
+from .formats import STORE_KINDS
 
 KINDS = {".npy": "npy", **STORE_KINDS, ".h5ad": "hdf5"}
 _ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup", ".zattrs")
@@ -168,8 +165,7 @@ def created(path: str, like: Store, keep_others: bool) -> Iterator[Any]:
     if keep_others and kind != like.kind:
         keep_others = False
         if like.others:
-            message = f"{path} gets the matrix alone, without {some_of(like.others)}"
-            warnings.warn(FileWarning(message), stacklevel=3)
+            tell(None, [f"{path} gets the matrix alone, without {some_of(like.others)}"])
     short = min(source.shape)
     step = min(max(_CHUNK_CELLS // short, 1), max(source.shape))
     chunks = (step, short) if source.shape[1] == short else (short, step)

@@ -121,6 +121,10 @@ class Table(Matrix):
         notes = replace(notes, genes=columns, original=original)
         return replace(self, values=values, genes=genes, annotations=notes)
 
+    def noting(self, **changes: Any) -> "Table":
+        """With these fields of its annotations replaced."""
+        return replace(self, annotations=replace(self.annotations, **changes))
+
     def only_genes(self, rows: Indexes) -> "Table":
         """These rows, with their annotations."""
         return self.regrown(self.values[rows], list(_taken(self.genes, rows)), rows, None)

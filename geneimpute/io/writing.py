@@ -1,26 +1,29 @@
-"""Write a matrix to a file, in the format that its name gives."""
+"""Write a matrix, or a table of results, in the format that its name gives; and text and JSON."""
 
+import csv
 import io
+import json
 import os
-import warnings
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import TYPE_CHECKING, Any
 
-from .._system.files import STREAM, PathLike, atomic, file_identity, together
-from .._system.isa import isa_code
-from .._system.threads import thread_count
+from .._system.files import STREAM, PathLike, file_identity, together
 from ..core.containers import library_of, mostly_numbers, polars_parts
 from ..core.matrix import as_matrix
-from ..core.runtime import Runtime
-from ..errors import FileWarning, InputError, require, some_of
+from ..errors import InputError, require, some_of
 from ..options import Option
-from .formats.table import FOREIGN_ENDINGS, FORMATS, WRITTEN_AS
+from .files import output, split_name, tell
+from .formats import FOREIGN_ENDINGS, FORMATS, WRITTEN_AS, hdf5, parquet, text, workbook
 from .headings import names_annotation
-from .output import SAMPLES_ENDING, Packing, split_name, write_text
+from .pages import as_texts, disarmed, line, sample_rows
 from .table import Annotation, Annotations, Table
-from .text.writing import as_texts, holds_sample_rows, line
 
-FORMAT = Option("format", str, optional=True, choices=tuple(dict.fromkeys(WRITTEN_AS.values())))
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Of the file beside a matrix that holds its sample annotations.
+SAMPLES_ENDING = ".samples.tsv"
+FORMAT = Option("format", str, optional=True, choices=tuple(FORMATS))
 
 
 def format_of(path: PathLike, format: str | None = None) -> str:
@@ -37,11 +40,10 @@ def format_of(path: PathLike, format: str | None = None) -> str:
     if name is None:
         geo = ending == ".txt" and stem.lower().endswith("series_matrix")
         name = "geo" if geo else WRITTEN_AS.get(ending, "tsv")
-    if not FORMATS[name].packs:
-        if packing:
-            raise InputError(f"{os.fspath(path)}: only text formats can be written as {packing}")
-        if extra := getattr(FORMATS[name].module, "EXTRA", None):
-            require(*extra)
+    if packing and not FORMATS[name].packs:
+        raise InputError(f"{os.fspath(path)}: only text formats can be written as {packing}")
+    if extra := FORMATS[name].extra:
+        require(*extra)
     return name
 
 
@@ -79,39 +81,16 @@ def write(
     >>> path.read_text().split()
     ['gene,0,1', '0,1.5,2', '1,3,NA']
     """
-    table = as_table(data)
-    for caution in cautions_on_writing(table, path, format):
-        warnings.warn(FileWarning(caution), stacklevel=2)
-    save_table(table, path, format, threads)
-
-
-def save_table(table: Table, path: PathLike, format: str | None, threads: int | None) -> None:
-    """`write` without its warnings."""
-    name, run = format_of(path, format), Runtime(thread_count(threads), isa_code())
+    table, name = _as_table(data), format_of(path, format)
     beside = samples_file(table, path, format)
+    tell(None, list(_cautions(table, name, beside)))
     with together(path, *filter(None, [beside])) as files:
         if not beside and (stale := _older_samples_file(path)):
             files.remove(stale)
-        with atomic(path) as file:
-            _write_as(name, table, file, Packing(path), run)
+        with output(path, threads) as out:
+            FORMATS[name].write(table, out)
         if beside:
-            filed = table.as_filed()
-            notes = [Annotation("sample", filed.samples), *filed.annotations.samples]
-            rows = zip(*([note.name, *as_texts(note.values)] for note in notes), strict=True)
-            write_text(beside, "".join(line(cells, "\t") for cells in rows))
-
-
-def _write_as(name: str, table: Table, file: IO[bytes], packing: Packing, run: Runtime) -> None:
-    module = FORMATS[name].module
-    if hasattr(module, "page"):
-        page = module.page(table, ",") if name == "csv" else module.page(table)
-        file.writelines(packing.joined(page.parts(run, packing.block)))
-    elif packing.ending:
-        memory = io.BytesIO()
-        module.write(table, memory, run)
-        file.writelines(packing.whole(memory.getbuffer()))
-    else:
-        module.write(table, file, run)
+            write_text(beside, "".join(line(row, "\t") for row in sample_rows(table.as_filed())))
 
 
 def _older_samples_file(path: PathLike) -> str | None:
@@ -123,16 +102,13 @@ def _older_samples_file(path: PathLike) -> str | None:
         return beside if file.read(7) == b"sample\t" else None
 
 
-def cautions_on_writing(table: Table, path: PathLike, format: str | None = None) -> Iterator[str]:
+def _cautions(table: Table, name: str, beside: str | None) -> Iterator[str]:
     """What the output cannot hold, or cannot mark."""
-    name, beside = format_of(path, format), samples_file(table, path, format)
-    notes, module = table.annotations, FORMATS[name].module
+    notes = table.annotations
     above, left = (notes.genes, notes.samples) if notes.transposed else (notes.samples, notes.genes)
-    if notes.format == "h5ad" != name and (parts := FORMATS["h5ad"].module.other_parts(table)):
+    if notes.format == "h5ad" != name and (parts := hdf5.other_parts(table)):
         yield f"this output has no place for the input's {some_of(parts)}; h5ad has"
-    lost = module.lost(table) if hasattr(module, "lost") else ()
-    if _needs_samples_file(table, name) and not beside:
-        lost = above
+    lost = above if _needs_samples_file(table, name) and not beside else FORMATS[name].lost(table)
     if lost:
         names = some_of([note.name for note in lost])
         yield f"this output has no place for the annotations {names}; GCT has"
@@ -152,10 +128,10 @@ def cautions_on_writing(table: Table, path: PathLike, format: str | None = None)
 def _needs_samples_file(table: Table, name: str) -> bool:
     notes = table.annotations
     above = notes.genes if notes.transposed else notes.samples
-    return name in ("tsv", "csv") and bool(above) and not holds_sample_rows(table)
+    return name in ("tsv", "csv") and bool(above) and not text.holds_sample_rows(table)
 
 
-def as_table(data: Any) -> Table:
+def _as_table(data: Any) -> Table:
     """Labels and annotations from any object; rows and columns without names are numbered."""
     matrix = as_matrix(data)
     rows, columns = matrix.values.shape
@@ -173,7 +149,7 @@ def as_table(data: Any) -> Table:
     notes = Annotations(id_name=str(getattr(genes, "name", None) or "gene"))
     library = library_of(data)
     if library == "anndata":
-        notes = FORMATS["h5ad"].module.annotations_of(data, None)
+        notes = hdf5.annotations_of(data, None)
     elif library == "polars" and (texts := polars_parts(data)[0]):
         others = tuple(Annotation(name, data[name].to_list()) for name in texts[1:])
         notes = Annotations(others, id_name=texts[0])
@@ -188,3 +164,59 @@ def as_table(data: Any) -> Table:
 
 def _listed(labels: Any) -> Any:
     return labels.tolist() if hasattr(labels, "tolist") else labels
+
+
+def is_page(path: PathLike) -> bool:
+    return os.fspath(path).lower().endswith((".html", ".htm"))
+
+
+def write_text(path: PathLike, content: str) -> None:
+    with output(path) as out:
+        out.write(content.encode())
+
+
+def write_json(path: PathLike, facts: Any) -> None:
+    """NumPy values become plain ones, and NaN and infinity, which JSON lacks, become null."""
+    plain = json.loads(
+        json.dumps(facts, default=lambda value: value.tolist()), parse_constant=lambda name: None
+    )
+    write_text(path, json.dumps(plain, indent=2) + "\n")
+
+
+def results_format(path: PathLike) -> str:
+    """The format of a table of results, by its ending. Fails now if it cannot be written."""
+    _, ending, packing = split_name(path)
+    name = WRITTEN_AS.get(ending, "tsv")
+    possible = ("tsv", "csv") if packing else ("tsv", "csv", "xlsx", "parquet")
+    if ending in FOREIGN_ENDINGS or name not in possible:
+        raise InputError(
+            f"{os.fspath(path)}: a table of results cannot be written as {ending}{packing}; end "
+            "the name in .tsv, .csv, .xlsx or .parquet"
+        )
+    if name == "parquet":
+        require(*parquet.EXTRA)
+    return name
+
+
+def write_results(path: PathLike, table: "pd.DataFrame", gap: str | None = "NA") -> None:
+    """With its index, if that has a name. `gap` stands for NaN, save in Parquet, which has null."""
+    format, table = results_format(path), table.reset_index() if table.index.name else table
+    if format == "parquet":
+        # A column of Parquet has one type.
+        kinds = {
+            name: set(map(type, own.dropna())) for name, own in table.items() if own.dtype == object
+        }
+        mixed = [name for name, types in kinds.items() if str in types and len(types) > 1]
+        with output(path) as out:
+            table.astype(dict.fromkeys(mixed, "string")).to_parquet(out.file, index=False)
+        return
+    rows = [list(table), *table.astype(object).where(table.notna(), gap).to_numpy().tolist()]
+    if format == "xlsx":
+        with output(path) as out:
+            workbook.write_results(rows, out)
+        return
+    if format == "csv":
+        rows = [disarmed(["" if cell is None else str(cell) for cell in row]) for row in rows]
+    lines, separator = io.StringIO(), "," if format == "csv" else "\t"
+    csv.writer(lines, delimiter=separator, lineterminator="\n").writerows(rows)
+    write_text(path, lines.getvalue())

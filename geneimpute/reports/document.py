@@ -12,7 +12,7 @@ from typing import Any
 
 from .._system.files import PathLike
 from ..core.report import envelope, versions
-from ..io.output import is_page, write_json, write_text
+from ..io.writing import is_page, write_json, write_text
 from .wording import references_in, shown
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

@@ -11,8 +11,8 @@ import pytest
 from click.testing import CliRunner
 
 import geneimpute as gi
+from geneimpute import distributed as cluster_module
 from geneimpute.cli import main
-from geneimpute.distributed import cluster as cluster_module
 from geneimpute.distributed import connect
 from references.datasets import synthetic
 

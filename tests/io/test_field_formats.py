@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import geneimpute as gi
-from geneimpute.io.text.writing import as_texts
+from geneimpute.io.pages import as_texts
 from references.datasets import SHARED
 
 # Genes, samples, gaps, and one cell, whose gene is a name or a row.

@@ -10,8 +10,7 @@ from scipy import sparse
 from scipy.io import mmwrite
 
 import geneimpute as gi
-from geneimpute.io.reading import read_sparse
-from tests.command import run
+from tests.command import read_sparse, run
 
 BANNER = "%%MatrixMarket matrix coordinate integer general\n"
 

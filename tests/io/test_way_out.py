@@ -14,8 +14,8 @@ import pytest
 
 import geneimpute as gi
 from geneimpute.io import FileNote
-from geneimpute.io.output import write_results
 from geneimpute.io.table import Annotation, Annotations
+from geneimpute.io.writing import write_results
 from tests.command import ROOT, run, save_matrix, start
 
 MEAN = "--method", "mean"

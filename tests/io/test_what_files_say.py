@@ -8,9 +8,8 @@ import pandas as pd
 import pytest
 
 import geneimpute as gi
-from geneimpute.io.reading import read_sparse
-from geneimpute.io.text.ahead import ReadAhead
-from tests.command import run
+from geneimpute.io.grid import ReadAhead
+from tests.command import read_sparse, run
 
 pytestmark = pytest.mark.filterwarnings("error::geneimpute.FileWarning")
 

@@ -9,8 +9,8 @@ import pytest
 
 import geneimpute as gi
 from geneimpute._system.files import atomic
-from geneimpute.io.output import write_results
 from geneimpute.io.table import Annotation, Annotations
+from geneimpute.io.writing import write_results
 from references.datasets import synthetic
 
 GENES = ["=SUM(A1)", "NA", "<b>&amp;", 'a "b", c', "Größe 猫", "007", "1-Mar", "_x0041_"]
@@ -178,7 +178,7 @@ def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
 
 
 def test_results_too_long_for_a_sheet_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("geneimpute.io.formats.xlsx.MOST_ROWS", 3)
+    monkeypatch.setattr("geneimpute.io.formats.workbook.MOST_ROWS", 3)
     write_results(tmp_path / "fits.xlsx", pd.DataFrame({"p": [0.1, 0.2]}))
     with pytest.raises(gi.InputError, match="too few for this table"):
         write_results(tmp_path / "long.xlsx", pd.DataFrame({"p": [0.1, 0.2, 0.3]}))

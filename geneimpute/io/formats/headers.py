@@ -7,10 +7,8 @@ import numpy as np
 
 from ...errors import InputError, some_of
 from ..body import SUMMARY_ROWS, Layout
+from ..grid import Grid
 from ..headings import QUANTITIES, names_labels, plain_words
-from ..options import ReadOptions
-from ..text.grid import Grid
-from ..text.reading import titles_left_out, unpadded_row
 from ..tools import recognise
 
 # A title, some lines of notes, and the format's own rows.
@@ -35,20 +33,20 @@ _STRANDS = ["unstranded", "stranded_first", "stranded_second"]
 _ONE_SAMPLE = "these are one sample's counts by strand, and 'unstranded' is taken: see `columns`"
 
 
-def layout(grid: Grid, options: ReadOptions) -> Layout | None:
+def known_layout(grid: Grid) -> Layout | None:
     corners = grid.texts([0], slice(_MOST_ROWS_ABOVE))[0]
-    found = (find(grid, corners, options) for find in (_perseus, _olink, _tcga, _counts))
+    found = (find(grid, corners) for find in (_perseus, _olink, _tcga, _counts))
     return next(filter(None, found), None)
 
 
-def _perseus(grid: Grid, corners: list[str], options: ReadOptions) -> Layout | None:
+def _perseus(grid: Grid, corners: list[str]) -> Layout | None:
     """Rows that begin with '#!{' type the columns and annotate the samples."""
     header = next((row for row, cell in enumerate(corners[1:]) if cell.startswith("#!{")), None)
     if header is None:
         return None
     names = grid.row(header)
     found = Layout("perseus", names, header + 1, head=[names], gap="NaN", found=recognise(names))
-    found.remarks += titles_left_out(header)
+    found.leave_out_titles(header)
     while found.start < len(grid) and (row := _PERSEUS_ROW.match(grid.first_cell(found.start))):
         cells = grid.row(found.start)
         found.head.append(cells)
@@ -66,17 +64,17 @@ def _perseus(grid: Grid, corners: list[str], options: ReadOptions) -> Layout | N
     return found
 
 
-def _olink(grid: Grid, corners: list[str], options: ReadOptions) -> Layout | None:
+def _olink(grid: Grid, corners: list[str]) -> Layout | None:
     """Samples are rows, under rows that describe each assay."""
     corners = [cell.lower().replace(" ", "") for cell in corners]
-    if "olinkid" not in corners or "assay" not in corners or options.header is False:
+    if "olinkid" not in corners or "assay" not in corners or grid.options.header is False:
         return None
     header, starts = corners.index("olinkid"), grid.texts([0])[0]
     end = next((at for at, cell in enumerate(starts) if _OLINK_FOOTER.fullmatch(cell)), len(grid))
     ids, assays = grid.row(header), grid.row(corners.index("assay"))
     # The columns of plates and of warnings have no id, and go by their heading among the assays.
     names = [own or other for own, other in zip_longest(ids, assays, fillvalue="")]
-    rows = (unpadded_row(grid.row(row)) for row in (*range(header), *range(end, len(grid))))
+    rows = (grid.trimmed_row(row) for row in (*range(header), *range(end, len(grid))))
     notes = [(cells[0], cells) for cells in rows if len(cells) > 2]
     data = [at for at, name in enumerate(ids) if name.startswith("OID")]
     grid.add_gap_marks(["No Data"])
@@ -85,19 +83,19 @@ def _olink(grid: Grid, corners: list[str], options: ReadOptions) -> Layout | Non
     return Layout("olink", names, header + 1, notes, 0, data, units=units)
 
 
-def _tcga(grid: Grid, corners: list[str], options: ReadOptions) -> Layout | None:
+def _tcga(grid: Grid, corners: list[str]) -> Layout | None:
     """Two header rows: the samples, then what was measured of each."""
-    if len(grid) < 3 or options.header is False or options.transpose:
+    if len(grid) < 3 or grid.options.header is False or grid.options.transpose:
         return None
     top = next((row for row, cell in enumerate(corners[:-2]) if _TCGA_CORNER.match(cell)), None)
     if top is None and re.search(r"\d\W*$", grid.line(1)[-3:]):
         return None  # The usual case, settled quickly: the row ends in a number.
     top = top or 0
-    above, below = grid.row(top), unpadded_row(grid.row(top + 1))
+    above, below = grid.row(top), grid.trimmed_row(top + 1)
     width = len(below)
     if width < 2 or not np.isinf(grid.parse([top + 1], range(1, width), width).values).all():
         return None
-    above = above[:width] + unpadded_row(above[width:])
+    above = above if any(above[width:]) else above[:width]
     words = plain_words(below)
     kinds = list(dict.fromkeys(words[1:]))
     amounts = [kind for kind in kinds if QUANTITIES & set(kind.split())]
@@ -110,8 +108,8 @@ def _tcga(grid: Grid, corners: list[str], options: ReadOptions) -> Layout | None
         samples[at] = samples[at] or samples[at - 1]
     names = [below[0], *map(" ".join, zip(samples[1:], below[1:], strict=True))]
     found = Layout("tcga", names, top + 2, id_column=0, head=[above, below], titles=samples)
-    found.remarks += titles_left_out(top)
-    if options.columns:
+    found.leave_out_titles(top)
+    if grid.options.columns:
         return found
     best = [kind for kind in _TCGA_MEASURES if kind in kinds][:1] or amounts or kinds
     if len(best) > 1:
@@ -124,11 +122,11 @@ def _tcga(grid: Grid, corners: list[str], options: ReadOptions) -> Layout | None
     return found
 
 
-def _counts(grid: Grid, corners: list[str], options: ReadOptions) -> Layout | None:
+def _counts(grid: Grid, corners: list[str]) -> Layout | None:
     """With a header and a column for each sample they are a plain table."""
     corner, found = corners[0], None
-    if corner == "N_unmapped" and options.header is None:
-        counts = unpadded_row(grid.row(0))[1:]
+    if corner == "N_unmapped" and grid.options.header is None:
+        counts = grid.trimmed_row(0)[1:]
         if len(counts) == 3 and len(set(counts)) == 1:
             found = ["gene", *_STRANDS], 0
     gdc = corners[2:3] == ["N_unmapped"] and corner.startswith("#")
@@ -137,8 +135,8 @@ def _counts(grid: Grid, corners: list[str], options: ReadOptions) -> Layout | No
     if found:
         data = [found[0].index("unstranded")]
         return Layout("star", *found, [], 0, data, units="counts", remarks=[_ONE_SAMPLE])
-    if options.header is None and {corner, grid.first_cell(len(grid) - 1)} & SUMMARY_ROWS:
-        cells = unpadded_row(grid.row(0))
+    if grid.options.header is None and {corner, grid.first_cell(len(grid) - 1)} & SUMMARY_ROWS:
+        cells = grid.trimmed_row(0)
         if cells and cells[-1].isdecimal() and not names_labels(corner):
             return Layout(
                 "table", list(range(len(cells))), id_column=0, named=False, units="counts"

@@ -6,22 +6,19 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from ..._system.files import STREAM, PathLike
-from ..._system.isa import isa_code
-from ...core.runtime import Runtime
 from ...errors import InputError, some_of
 from ..body import typed_table
-from ..content import BYTES_AT_ONCE, Bytes, damage_in, in_threads, load, unpadded
+from ..files import BYTES_AT_ONCE, File, Output, damage_in, in_threads, unpadded
+from ..grid import Grid
 from ..options import ReadOptions
+from ..pages import as_texts
 from ..table import Annotation, Annotations, SparseTable, Table
-from ..text.grid import Grid
-from ..text.writing import as_texts
 
-MAGIC = b"%%matrixmarket"
 _MATRIX_NAME = re.compile(r"(.*?)(?:matrix)?\.mtx(?:\.(?:gz|bz2|xz))?", re.IGNORECASE)
 # The names that `write` puts among the comments.
 _NAME = re.compile(rb'^%(gene|sample) (".*")\r?$', re.MULTILINE)
@@ -36,13 +33,15 @@ _ENTRIES_AT_ONCE = 1 << 16
 _GENE_FILES, _CELL_FILES = ("features", "genes"), ("barcodes",)
 
 
-def matrix_in(folder: PathLike) -> str | None:
-    """The matrix file of a 10x folder; None if it has none."""
+def matrix_in(folder: PathLike) -> PathLike:
+    """The matrix file of a 10x folder; any other path as it is."""
+    if not os.path.isdir(folder):
+        return folder
     names = [name for name in sorted(os.listdir(folder)) if _MATRIX_NAME.fullmatch(name)]
     names = [name for name in names if not name.startswith(".")]
     if len({name.lower().partition(".mtx")[0] for name in names}) > 1:
         raise InputError(f"this folder holds several matrices ({some_of(names)}): name one")
-    return os.path.join(folder, names[0]) if names else None
+    return os.path.join(folder, names[0]) if names else folder
 
 
 def companions(path: PathLike) -> tuple[str | None, str | None]:
@@ -130,16 +129,18 @@ def _numbers(grid: Grid, options: ReadOptions) -> tuple[Any, str]:
     return sparse.coo_array((values, tuple(places)), (rows, columns)), kind
 
 
-def entries(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> SparseTable:
+def read_sparse(file: File) -> SparseTable:
     """The matrix, with what its comments or the files beside it say."""
+    content, options = file.content, file.options
 
     def untab(start: int) -> None:
         piece = content[start : start + BYTES_AT_ONCE]
         np.copyto(piece, ord(" "), where=piece == ord("\t"))
 
-    list(in_threads(untab, range(0, len(content), BYTES_AT_ONCE), run.threads))
+    list(in_threads(untab, range(0, len(content), BYTES_AT_ONCE), file.run.threads))
+    # The index of its lines takes twice the room of its entries.
     plain = ReadOptions(separator="space", max_gb=2 * options.max_gb)
-    values, kind = _numbers(Grid(content, plain, run), options)
+    values, kind = _numbers(Grid(file, **vars(plain)), options)
     rows, columns = values.shape
     with damage_in("a Matrix Market file"):
         comments = _COMMENTS.match(unpadded(content))
@@ -149,16 +150,15 @@ def entries(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) 
     if own:
         features, barcodes = ([[n for key, n in own if key == k]] for k in (b"gene", b"sample"))
     else:
-        features, barcodes = (_columns_of(file, options) for file in companions(path))
+        features, barcodes = (_columns_of(path, options) for path in companions(file.path))
     counts = len(features[0]) if features else rows, len(barcodes[0]) if barcodes else columns
     if counts != (rows, columns):
-        if features and barcodes and counts == (columns, rows):
-            values = values.T
-        else:
+        if not (features and barcodes and counts == (columns, rows)):
             raise InputError(
                 f"the matrix is {rows:,} x {columns:,}, but the files beside it name "
                 f"{counts[0]:,} genes and {counts[1]:,} cells"
             )
+        values = values.T
     samples = barcodes[0] if barcodes else range(counts[1])
     genes: Sequence[Any] = features[0] if features else range(counts[0])
     notes = Annotations(format="mtx")
@@ -176,18 +176,14 @@ def entries(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) 
     return SparseTable(values.tocsr(), genes, samples, notes, units)
 
 
-def read(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> Table:
-    found = entries(content, path, options, run)
+def read(file: File) -> Table:
+    found, options = read_sparse(file), file.options
     options.check_cells(*found.values.shape)
     cells = found.values.toarray()
     return typed_table(cells, found.genes, found.samples, found.annotations, options, found.units)
 
 
-def lost(table: Table) -> tuple[Annotation, ...]:
-    return table.annotations.genes + table.annotations.samples
-
-
-def write(table: Table, file: IO[bytes], run: Runtime) -> None:
+def write(table: Table, out: Output) -> None:
     """One file. The names are comments, which other programs pass over."""
     from scipy import sparse
     from scipy.io import mmwrite
@@ -198,7 +194,7 @@ def write(table: Table, file: IO[bytes], run: Runtime) -> None:
     numbered = all(isinstance(labels, range) for labels in axes.values())
     cells = sparse.coo_array(table.values.astype(np.float64, copy=False))
     mmwrite(memory, cells, "" if numbered else "\n".join(names), symmetry="general")
-    file.write(memory.getbuffer())
+    out.write(memory.getbuffer())
 
 
 def _columns_of(path: str | None, options: ReadOptions) -> list[list[str]]:
@@ -206,8 +202,7 @@ def _columns_of(path: str | None, options: ReadOptions) -> list[list[str]]:
     if path is None:
         return []
     try:
-        plain = ReadOptions(separator="tab", max_gb=options.max_gb)
-        grid = Grid(load(path, plain), plain, Runtime(1, isa_code()))
+        grid = Grid(File(path, separator="tab", max_gb=options.max_gb))
         return grid.texts(range(min(grid.usual_width(), 3)))
     except InputError as error:
         raise InputError(f"{os.path.basename(path)}: {error}") from None

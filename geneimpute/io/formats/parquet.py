@@ -6,23 +6,20 @@ The schema's metadata says which is which, and holds the sample annotations, und
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
-from ..._system.files import PathLike
 from ...arrays import Doubles, Floats, Indexes
 from ...core.containers import mostly_numbers
 from ...core.matrix import float_type
-from ...core.runtime import Runtime
 from ...errors import InputError, require
 from ..body import Layout, read_body
-from ..content import Bytes, damage_in, unpadded
+from ..files import File, Output, damage_in, unpadded
 from ..headings import names_annotation, names_labels
 from ..long import pivot
-from ..options import ReadOptions
+from ..pages import as_texts
 from ..table import Table, distinct
-from ..text.writing import as_texts
 from ..tools import recognise
 
 EXTRA = "pyarrow.parquet", "parquet"
@@ -30,9 +27,9 @@ _KEY, _VERSION = b"geneimpute", 1
 _SAMPLE_ROWS = 200
 
 
-def read(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> Table:
+def read(file: File) -> Table:
     with damage_in("a Parquet file"):
-        cells = _Cells(content, options, run)
+        cells = _Cells(file)
         schema, count = cells.file.schema_arrow, len(cells)
         own = json.loads((schema.metadata or {}).get(_KEY, "{}"))
         if own.get("version", _VERSION) > _VERSION:
@@ -40,7 +37,7 @@ def read(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> 
         names = [own.get("renamed", {}).get(name, name) for name in schema.names]
         found = None if own else recognise(names)
         cells.gaps |= {mark.lower() for mark in found.tool.gaps} if found else set()
-        if not own and (table := pivot(cells, names, found, options)):
+        if not own and (table := pivot(cells, names, found)):
             return table
 
         index = (schema.pandas_metadata or {}).get("index_columns", [])
@@ -57,7 +54,7 @@ def read(content: Bytes, path: PathLike, options: ReadOptions, run: Runtime) -> 
             ]
         for name, facts in own.get("samples", []):
             layout.sample_rows.append((name, [facts.get(each, "") for each in schema.names]))
-        table = read_body(cells, layout, options)
+        table = read_body(cells, layout)
 
         # A table of text gets its labels first and its samples last.
         notes = table.annotations
@@ -80,16 +77,16 @@ class _Cells:
 
     point = "."
 
-    def __init__(self, content: Bytes, options: ReadOptions, run: Runtime) -> None:
+    def __init__(self, file: File) -> None:
         parquet, self.arrow = require(*EXTRA), require("pyarrow", "parquet")
-        source, types = self.arrow.py_buffer(unpadded(content)), self.arrow.types
+        source, types = self.arrow.py_buffer(unpadded(file.content)), self.arrow.types
         schema = parquet.read_schema(self.arrow.BufferReader(source))
         tests = types.is_floating, types.is_integer, types.is_decimal, types.is_null
         self.numeric = [any(test(kind) for test in tests) for kind in schema.types]
         coded = [field.name for field in schema if "string" in str(field.type)[:12]]
         self.file = parquet.ParquetFile(self.arrow.BufferReader(source), read_dictionary=coded)
-        self.names, self.options, self.threaded = schema.names, options, run.threads > 1
-        self.gaps = {mark.lower() for mark in (*options.gap_marks(), "")}
+        self.names, self.options, self.threaded = schema.names, file.options, file.run.threads > 1
+        self.gaps = {mark.lower() for mark in (*file.options.gap_marks(), "")}
         self.rows: Indexes | None = None
         self.columns: dict[int, Any] = {}
 
@@ -167,7 +164,7 @@ class _Cells:
         return codes.to_numpy().astype(np.intp)
 
 
-def write(table: Table, file: IO[bytes], run: Runtime) -> None:
+def write(table: Table, out: Output) -> None:
     import pandas as pd
 
     parquet, arrow = require(*EXTRA), require("pyarrow", "parquet")
@@ -194,4 +191,4 @@ def write(table: Table, file: IO[bytes], run: Runtime) -> None:
     }
     stored = arrow.Table.from_pandas(frame, nthreads=1).select([id_name, *others, *columns])
     stored = stored.replace_schema_metadata({**stored.schema.metadata, _KEY: json.dumps(own)})
-    parquet.write_table(stored, file, use_dictionary=others)
+    parquet.write_table(stored, out.file, use_dictionary=others)

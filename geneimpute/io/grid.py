@@ -2,23 +2,23 @@
 
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from copy import copy
+from dataclasses import replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._kernels import text as kernels
-from ...arrays import Doubles, Indexes
-from ...core.runtime import Runtime
-from ...errors import InputError, OptionError
-from ..content import BYTES_AT_ONCE, Bytes, in_threads, padded, unpadded
-from ..options import SEPARATORS, ReadOptions
-from .writing import restored
-
-if TYPE_CHECKING:
-    from .ahead import ReadAhead
+from .._kernels import text as kernels
+from ..arrays import Doubles, Indexes
+from ..errors import InputError, OptionError
+from .body import Layout, read_body
+from .files import BYTES_AT_ONCE, Bytes, File, in_threads, padded, unpadded
+from .options import SEPARATORS
+from .pages import restored
+from .table import Table
 
 Rows = slice | Indexes | list[int]
 # The columns of `Grid.lines`, as in the kernels' gi_line.
@@ -53,24 +53,27 @@ class Numbers(NamedTuple):
 
 
 class Grid:
-    """Rows are the lines that are not blank. `unit` is what errors call one."""
+    """Rows are the lines that are not blank. `unit` is what errors call one.
+
+    They are those of the file, or of `content`. `changes` replace some of the file's options.
+    """
 
     # What `below` sets: the fields that a row must have at most, and at least.
     width = shortest = 0
     ahead: "ReadAhead | None" = None
 
     def __init__(
-        self, content: Bytes, options: ReadOptions, run: Runtime, unit: str = "line"
+        self, file: File, content: Bytes | None = None, unit: str = "line", **changes: Any
     ) -> None:
-        self.text, self.run, self.unit = _as_utf8(content, options.encoding), run, unit
-        self.options = options
+        self.options = options = replace(file.options, **changes)
+        self.text = _as_utf8(file.content if content is None else content, options.encoding)
+        self.run, self.unit = file.run, unit
         lines = self._find_lines()
         self.lines = lines[np.searchsorted(lines[:, NUMBER], options.skip_lines, "right") :]
         if not len(self):
             raise InputError("the file has no rows")
         self.marks = b""
         self.add_gap_marks(options.gap_marks())
-        self._usual_widths: dict[str, int] = {}
         self.point = options.decimal or "."
         self.separator = SEPARATORS.get(options.separator or "", "")
         if not self.separator:
@@ -90,7 +93,7 @@ class Grid:
         self.marks += b"".join(mark.encode().lower() + b"\0" for mark in marks)
 
     def keep(self, rows: Rows) -> None:
-        self.lines, self._usual_widths = self._lines(rows), {}
+        self.lines = self._lines(rows)
 
     def drop(self, rows: Indexes) -> None:
         if len(rows):
@@ -116,9 +119,6 @@ class Grid:
             f"field{'s' * (found != 1)} where the header has {width}: {advice}"
         )
 
-    def ends_in_separator(self) -> bool:
-        return chr(unpadded(self.text)[-1]) == self.separator != " "
-
     def spread(self, start: int = 0) -> Indexes:
         """Rows spread evenly from `start` on; all of them in a small file."""
         count = min(max(_SAMPLE_BYTES * len(self) // len(self.text), 10), _SAMPLE_ROWS)
@@ -131,17 +131,25 @@ class Grid:
 
     def usual_width(self) -> int:
         """The commonest number of fields, comments aside; the larger on a tie."""
-        if self.separator not in self._usual_widths:
-            rows = self.spread()
-            plain = rows[self.text[self.lines[rows, START]] != ord("#")]
-            counts = np.bincount(self.widths(plain if len(plain) else rows))
-            self._usual_widths[self.separator] = len(counts) - 1 - int(counts[::-1].argmax())
-        return self._usual_widths[self.separator]
+        rows = self.spread()
+        plain = rows[self.text[self.lines[rows, START]] != ord("#")]
+        counts = np.bincount(self.widths(plain if len(plain) else rows))
+        return len(counts) - 1 - int(counts[::-1].argmax())
 
     def row(self, row: int) -> list[str]:
         line = self.lines[row][None]
         cells = [cell for (cell,) in self._strings(line, range(self.widths([row])[0]))]
         return restored(cells) if self.separator == "," else cells
+
+    def trimmed_row(self, row: int) -> list[str]:
+        """Without the empty cells that a spreadsheet adds to make all rows equally long."""
+        cells = self.row(row)
+        while cells and not cells[-1]:
+            cells.pop()
+        return cells
+
+    def rows(self) -> list[list[str]]:
+        return list(map(self.row, range(len(self))))
 
     def texts(
         self, columns: Sequence[int], rows: Rows | None = None, strip: bool = True
@@ -197,6 +205,21 @@ class Grid:
             row = int(((found.widths < self.shortest) | (found.widths > self.width)).argmax())
             raise self._wrong_width(row, int(found.widths[row]), self.width)
         return found.values, np.flatnonzero(found.faults)
+
+    def table(self, layout: Layout) -> Table:
+        """The table that lies in these rows as the layout says."""
+        rows, found = self.below(layout.start, len(layout.names)), layout.found
+        if found and found.tool.last_needed and (last := found.first([found.tool.last_needed])):
+            rows.shortest = max(last + (found.data or [])) + 1
+        table = read_body(rows, layout)
+        cut = chr(unpadded(self.text)[-1]) == self.separator != " "
+        if not (cut and layout.names[-1] in table.samples[-1:]):
+            return table
+        caution = (
+            f"{self.place(-1)} stops after a separator, with no line end: its last cell is read "
+            "as a gap, but the file may be cut off"
+        )
+        return table.noting(cautions=(*table.annotations.cautions, caution))
 
     def find_decimal_mark(self) -> None:
         """Take the mark that reads more of the sample, unless it may group thousands instead."""
@@ -313,9 +336,57 @@ class Grid:
             self.keep(np.flatnonzero(kept))
 
 
+class ReadAhead:
+    """Parses a packed table's numbers on other threads while the rest is still being unpacked.
+
+    It goes by the file's first piece. An error is left for the reader to meet, in its place.
+    """
+
+    def __init__(self, file: File) -> None:
+        self.file, self.worker, file.watcher = copy(file), ThreadPoolExecutor(1), self.advance
+        self.run = self.file.run = replace(file.run, threads=file.run.threads - 1)
+        self.wanted, self.bytes_done, self.rows_done = not file.options.encoding, 0, 0
+
+    def advance(self, content: Bytes, size: int) -> None:
+        if size >= BYTES_AT_ONCE and self.run.threads:
+            self.worker.submit(self._step, content[: size + kernels.PADDING], len(content))
+
+    def result(self, rows: Grid, columns: Sequence[int]) -> tuple[Numbers, int] | None:
+        """Room for these rows' numbers, and how many are done, if just that was done ahead."""
+        asked = rows.dialect(), rows.width, list(columns)
+        if not self.rows_done or asked != (self.grid.dialect(), self.grid.width, self.columns):
+            return None
+        first = int(np.searchsorted(self.spans[: self.rows_done, START], rows.lines[0, START]))
+        spans = self.spans[first : self.rows_done][: len(rows)]
+        found = self.numbers.of(slice(first, first + len(rows)))
+        same = np.array_equal(spans, rows.lines[: len(spans), :NUMBER])
+        return (found, len(spans)) if same and len(found.values) == len(rows) else None
+
+    def _step(self, text: Bytes, room: int) -> None:
+        if not self.wanted:
+            return
+        if not self.rows_done:
+            self.wanted = False  # and so it stays, if this is no text
+            grid = Grid(self.file, padded(text[:BYTES_AT_ONCE].tobytes()))
+            self.grid = grid.below(len(grid) // 2, width := grid.usual_width())
+            wordy = np.isinf(self.grid.sample()[:-1]).sum(axis=0)
+            self.columns = [at for at in range(1, width) if not wordy[at]]
+            most = min(2 * len(grid) * room / BYTES_AT_ONCE, grid.options.max_gb * 1e9 / 8 / width)
+            self.numbers = Numbers.empty(int(most), len(self.columns))
+            self.spans = np.empty((int(most), NUMBER), np.int64)
+        # The last line may have more to come. A table of many words is likely a long report.
+        lines = kernels.lines(text, self.bytes_done, len(text), self.run.isa)[0]
+        rows, width = slice(self.rows_done, self.rows_done + len(lines) - 1), self.grid.width
+        fits = rows.start < rows.stop <= len(self.spans)
+        self.wanted = fits and len(self.columns) >= max(4, 0.8 * width)
+        if self.wanted:
+            self.grid.text, self.grid.lines = text, lines[:-1]
+            self.grid.parse(slice(None), self.columns, width, self.numbers.of(rows))
+            self.spans[rows] = lines[:-1, :NUMBER]
+            self.bytes_done, self.rows_done = lines[-1, START], rows.stop
+
+
 def _slots(columns: Sequence[int], width: int) -> NDArray[np.int32]:
-    if columns == range(width):
-        return np.arange(width, dtype=np.int32)
     slots = np.full(width, -1, np.int32)
     slots[np.asarray(columns, np.intp)] = np.arange(len(columns))
     return slots

@@ -1,4 +1,4 @@
-"""Start or join a Dask cluster, and offer it as an executor."""
+"""Start or join a Dask cluster, and offer it as an executor. See docs/clusters.md."""
 
 import logging
 import os
@@ -7,9 +7,11 @@ from concurrent.futures import Executor, Future
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
-from .._system.threads import thread_count
-from ..errors import InputError, OptionError, require
-from ..options import Option
+from ._system.threads import thread_count
+from .errors import InputError, OptionError, require
+from .options import Option
+
+__all__ = ["Cluster", "connect"]
 
 Result = TypeVar("Result")
 

@@ -1,18 +1,17 @@
 """A table as text, formatted and compressed a block of rows at a time on threads."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..._kernels import text as kernels
-from ...arrays import Floats
-from ...core.runtime import Runtime
-from ...errors import InputError
-from ..content import in_threads
-from ..table import Annotation, Table
+from .._kernels import text as kernels
+from ..arrays import Floats
+from ..errors import InputError
+from .files import Output
+from .table import Annotation, Table
 
 # A block's bounds follow from the shape alone, so compressed bytes do not vary with the threads.
 _CELLS_IN_A_BLOCK = 1 << 17
@@ -55,46 +54,14 @@ class Columns:
         return row
 
 
-@dataclass(frozen=True)
-class Page:
-    """A whole file: `head`, a row for each gene with its text `columns`, and `tail`."""
-
-    table: Table
-    head: str
-    columns: Columns
-    separator: str = "\t"
-    gap: str = "NA"
-    tail: str = ""
-
-    def parts(
-        self, run: Runtime, pack: Callable[[Any], Any] = lambda block: block
-    ) -> Iterator[Any]:
-        mark = self.separator
-        texts = [quoted(as_texts(note.values), mark) for note in self.columns.notes]
-        yield pack(self.head.encode())
-        style = Style("", mark, self.gap + mark, mark)
-        yield from blocks(self.table.values, texts, self.columns.cuts, style, run, pack)
-        if self.tail:
-            yield pack(self.tail.encode())
-
-
-def page(table: Table, separator: str = "\t") -> Page:
-    """TSV or CSV."""
-    table = table.as_filed()
-    margins = table.margins()
-    if margins is None:
-        columns = in_place(table)
-        rows = table.annotations.samples if holds_sample_rows(table) else ()
-        return Page(table, head(table, columns, rows, separator), columns, separator)
-    above, below = (
-        "".join(line(cells, separator) for cells in rows) for rows in (margins.head, margins.foot)
-    )
-    return Page(table, above, in_place(table, margins.labelled), separator, margins.gap, below)
-
-
-def holds_sample_rows(table: Table) -> bool:
-    """A plain table keeps sample annotations around its header only if it had them there."""
-    return table.annotations.format == "table" or table.margins() is not None
+def write_page(
+    out: Output, table: Table, head: str, columns: Columns, gap: str = "NA", separator: str = "\t"
+) -> None:
+    """The `head`, and a row for each gene with its text `columns`."""
+    texts = [quoted(as_texts(note.values), separator) for note in columns.notes]
+    out.write(head.encode())
+    style = Style("", separator, gap + separator, separator)
+    write_rows(out, table.values, texts, columns.cuts, style)
 
 
 def head(
@@ -106,6 +73,12 @@ def head(
         names = [note.name] + [filler] * (len(columns.notes) - 1)
         lines.append(columns.among(names, as_texts(note.values)))
     return "".join(line(cells, mark) for cells in lines)
+
+
+def sample_rows(table: Table) -> list[Sequence[Any]]:
+    """The sample annotations as a table of their own, with a row for each sample."""
+    notes = [Annotation("sample", table.samples), *table.annotations.samples]
+    return list(zip(*([note.name, *note.values] for note in notes), strict=True))
 
 
 def labels(table: Table, default: str) -> Annotation:
@@ -167,17 +140,12 @@ def line(cells: Sequence[Any], separator: str) -> str:
     return separator.join(quoted(as_texts(cells), separator)) + "\n"
 
 
-def blocks(
-    values: Floats,
-    texts: Sequence[Sequence[str]],
-    cuts: Sequence[int],
-    style: Style,
-    run: Runtime,
-    finish: Callable[[Any], Any] = lambda block: block,
-) -> Iterator[Any]:
-    """The rows' bytes. texts[i] holds, for each row, what goes before data column cuts[i].
+def write_rows(
+    out: Output, values: Floats, texts: Sequence[Sequence[str]], cuts: Sequence[int], style: Style
+) -> None:
+    """texts[i] holds, for each row, what goes before data column cuts[i].
 
-    A row's last byte gives way to the line end. `finish` is applied to each block on its thread.
+    A row's last byte gives way to the line end.
     """
     wrapping = style.before.encode(), style.after.encode(), style.gap.encode()
     step = max(_CELLS_IN_A_BLOCK // (values.shape[1] + len(texts)), 1)
@@ -190,6 +158,6 @@ def blocks(
         ends = np.flatnonzero(pieces == 0)
         if len(ends) != len(part) * len(texts) + 1:
             raise InputError("a label or an annotation holds a NUL character")
-        return finish(kernels.format_rows(part, pieces, ends, places, *wrapping, run.isa))
+        return kernels.format_rows(part, pieces, ends, places, *wrapping, out.run.isa)
 
-    return in_threads(block, range(0, len(values), step), run.threads)
+    out.write_blocks(block, range(0, len(values), step))

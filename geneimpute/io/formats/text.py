@@ -1,106 +1,97 @@
-"""From a grid of cells to a Table: ask each format, or else find a plain table's header."""
-
-from dataclasses import replace
+"""Delimited text: ask each format for its layout, or else find a plain table's header."""
 
 import numpy as np
 
 from ...arrays import Doubles, Mask
 from ...errors import InputError
-from ..body import Layout, read_body, resembles_number
-from ..formats.table import FORMATS, modules_that_read
+from ..body import Layout, resembles_number
+from ..files import Output
+from ..grid import Grid
 from ..headings import names_feature, names_labels, names_sample_annotation
 from ..long import pivot
-from ..options import ReadOptions
+from ..pages import head, in_place, line, write_page
 from ..table import Table
 from ..tools import recognise
-from .grid import Grid
+from .gct import arrange_pcl, gct_layout, refuse_cls
+from .geo import series_layout
+from .headers import known_layout
 
 # Far more than any format's rows of sample annotations. It bounds the search in a file of prose.
 _MOST_ROWS_ABOVE_DATA = 1000
 
 
-def read_text(grid: Grid, options: ReadOptions) -> Table:
-    if options.decimal is None:
+def read(grid: Grid) -> Table:
+    if grid.options.decimal is None:
         grid.find_decimal_mark()
-    for module in modules_that_read("layout"):
-        if layout := module.layout(grid, options):
-            return read_rows(grid, layout, options)
+    refuse_cls(grid)
+    if layout := gct_layout(grid) or series_layout(grid) or known_layout(grid):
+        return grid.table(layout)
     comments = np.flatnonzero(grid.first_bytes() == ord("#"))
     if 0 < len(comments) < len(grid):
         # Only a line that is no row of the table: a gene's name may begin with #.
         grid.drop(comments[grid.widths(comments) == 1])
     # A tool's table may hold more words than numbers, which would hide its header.
     first = grid.row(0)
-    found = None if options.header is False else recognise(first)
-    layout, numeric = _plain_layout(grid, options, 0 if found else None)
+    found = None if grid.options.header is False else recognise(first)
+    layout, numeric = _plain_layout(grid, 0 if found else None)
     names = list(map(str, layout.names))
     layout.found = found = recognise(names) if names != first and layout.named else found
     grid.add_gap_marks(found.tool.gaps if found else ())
-    if table := pivot(grid.below(layout.start, len(names)), names, found, options):
+    if table := pivot(grid.below(layout.start, len(names)), names, found):
         return table
     _take_sample_rows(grid, layout, numeric)
-    FORMATS["pcl"].module.arrange(grid, layout)
-    return read_rows(grid, layout, options)
+    arrange_pcl(grid, layout)
+    return grid.table(layout)
 
 
-def read_rows(grid: Grid, layout: Layout, options: ReadOptions) -> Table:
-    """The table that lies in a grid as the layout says."""
-    rows, found = grid.below(layout.start, len(layout.names)), layout.found
-    if found and found.tool.last_needed and (last := found.first([found.tool.last_needed])):
-        rows.shortest = max(last + (found.data or [])) + 1
-    table = read_body(rows, layout, options)
-    if grid.ends_in_separator() and layout.names[-1] in table.as_filed().samples[-1:]:
-        caution = (
-            f"{grid.place(-1)} stops after a separator, with no line end: its last cell is read "
-            "as a gap, but the file may be cut off"
-        )
-        notes = table.annotations
-        return replace(table, annotations=replace(notes, cautions=(*notes.cautions, caution)))
-    return table
+def write(table: Table, out: Output, separator: str = "\t") -> None:
+    """TSV or CSV."""
+    table = table.as_filed()
+    if margins := table.margins():
+        above = "".join(line(cells, separator) for cells in margins.head)
+        write_page(out, table, above, in_place(table, margins.labelled), margins.gap, separator)
+        if margins.foot:
+            out.write("".join(line(cells, separator) for cells in margins.foot).encode())
+    else:
+        columns = in_place(table)
+        rows = table.annotations.samples if holds_sample_rows(table) else ()
+        write_page(out, table, head(table, columns, rows, separator), columns, separator=separator)
 
 
-def _plain_layout(grid: Grid, options: ReadOptions, header: int | None) -> tuple[Layout, Mask]:
+def holds_sample_rows(table: Table) -> bool:
+    """A plain table keeps sample annotations around its header only if it had them there."""
+    return table.annotations.format == "table" or table.margins() is not None
+
+
+def _plain_layout(grid: Grid, header: int | None) -> tuple[Layout, Mask]:
     """With the columns that hold mostly numbers. `header` is its row, if that is known."""
     width = grid.usual_width()
-    if options.header is False:
+    if grid.options.header is False:
         return Layout("table", list(range(width)), named=False), np.zeros(0, bool)
     sample = grid.below(0, width).sample()
     numbers = np.isfinite(sample).sum(axis=0)
     numeric = (numbers > 0) & (numbers >= np.isinf(sample).sum(axis=0))
     used = int((~np.isnan(sample)).any(axis=0).sum())
     if header is None:
-        header = _find_header(grid, options, sample, numeric, used)
+        header = _find_header(grid, sample, numeric, used)
     layout = Layout("table", _full_header(grid, header, width), header + 1)
     for cells in map(grid.row, range(header)):
         if len(cells) == width > 2 and (not cells[0] or _spans_table(cells, used, width)):
             layout.sample_rows.append((cells[0], cells))
             layout.head.append(cells)
-    layout.remarks += titles_left_out(header - len(layout.head))
+    layout.leave_out_titles(header - len(layout.head))
     layout.head.append(layout.names)
     return layout, numeric
 
 
-def titles_left_out(count: int) -> list[str]:
-    return [f"left out: {count} line{'s' * (count > 1)} above the header"] if count else []
-
-
-def _find_header(
-    grid: Grid, options: ReadOptions, sample: Doubles, numeric: Mask, used: int
-) -> int:
+def _find_header(grid: Grid, sample: Doubles, numeric: Mask, used: int) -> int:
     first, width = _first_row_of_numbers(grid, numeric), len(numeric)
     above = [grid.row(row) for row in range(first)]
     if wide := [row for row, cells in enumerate(above) if _spans_table(cells, used, width)]:
         return max(wide, key=lambda row: _likeness_to_header(above[row])) if wide[1:] else wide[0]
-    if options.header or _is_numeric_header(grid, first, sample[:, numeric]):
+    if grid.options.header or _is_numeric_header(grid, first, sample[:, numeric]):
         return first
     raise _no_header(grid, first, above, width)
-
-
-def unpadded_row(cells: list[str]) -> list[str]:
-    """Without the empty cells that a spreadsheet adds to make all rows equally long."""
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
 
 
 def _first_row_of_numbers(grid: Grid, numeric: Mask) -> int:
@@ -162,15 +153,14 @@ def _no_header(grid: Grid, first: int, above: list[list[str]], width: int) -> In
 def _full_header(grid: Grid, header: int, width: int) -> list[str]:
     """R leaves out the heading of the row names. Separators may trail after either."""
     cells, rows = grid.row(header), grid.spread(header + 1)
-    names = unpadded_row(cells.copy())
+    names = grid.trimmed_row(header)
     if 2 * np.count_nonzero(grid.widths(rows) > len(cells)) <= len(rows):
         return cells[: max(len(names), width)]
     first, second, last = (grid.texts([column], rows)[0] for column in (0, 1, len(names)))
     if not any(last) and names_labels(cells[0]):
         return cells
-    if 2 * np.count_nonzero(grid.parse(rows, [0], len(names) + 1).widths > len(names) + 1) > len(
-        rows
-    ):
+    widths = grid.parse(rows, [0], len(names) + 1).widths  # less the empty fields at their ends
+    if 2 * np.count_nonzero(widths > len(names) + 1) > len(rows):
         return cells  # The rows are longer still, which is refused with its place.
     numbered = all(name.isdecimal() for name in first)
     numbers_next = np.isfinite(grid.parse(rows, [1], 2).values).sum() * 2 > sum(map(bool, second))

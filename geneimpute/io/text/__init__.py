@@ -1,1 +1,0 @@
-"""Delimited text: cells, the table among them, and the way back."""
