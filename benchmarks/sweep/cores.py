@@ -17,6 +17,9 @@ from pathlib import Path
 from time import perf_counter, process_time, thread_time
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 import geneimpute as gi
 from references.datasets import separated_programmes
 
@@ -28,8 +31,15 @@ from .interfaces import command, labelled
 Maker = Callable[[Case, Path], Callable[..., Any]]
 
 
-def imputing(method: str) -> Maker:
-    return lambda case, _: partial(gi.impute, case.X, method)
+def imputing(method: str, **options: Any) -> Maker:
+    return lambda case, _: partial(gi.impute, case.X, method, **options)
+
+
+def under_a_limit(case: Case, _: Path) -> Callable[..., Any]:
+    """The faintest cells are missing, under a soft limit."""
+    blurred = case.complete + np.random.default_rng(13).normal(0, 0.3, case.complete.shape)
+    lost = blurred < np.quantile(blurred, case.missing)
+    return partial(gi.impute, np.where(lost, np.nan, case.complete))
 
 
 def factorising(method: str, **options: Any) -> Maker:
@@ -45,8 +55,9 @@ def on_programmes(function: Callable[..., Any]) -> Maker:
 
 
 def transforming(case: Case, _: Path) -> Callable[..., Any]:
-    """A model of the first 100 samples fills the others."""
-    return partial(gi.fit(case.complete[:, :100]).transform, case.X[:, 100:].copy())
+    """A model of the first 100 samples fills the others, which come as a frame."""
+    new = pd.DataFrame(np.asfortranarray(case.X[:, 100:]), copy=False)
+    return partial(gi.fit(case.complete[:, :100]).transform, new)
 
 
 def gzip_to_gzip(case: Case, folder: Path) -> Callable[..., Any]:
@@ -56,9 +67,16 @@ def gzip_to_gzip(case: Case, folder: Path) -> Callable[..., Any]:
 
 LARGE_JOBS: dict[str, tuple[Case, Maker]] = {
     "auto": (Case(20_000, 1500, 0.05), imputing("auto")),
+    "auto, under a limit": (Case(30_000, 200, 0.2), under_a_limit),
+    "multiple imputations": (
+        Case(30_000, 200, 0.05),
+        lambda case, _: partial(gi.multiple_imputations, case.X, 10),
+    ),
+    "fit": (Case(20_000, 600, 0.05), lambda case, _: partial(gi.fit, case.X)),
     "the command, gzip to gzip": (Case(200_000, 200, 0.05), gzip_to_gzip),
     "transform": (Case(30_000, 2100, 0.05), transforming),
     "knn": (Case(80_000, 60, 0.03), imputing("knn")),
+    "knn, by region": (Case(150_000, 60, 0.03), imputing("knn", search_genes=4000)),
     "mknn": (Case(4000, 600, 0.03), imputing("mknn")),
     "svd": (Case(30_000, 600, 0.1), imputing("svd")),
     "bpca": (Case(120_000, 200, 0.1), imputing("bpca")),

@@ -14,6 +14,7 @@ from ..arrays import KeepsAlignment
 from ..errors import OptionError
 from .runtime import Runtime
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 # A band of this size and its temporaries stay in the cache.
 BAND_CELLS, FEWEST_BAND_ROWS = 1 << 18, 16
@@ -82,23 +83,30 @@ def each_result(
             pool.shutdown()
 
 
+def side_by_side(
+    job: Callable[[Item], Result], items: Sequence[Item], run: Runtime
+) -> list[Result]:
+    """job(item) for each, for many short jobs of NumPy's. Each thread takes a run of them."""
+    workers = min(run.threads, len(items))
+
+    def in_turn(_: Runtime, worker: int) -> list[Result]:
+        own = items[len(items) * worker // workers : len(items) * (worker + 1) // workers]
+        return [job(item) for item in own]
+
+    if workers <= 1:
+        return [job(item) for item in items]
+    shares = each_result(in_turn, (), [(worker,) for worker in range(workers)], run)
+    return [result for share in shares for result in share]
+
+
 def in_bands(job: Callable[[slice], Result], shape: tuple[int, ...], run: Runtime) -> list[Result]:
     """job(some rows), side by side, for NumPy's passes over a large matrix of that shape.
 
     The bands follow from the shape alone, so a sum over them is the same on any number of threads.
     """
     rows = max(BAND_CELLS // max(shape[1], 1), FEWEST_BAND_ROWS)
-    tops = range(0, max(shape[0], 1), rows)
-    workers = min(run.threads, len(tops))
-
-    def in_turn(_: Runtime, worker: int) -> list[Result]:
-        own = tops[len(tops) * worker // workers : len(tops) * (worker + 1) // workers]
-        return [job(slice(top, top + rows)) for top in own]
-
-    if workers == 1:
-        return in_turn(run, 0)
-    shares = each_result(in_turn, (), [(worker,) for worker in range(workers)], run)
-    return [result for share in shares for result in share]
+    bands = [slice(top, top + rows) for top in range(0, max(shape[0], 1), rows)]
+    return side_by_side(job, bands, run)
 
 
 def _resuming(job: Callable[..., Any], shared: tuple[Any, ...], run: Runtime, *call: Any) -> Any:

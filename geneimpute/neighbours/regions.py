@@ -1,10 +1,12 @@
 """Overlapping regions of similar genes, within which a search is approximate but not quadratic."""
 
-from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ..arrays import Doubles, Indexes, Mask, Singles
+from ..core.jobs import each_result, in_bands, side_by_side
 from ..core.runtime import Runtime
 
 # A region is this many times its core, so that genes at the core's edge find their neighbours.
@@ -14,33 +16,44 @@ CORES_AT_ONCE, POINTS_AT_ONCE = 4, 2048
 DIRECTION_SAMPLE = 512
 RECALL_SAMPLE = 256
 
+Region = tuple[Indexes, Mask]
 
-def regions(points: Doubles, size: int, run: Runtime) -> Iterator[tuple[Indexes, Mask]]:
+
+def regions(points: Doubles, size: int, run: Runtime) -> list[Region]:
     """Each region's `size` rows, ascending, and which of them are its core.
 
     The cores partition the rows of `points`, which are centred and have no gaps. Around a core
     come the points nearest to one of its clumps, in units of that clump's own spread.
     """
     # With its squared length and a 1 appended, a point's product with a probe is a distance.
-    extended = np.ones((len(points), points.shape[1] + 2), np.float32)
-    scaled = extended[:, :-2]
-    np.divide(points, max(points.max(), -points.min()) or 1.0, out=scaled)
-    del points
-    extended[:, -2] = np.einsum("ij,ij->i", scaled, scaled)
-    cores = list(_split(scaled, np.arange(len(scaled)), -(-OVERLAP * len(scaled) // size)))
-    for first in range(0, len(cores), CORES_AT_ONCE):
-        batch = cores[first : first + CORES_AT_ONCE]
-        clumps = [clump for core in batch for clump in _split(scaled, core, CLUMPS)]
-        probes = np.array([_probe(scaled[clump]) for clump in clumps], np.float32)
-        remoteness = np.empty((len(batch), len(scaled)), np.float32)
-        for start in range(0, len(scaled), POINTS_AT_ONCE):
-            part = slice(start, start + POINTS_AT_ONCE)
-            remoteness[:, part] = (probes @ extended[part].T).reshape(len(batch), CLUMPS, -1).min(1)
-        for done, (core, remote) in enumerate(zip(batch, remoteness, strict=True), first + 1):
-            remote[core] = -np.inf
-            rows = np.sort(np.argpartition(remote, size - 1)[:size])
-            yield rows, remote[rows] == -np.inf
-            run.tick("filling by region", done, len(cores))
+    extended = np.empty((len(points), points.shape[1] + 2), np.float32)
+    unit = max(in_bands(lambda band: np.abs(points[band]).max(), points.shape, run)) or 1.0
+
+    def extend(band: slice) -> None:
+        scaled = np.divide(points[band], unit, out=extended[band, :-2])
+        extended[band, -2], extended[band, -1] = np.einsum("ij,ij->i", scaled, scaled), 1
+
+    in_bands(extend, points.shape, run)
+    cores = _split(extended[:, :-2], np.arange(len(points)), -(-OVERLAP * len(points) // size), run)
+    batches = [cores[at : at + CORES_AT_ONCE] for at in range(0, len(cores), CORES_AT_ONCE)]
+    found = each_result(_around, (extended, size), [(batch,) for batch in batches], run)
+    return [region for batch in found for region in batch]
+
+
+def _around(extended: Singles, size: int, run: Runtime, cores: list[Indexes]) -> list[Region]:
+    points, alone = extended[:, :-2], replace(run, threads=1)
+    clumps = [clump for core in cores for clump in _split(points, core, CLUMPS, alone)]
+    probes = np.array([_probe(points[clump]) for clump in clumps], np.float32)
+    remoteness = np.empty((len(cores), len(points)), np.float32)
+    for start in range(0, len(points), POINTS_AT_ONCE):
+        part = slice(start, start + POINTS_AT_ONCE)
+        remoteness[:, part] = (probes @ extended[part].T).reshape(len(cores), CLUMPS, -1).min(1)
+    found = []
+    for core, remote in zip(cores, remoteness, strict=True):
+        remote[core] = -np.inf
+        rows = np.sort(np.argpartition(remote, size - 1)[:size])
+        found.append((rows, remote[rows] == -np.inf))
+    return found
 
 
 def _probe(clump: Singles) -> Doubles:
@@ -50,11 +63,19 @@ def _probe(clump: Singles) -> Doubles:
     return np.append(-2 * centre, [1, centre @ centre]) / spread
 
 
-def _split(points: Singles, rows: Indexes, parts: int) -> Iterator[Indexes]:
+def _split(points: Singles, rows: Indexes, parts: int, run: Runtime) -> list[Indexes]:
     """Cut across the direction of widest spread, again and again, into parts of equal size."""
+    pieces = [(rows, parts)]
+    while len(pieces) < parts:
+        pieces = [each for two in side_by_side(partial(_cut, points), pieces, run) for each in two]
+    return [rows for rows, _ in pieces]
+
+
+def _cut(points: Singles, piece: tuple[Indexes, int]) -> list[tuple[Indexes, int]]:
+    """A piece is some rows, and the number of parts that they are to make."""
+    rows, parts = piece
     if parts == 1:
-        yield rows
-        return
+        return [piece]
     sample = points[rows[:: len(rows) // DIRECTION_SAMPLE + 1]].astype(np.float64)
     sample -= sample.mean(axis=0)
     direction = sample[np.einsum("ij,ij->i", sample, sample).argmax()]
@@ -63,8 +84,7 @@ def _split(points: Singles, rows: Indexes, parts: int) -> Iterator[Indexes]:
         direction /= np.linalg.norm(direction) or 1.0
     rows = rows[np.argsort(points[rows] @ direction.astype(np.float32), kind="stable")]
     cut = len(rows) * (parts // 2) // parts
-    yield from _split(points, rows[:cut], parts // 2)
-    yield from _split(points, rows[cut:], parts - parts // 2)
+    return [(rows[:cut], parts // 2), (rows[cut:], parts - parts // 2)]
 
 
 def recall_sample(targets: Mask, run: Runtime) -> Indexes:
@@ -73,15 +93,13 @@ def recall_sample(targets: Mask, run: Runtime) -> Indexes:
     return np.sort(run.random(0).choice(genes, min(RECALL_SAMPLE, len(genes)), replace=False))
 
 
-class SearchRecall:
-    """The share of some genes' exact neighbours (-1 for none) that lay in their regions."""
-
-    def __init__(self, genes: Indexes, neighbours: Indexes) -> None:
-        self.genes, self.neighbours, self.found = genes, neighbours, 0
-
-    def count(self, rows: Indexes, core: Mask) -> None:
-        self.found += int(np.isin(self.neighbours[np.isin(self.genes, rows[core])], rows).sum())
-
-    def share(self) -> float:
-        total = int((self.neighbours >= 0).sum())
-        return self.found / total if total else 1.0
+def recall(found: list[Region], genes: Indexes, neighbours: Indexes) -> float:
+    """The share of those genes' exact neighbours (-1 for none) that lie in their regions."""
+    home = np.empty(sum(np.count_nonzero(core) for _, core in found), np.intp)
+    for number, (rows, core) in enumerate(found):
+        home[rows[core]] = number
+    inside = sum(
+        np.count_nonzero(rows.take(rows.searchsorted(own), mode="clip") == own)
+        for own, (rows, _) in zip(neighbours, (found[at] for at in home[genes]), strict=True)
+    )
+    return float(inside / total) if (total := np.count_nonzero(neighbours >= 0)) else 1.0

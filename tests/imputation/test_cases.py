@@ -199,7 +199,7 @@ def test_every_layout_gives_the_plain_result(method, tmp_path):
 
 def test_threads_do_not_change_a_byte(method):
     X = np.round(synthetic(1100, 14), 1)
-    assert len({gi.impute(X, method, threads=count).tobytes() for count in (1, 2, 3)}) == 1
+    assert len({gi.impute(X, method, threads=count).tobytes() for count in (1, 2, 3, 48)}) == 1
 
 
 def test_an_iteration_limit_is_reported(method):

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count, pairwise
 from math import log
 from typing import Any, cast
 
@@ -10,6 +12,7 @@ import numpy as np
 from ..._kernels import rows as kernels
 from ..._kernels.cells import copied
 from ...arrays import Doubles, Floats, Indexes, KeepsAlignment, Mask, Singles
+from ...core.jobs import side_by_side
 from ...core.runtime import Runtime
 from ...core.scale import Scale
 from ...core.survey import Survey, survey
@@ -20,7 +23,7 @@ from .partners import Search
 from .plan import GENES_PER_THREAD, GaussianOptions, block_genes
 from .precision import Precision
 from .predict import Accuracy, Conditioned, Prediction, multiples
-from .rows import SEGMENT, Rows, on_scale
+from .rows import SEGMENT, Rows, on_scale, segment_edges
 
 # So many gaps are corrected at a time.
 SLAB_GAPS = 1 << 16
@@ -154,20 +157,32 @@ class GaussianModel(KeepsAlignment):
 
     def draws(self, chunk: Floats, run: Runtime, own: Survey) -> Iterator[Fill]:
         """Random completions of a whole matrix, without end."""
-        rng, parts = run.random(7), list(self._predictions(chunk, 0, own, None, True, run.quiet()))
-        while True:
+        # Each segment has a random stream of its own, so that slabs and threads change nothing.
+        parts = [
+            (known, found.between(*span))
+            for known, found in self._predictions(chunk, 0, own, None, True, run.quiet())
+            for span in pairwise(segment_edges(known.genes[found.rows]))
+        ]
+        alone = replace(run, threads=max(run.threads // max(len(parts), 1), 1))
+
+        def draw(turn: int, filled: Floats, part: tuple[Conditioned, Prediction]) -> None:
+            assert self.fitted is not None
+            known, found = part
+            cells = known.genes[found.rows], self.fitted.columns[found.columns]
+            rng = run.random(7, turn, cells[0][0] // SEGMENT)
+            values = self._in_range(self.fitted.drawn(known, found, rng, alone))
+            kernels.put(filled, *cells, values, alone.threads)
+
+        for turn in count():
             filled = _laid_out_like(chunk, chunk, run)
-            for known, found in parts:
-                assert self.fitted is not None
-                values = self._in_range(self.fitted.drawn(known, found, rng, run))
-                cells = known.genes[found.rows], self.fitted.columns[found.columns]
-                kernels.put(filled, *cells, values, run.threads)
+            side_by_side(partial(draw, turn, filled), parts, run)
             fallback = self._fill_empty_lines(filled, own, None)
             yield replace(self.summary(None), values=cast(Doubles, filled), fallback=fallback)
 
     def _predictions(
         self, chunk: Floats, start: int, own: Survey, named: Mask | None, errors: bool, run: Runtime
     ) -> Iterator[tuple[Conditioned, Prediction]]:
+        """In slabs of whole segments."""
         if (fitted := self.fitted) is None:
             return
         assert start % SEGMENT == 0
@@ -182,9 +197,11 @@ class GaussianModel(KeepsAlignment):
             rows = rows[wanted[known.genes[rows] - start]]
             gaps = int(known.gaps.counts[rows].sum())
             size = max(SLAB_GAPS * rows.size // (gaps + 1), GENES_PER_THREAD * run.threads)
-            for top in range(0, rows.size, size):
-                yield known, fitted.predict(known, some := rows[top : top + size], errors, run)
-                run.tick("filling", done := done + some.size, total)
+            edges = segment_edges(known.genes[rows])
+            cuts = np.unique(edges[edges.searchsorted([*range(0, rows.size, size), rows.size])])
+            for top, stop in pairwise(cuts.tolist()):
+                yield known, fitted.predict(known, rows[top:stop], errors, run)
+                run.tick("filling", done := done + stop - top, total)
 
     def _conditioned(
         self, chunk: Floats, start: int, own: Survey, wanted: Mask, run: Runtime

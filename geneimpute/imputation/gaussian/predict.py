@@ -110,6 +110,10 @@ class Prediction:
         moments = known.fills[places], known.variances[places]
         return cls(places, *cells, *moments, structural, censored, absent)
 
+    def between(self, start: int, stop: int) -> "Prediction":
+        """For those of its gaps."""
+        return Prediction(**{name: array[start:stop] for name, array in vars(self).items()})
+
     def correct(
         self,
         known: Conditioned,

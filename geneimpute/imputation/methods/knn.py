@@ -43,7 +43,9 @@ def fill_knn(problem: Problem, options: KnnOptions) -> Fill:
     genes = len(problem.values)
     weights = options.weights or ("uniform" if options.donors == "gene" else "distance")
     approximate = is_approximate(options.search_genes, genes, options.k)
-    require_search_memory("knn", problem, int(_cell_depths(problem, options.k).max()), approximate)
+    require_search_memory(
+        "knn", problem, int(_cell_depths(problem, options.k).max()), options.search_genes
+    )
 
     def fill_genes(part: Problem, wanted: Mask) -> Fill:
         return _fill_genes(part, wanted, options, weights == "distance")
@@ -56,12 +58,15 @@ def fill_knn(problem: Problem, options: KnnOptions) -> Fill:
 
 
 def require_search_memory(
-    method: str, problem: Problem, depth: int, approximate: bool, later: int = 0
+    method: str, problem: Problem, depth: int, region: int, later: int = 0
 ) -> None:
     """Refuse a matrix whose fills cannot fit beside its search, or beside `later` bytes."""
     genes, samples = problem.values.shape
     search = search_bytes(genes, samples, depth, problem.run.threads)
-    working = region_bytes(genes, samples) if approximate else search
+    by_region = 0 < region < genes
+    working = (
+        region_bytes(genes, samples, region, depth, problem.run.threads) if by_region else search
+    )
     require_memory(
         max(problem.values.nbytes + max(working, later), search),
         f"{method} on {genes:,} genes x {samples:,} samples",
@@ -139,7 +144,7 @@ class SknnOptions:
 def fill_sknn(problem: Problem, options: SknnOptions) -> Fill:
     k, size = options.k, options.search_genes
     approximate = is_approximate(size, len(problem.values), k)
-    require_search_memory("sknn", problem, k + SPARE_ENTRIES, approximate)
+    require_search_memory("sknn", problem, k + SPARE_ENTRIES, size)
     if approximate:
         return fill_by_region(problem, size, k, lambda region, core: _fill_in_turn(region, k))
     return _fill_in_turn(problem, k)

@@ -1,6 +1,7 @@
 """The customary fills of proteomics and metabolomics, which take every gap for a low value."""
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from ..._kernels import cells
 from ...arrays import Doubles, Indexes
+from ...core.jobs import in_bands
 from ...core.model_file import coarse, expect, storable
 from ...core.runtime import Runtime
 from ...core.units import BITS
@@ -17,8 +19,6 @@ from ...options import option
 from ..method import Fill, Method, Problem
 from ..transfer.base import FilledCohort, GeneLevels, NewSamples, Transfer
 
-# A block of this size and its temporaries stay in the cache.
-CACHED_CELLS = 1 << 15
 # These give each new sample a seed of its own.
 SEED_GENES = slice(4096)
 # A model keeps each gene's lowest log only to this step, since that is some sample's value.
@@ -60,14 +60,14 @@ class HalfMinOptions:
 def fill_downshift(problem: Problem, options: DownshiftOptions) -> Fill:
     scaled, scale = _on_scale(problem, options.scale)
     means, sds = _means_and_sds(scaled, axis=0)
-    return _drawn(problem, means - options.shift * sds, options.width * sds, scale)
+    return _normal_draws(problem, means - options.shift * sds, options.width * sds, scale)
 
 
 def fill_minprob(problem: Problem, options: MinProbOptions, gene_sd: float | None = None) -> Fill:
     scaled, scale = _on_scale(problem, options.scale)
-    centres = _sample_quantiles(scaled.values, scaled.survey.sample_counts, options.quantile)
+    centres = _sample_quantiles(scaled, np.array([[options.quantile]]))[0]
     sd = options.width * (_median_gene_sd(scaled) if gene_sd is None else gene_sd)
-    return _drawn(problem, centres, np.full(centres.size, sd), scale)
+    return _normal_draws(problem, centres, np.full(centres.size, sd), scale)
 
 
 def fill_qrilc(problem: Problem, options: QrilcOptions) -> Fill:
@@ -78,22 +78,22 @@ def fill_qrilc(problem: Problem, options: QrilcOptions) -> Fill:
     from scipy.special import log_ndtr, ndtri, ndtri_exp
 
     scaled, scale = _on_scale(problem, options.scale)
-    values, counts = scaled.values, problem.survey.sample_counts
     # With 99% missing, the normal's quantiles below would all be one.
-    missing = (1 - counts / len(values)).clip(max=0.98)
+    missing = (1 - problem.survey.sample_counts / len(problem.values)).clip(max=0.98)
     steps = np.linspace(0, 1, 100)[:, None]
     normal = ndtri(0.001 + missing + steps * (0.99 - missing))
-    observed = _sample_quantiles(values, counts, 0.001 + 0.99 * steps)
+    observed = _sample_quantiles(scaled, 0.001 + 0.99 * steps)
     centred = normal - normal.mean(axis=0)
     sds = (centred * observed).sum(axis=0) / (centred**2).sum(axis=0)
     means = observed.mean(axis=0) - sds * normal.mean(axis=0)
     tails, sds = log_ndtr(normal[0] / options.width), options.width * sds
-    gaps = np.flatnonzero(np.isnan(values))
-    columns = gaps % counts.size
-    # The log of a uniform number is minus an exponential one.
-    z = ndtri_exp(tails[columns] - problem.run.random(0).standard_exponential(gaps.size))
+
+    def value_of(noise: Doubles, columns: Indexes) -> Doubles:
+        # The log of a uniform number is minus an exponential one.
+        return means[columns] + sds[columns] * ndtri_exp(tails[columns] - noise)
+
     medians = means + sds * ndtri_exp(tails - np.log(2))
-    return _placed(problem, gaps, means[columns] + sds[columns] * z, medians, scale)
+    return _drawn(problem, problem.run.random(0).standard_exponential, value_of, medians, scale)
 
 
 def fill_halfmin(problem: Problem, options: HalfMinOptions, rounded: bool = False) -> Fill:
@@ -114,18 +114,21 @@ def fill_halfmin(problem: Problem, options: HalfMinOptions, rounded: bool = Fals
     return Fill(filled.copy(), {"logged": logged}, never_seen=unseen)
 
 
-def _sample_quantiles(values: Doubles, counts: Indexes, shares: Doubles | float) -> Doubles:
-    """Interpolated as in NumPy and R. `shares` is one number, or a column of them."""
-    places, samples = shares * (counts - 1), np.arange(counts.size)
-    ordered, step = np.empty(values.shape[::-1]), CACHED_CELLS // counts.size + 1
-    for start in range(0, len(values), step):
+def _sample_quantiles(problem: Problem, shares: Doubles) -> Doubles:
+    """Shares x samples, for a column of shares. They are interpolated as in NumPy and R."""
+
+    def of_samples(band: slice) -> Doubles:
+        places = shares * (counts[band] - 1)
+        ordered, last = cells.copied(problem.values.T[band], 1), int(np.ceil(places.max()))
         # Gaps become infinite, so each sample's observed values will lead its row.
-        np.fmin(values[start : start + step].T, np.inf, out=ordered[:, start : start + step])
-    last = int(np.ceil(places.max()))
-    ordered.partition(last, axis=1)
-    ordered[:, :last].sort(axis=1)
-    below, above = (ordered[samples, end(places).astype(np.intp)] for end in (np.floor, np.ceil))
-    return below + (places % 1) * (above - below)
+        np.fmin(ordered, np.inf, out=ordered).partition(last, axis=1)
+        ordered[:, :last].sort(axis=1)
+        rows = np.arange(len(ordered))
+        below, above = (ordered[rows, end(places).astype(np.intp)] for end in (np.floor, np.ceil))
+        return below + (places % 1) * (above - below)
+
+    counts = problem.survey.sample_counts
+    return np.hstack(in_bands(of_samples, problem.values.T.shape, problem.run))
 
 
 def _median_gene_sd(problem: Problem) -> float:
@@ -140,7 +143,11 @@ def _on_scale(problem: Problem, scale: str | None) -> tuple[Problem, str]:
         raise OptionError("scale", "can be log only if every observed value is above zero")
     if scale is None:
         scale = "log" if positive and problem.units.certain("log2").is_amount else "linear"
-    return Problem(np.log(values), problem.run) if scale == "log" else problem, scale
+    if scale == "linear":
+        return problem, scale
+    logs = np.empty_like(values)
+    in_bands(lambda band: np.log(values[band], logs[band]), values.shape, problem.run)
+    return Problem(logs, problem.run), scale
 
 
 def _means_and_sds(problem: Problem, axis: int) -> tuple[Doubles, Doubles]:
@@ -150,25 +157,38 @@ def _means_and_sds(problem: Problem, axis: int) -> tuple[Doubles, Doubles]:
     return means, np.sqrt(squares / np.maximum(survey.sample_counts - 1, 1))
 
 
-def _drawn(problem: Problem, centres: Doubles, sds: Doubles, scale: str) -> Fill:
-    gaps = np.flatnonzero(np.isnan(problem.values))
-    # NumPy vectorises the division, but not the remainder.
-    columns = gaps // centres.size
-    columns *= -centres.size
-    columns += gaps
-    draws = problem.run.random(0).standard_normal(gaps.size)
-    draws *= sds.take(columns)
-    draws += centres.take(columns)
-    return _placed(problem, gaps, draws, centres, scale)
+def _normal_draws(problem: Problem, centres: Doubles, sds: Doubles, scale: str) -> Fill:
+    def value_of(noise: Doubles, columns: Indexes) -> Doubles:
+        return noise * sds.take(columns) + centres.take(columns)
+
+    return _drawn(problem, problem.run.random(0).standard_normal, value_of, centres, scale)
 
 
-def _placed(problem: Problem, gaps: Indexes, draws: Doubles, centres: Doubles, scale: str) -> Fill:
-    """`centres` are for the genes that no sample holds."""
-    if scale == "log":
-        draws, centres = np.exp(draws), np.exp(centres)
-    filled = np.empty(problem.values.shape)
-    filled.ravel()[gaps] = draws
-    return Fill(filled, {"scale": scale}, never_seen=centres[None])
+def _drawn(
+    problem: Problem,
+    draw: Callable[[int], Doubles],
+    value_of: Callable[[Doubles, Indexes], Doubles],
+    centres: Doubles,
+    scale: str,
+) -> Fill:
+    """A gap's fill is the `value_of` a random number in its sample.
+
+    `centres` are for the genes that no sample holds.
+    """
+    values, samples = problem.values, centres.size
+    first_gaps = np.append(0, (samples - problem.survey.gene_counts).cumsum())
+    noise, filled = draw(first_gaps[-1]), np.empty(values.shape)
+    restored = np.exp if scale == "log" else np.asarray
+
+    def place(band: slice) -> None:
+        gaps = np.flatnonzero(np.isnan(values[band]))
+        # NumPy vectorises the division, but not the remainder.
+        columns = gaps - gaps // samples * samples
+        own = noise[first_gaps[band.start] :][: gaps.size]
+        filled[band].ravel()[gaps] = restored(value_of(own, columns))
+
+    in_bands(place, values.shape, problem.run)
+    return Fill(filled, {"scale": scale}, never_seen=restored(centres)[None])
 
 
 @storable("OwnLowEnd")

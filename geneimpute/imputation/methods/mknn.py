@@ -11,12 +11,12 @@ from ..._kernels.mahalanobis import Filler, scratch_bytes
 from ...arrays import Doubles, Indexes, Mask
 from ...core.runtime import Runtime
 from ...errors import OptionError
-from ...neighbours.regions import SearchRecall, recall_sample, regions
+from ...neighbours.regions import recall, recall_sample, regions
 from ...neighbours.search import SPARE_ENTRIES
 from ...options import option
 from ..method import Fill, Method, Problem
 from ..transfer.donors import LocalRegression
-from .approximate import is_approximate, region_bytes, search_genes_option
+from .approximate import is_approximate, search_genes_option
 from .knn import SknnOptions, fill_sknn, require_search_memory
 
 # The weight of a gene's candidates against the axes. From 0.1 to 0.3 the error moves under 1%.
@@ -154,8 +154,8 @@ def fill_mknn(problem: Problem, options: MknnOptions) -> Fill:
         "mknn",
         problem,
         k + SPARE_ENTRIES,
-        approximate,
-        later=(region_bytes(genes, samples) if approximate else values.nbytes + 60 * genes)
+        size,
+        later=(values.nbytes * (2 if approximate else 1) + 60 * genes)
         + axes_bytes(searched, samples, axes)
         + run.threads * scratch,
     )
@@ -167,15 +167,14 @@ def fill_mknn(problem: Problem, options: MknnOptions) -> Fill:
     gaps, singular, details = samples - found.gene_counts, np.zeros(genes, bool), {}
     if approximate:
         sample = recall_sample(gaps > 0, run)
-        recall = SearchRecall(
-            sample, CorrelatedGenes(current, False, run.threads, run.isa).most_correlated(sample, k)
-        )
-        for rows, core in regions(_unit_profiles(current), size, run):
-            recall.count(rows, core)
+        exact = CorrelatedGenes(current, False, run.threads, run.isa).most_correlated(sample, k)
+        found_regions = regions(_unit_profiles(current), size, run)
+        for done, (rows, core) in enumerate(found_regions, 1):
             part = current[rows]
             singular[rows] |= _refill(values[rows], part, gaps[rows] * core, settings, run.quiet())
             current[rows[core]] = part[core]
-        details["recall"] = recall.share()
+            run.tick("filling by region", done, len(found_regions))
+        details["recall"] = recall(found_regions, sample, exact)
     else:
         singular = _refill(values, current, gaps, settings, run)
 

@@ -175,6 +175,14 @@ def test_multiple_imputations_scatter_around_the_fill_by_its_standard_error(meth
     assert abs(scores.std() - 1) < 0.03
 
 
+def test_censored_draws_are_the_same_however_many_threads_cut_the_slabs(monkeypatch):
+    monkeypatch.setattr("geneimpute.imputation.gaussian.model.SLAB_GAPS", 100)
+    X = synthetic(2000, 12, 0)
+    X[np.less(X, np.quantile(X, 0.2))] = np.nan
+    few, many = (gi.multiple_imputations(X, 2, censored=True, threads=n) for n in (1, 32))
+    assert_array_equal(few, many)
+
+
 def test_multiple_imputations_follow_the_seed_alone():
     X = synthetic(300, 8)
     first = gi.multiple_imputations(X, 2, threads=1)
