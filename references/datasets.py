@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from geneimpute.arrays import Doubles, Mask
-from geneimpute.bicluster.result import Bicluster
+from geneimpute.bicluster.api import Bicluster
 
 SHARED = Path(os.environ.get("GENEIMPUTE_SHARED", Path(__file__).parents[2] / "shared"))
 TEN_SETS = (

@@ -13,8 +13,8 @@ REFERENCE_MARK = "<!-- reference -->"
 PUBLIC_MODULES = ("", ".sklearn", ".reports", ".plot", ".distributed")
 # Users meet these as results, and never import them.
 RESULTS = (
-    "geneimpute.bicluster.result.Biclusters",
-    "geneimpute.bicluster.result.Bicluster",
+    "geneimpute.bicluster.api.Biclusters",
+    "geneimpute.bicluster.api.Bicluster",
     "geneimpute.imputation.methods.bisa.FillingBlock",
 )
 SHARED_ENTRY = re.compile(

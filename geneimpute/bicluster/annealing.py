@@ -12,15 +12,15 @@ from ..options import option
 from .search import Block, BlockSearch, SearchOptions
 
 Start = tuple[Indexes, Indexes]
-# A finished block is grown with this bonus for each cell, in units of its noise. The first is the
-# most that lets no stray gene into planted blocks, and the second is tried if that grows too far.
-GENEROSITY = 0.2, 0.1
+# A finished block is grown with this bonus for each cell, in units of its noise. It is the most
+# that lets no stray gene into planted blocks.
+GENEROSITY = 0.2
 # Up to this many samples, a block is tried without each of them.
 NARROW = 10
 # For each block, a short chain runs from one nucleus for this many anchors. A faint block grows
 # from only a few of the best hundreds, so while none beats chance, this many rounds are tried.
 ANCHORS_PER_SCOUT, ROUNDS = 64, 8
-# Scouts run this many at a time, whatever the threads; this many are kept for the next block.
+# Scouts run this many at a time, whatever the threads.
 BATCH = 16
 # A chain's correlation wavers, so it aims this share of the way from min_correlation to 1.
 AIM = 0.1
@@ -49,18 +49,16 @@ class AnnealingOptions(SearchOptions):
 def by_annealing(search: BlockSearch, options: AnnealingOptions) -> Iterator[Block]:
     """The next block of what is not yet covered, until there is none."""
     covered = np.zeros(search.values.shape, bool)
-    queue = dict(enumerate(nuclei(search, options.anchors)))
-    chains = _Chains(search, options)
+    chains, pruned = _Chains(search, options), search.by_deletion()
+    # Deletion leads to blocks that fill much of the matrix, in which no nucleus stands out.
+    queue = dict(enumerate([_start(pruned)] * pruned.exists + nuclei(search, options.anchors)))
     scouts = max(options.anchors // ANCHORS_PER_SCOUT, options.starts)
-    promising: list[Block] = []
     most = ROUNDS * scouts
     while True:
-        pruned = search.by_deletion()
-        known = [_start(block) for block in [*promising, pruned] if block.exists]
-        scouted = _scouted(chains, known, queue, covered, scouts, most)
-        promising = [block for block in scouted[:BATCH] if block.score > 0]
-        most = most if promising else scouts
-        if not (taken := _next_block(chains, scouted, pruned)):
+        scouted = _scouted(chains, queue, covered, scouts, most)
+        most = most if any(block.score > 0 for block in scouted) else scouts
+        taken = _next_block(chains, scouted) or _next_block(chains, [search.by_deletion()])
+        if not taken:
             return
         candidate, block = taken
         yield block
@@ -108,14 +106,9 @@ class _Chains:
 
 
 def _scouted(
-    chains: _Chains,
-    known: list[Start],
-    queue: dict[int, Start],
-    covered: Mask,
-    least: int,
-    most: int,
+    chains: _Chains, queue: dict[int, Start], covered: Mask, least: int, most: int
 ) -> list[Block]:
-    """Rough blocks from the known starts and from `least` to `most` nuclei, the best first.
+    """Rough blocks from `least` to `most` of the starts in the `queue`, the best first.
 
     The best nuclei can crowd into one block, so half are taken from outside those just scouted.
     """
@@ -129,17 +122,15 @@ def _scouted(
                 yield waiting.pop(number)
 
     foremost, outside = in_turn(covered), in_turn(explored)
-    starts = [start for start in known if is_fresh(covered, *start)]
     blocks: list[Block] = []
     for tried in range(BATCH, most + BATCH, BATCH):
-        starts += [*islice(foremost, BATCH // 2), *islice(outside, BATCH // 2)]
+        starts = [*islice(foremost, BATCH // 2), *islice(outside, BATCH // 2)]
         for block in chains.scout(starts):
             blocks.append(block)
             if block.score > 0:
                 mark(explored, *_start(block))
         if not starts or (tried >= least and any(block.score > 0 for block in blocks)):
             break
-        starts = []
     return sorted(blocks, key=_merit, reverse=True)
 
 
@@ -148,29 +139,28 @@ def _above(options: AnnealingOptions, share: float) -> float:
     return least + share * min(least, 1 - least)
 
 
-def _next_block(chains: _Chains, scouted: list[Block], pruned: Block) -> tuple[Block, Block] | None:
+def _next_block(chains: _Chains, scouted: list[Block]) -> tuple[Block, Block] | None:
     """The best block of the uncovered cells, and the part of it that is true of all cells."""
     search, options = chains.search, chains.options
-    least = _above(options, MARGIN)
-    for first in range(0, max(len(scouted), 1), options.starts):
+    least, scouted = _above(options, MARGIN), [block for block in scouted if block.exists]
+    for first in range(0, len(scouted), options.starts):
         starts = [_start(block) for block in scouted[first : first + options.starts]]
         # Annealing's random moves can lose a faint block, so each start is also improved greedily.
-        best = max([*chains.anneal(starts), *chains.descend(starts), pruned], key=_merit)
-        if best.exists:
-            best = _grown(chains, _unstuck(chains, best))
+        if blocks := [*chains.anneal(starts), *chains.descend(starts)]:
+            best = _grown(chains, _unstuck(chains, max(blocks, key=_merit)))
             # Covered cells can belie what the others suggest.
             block = search.trimmed(best, least)
             if block.exists and block.score >= min(best.score / 2, 2 * best.score):
                 return best, block
-    for best in [*scouted, pruned]:
-        if best.exists and (block := search.trimmed(best, least)).exists:
+    for best in scouted:
+        if (block := search.trimmed(best, least)).exists:
             return best, block
     return None
 
 
 def _merit(block: Block) -> tuple[float, float]:
     """Among blocks that chance explains, the score favours tiny ones, so their size counts too."""
-    return max(block.score, 0), block.score + GENEROSITY[0] / 2 * block.volume
+    return max(block.score, 0), block.score + GENEROSITY / 2 * block.volume
 
 
 def _unstuck(chains: _Chains, block: Block) -> Block:
@@ -187,10 +177,9 @@ def _grown(chains: _Chains, block: Block) -> Block:
 
     The best score leaves out true members, since it is their best that set the block's noise.
     """
-    for generosity in GENEROSITY:
-        for grown in chains.descend([_start(block)], generosity):
-            if block.score <= 0 or 2 * grown.score >= block.score:
-                return max(block, grown, key=lambda each: each.volume)
+    for grown in chains.descend([_start(block)], GENEROSITY):
+        if block.score <= 0 or 2 * grown.score >= block.score:
+            return max(block, grown, key=lambda each: each.volume)
     return block
 
 

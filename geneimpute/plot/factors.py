@@ -24,7 +24,7 @@ from .style import (
 )
 
 if TYPE_CHECKING:
-    from ..bicluster.result import Bicluster
+    from ..bicluster.api import Bicluster
     from ..factor.consensus import Consensus
     from ..factor.programs import Programs
     from ..factor.rank import RankChoice

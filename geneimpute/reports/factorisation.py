@@ -13,7 +13,7 @@ from .document import Document, Listing, Part, Picture, fact_listing
 from .wording import SOFTWARE, decimals, dimensions, rows_of, settings_phrase, shown
 
 if TYPE_CHECKING:
-    from ..bicluster.result import Bicluster, Biclusters
+    from ..bicluster.api import Bicluster, Biclusters
     from ..factor.consensus import Consensus
     from ..factor.programs import Programs
     from ..factor.rank import RankChoice
