@@ -124,8 +124,12 @@ def fit(
     if predictions is not None:
         data.predictions = &predictions[0, 0, 0]
     cdef double[:, ::1] scratch = aligned_empty((threads, kernels.scratch_size(&study)), "f8")
-    # Genes with gaps take differing numbers of steps.
-    for at in prange(0, count, GI_LANES, nogil=True, num_threads=threads, schedule="dynamic"):
+    # Genes with gaps take differing numbers of steps, so each thread comes back for more. It takes
+    # a run of them, since threads that write to neighbouring rows fight over the cache's lines.
+    cdef Py_ssize_t run = max(count // (32 * GI_LANES * threads), 1)
+    for at in prange(
+        0, count, GI_LANES, nogil=True, num_threads=threads, schedule="dynamic", chunksize=run
+    ):
         kernels.fit(
             &study, &data, <const ptrdiff_t *>&genes[at], min(count - at, <Py_ssize_t>GI_LANES),
             &scratch[threadid(), 0],

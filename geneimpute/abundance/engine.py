@@ -45,19 +45,25 @@ class Engine:
 
     @classmethod
     def learn(
-        cls, layout: KernelLayout, genes: Genes, trend: Trend | None, equal: bool, run: Runtime
+        cls,
+        layout: KernelLayout,
+        genes: Genes,
+        trend: Trend | None,
+        equal: bool,
+        run: Runtime,
+        among: Mask | None = None,
     ) -> "Engine":
-        """From the values alone. `equal` gives all groups one variance."""
+        """From the values alone, of the genes `among`. `equal` gives all groups one variance."""
         # The first fit takes all samples for alike, and subjects' effects for as good as fixed.
         starts = [0.0, np.log(FIXED_VARIANCE)][: 1 + bool(layout.subject_groups.size)]
         priors = [Prior(np.ones(genes.seen.shape[1]), np.array([start])) for start in starts]
         engine = cls(layout, None, equal, priors)
-        scatter = engine.fit(genes, run.quiet()).scatter
+        scatter = engine.fit(genes, run.quiet(), among).scatter
         engine = replace(engine, trend=trend)._updated(scatter, genes, [None, None])
         # Later fits mix the layers, which hides how the squares within subjects scatter.
         kept = [engine.priors[0] if len(priors) > 1 else None, None]
         for _ in range(ROUNDS if len(priors) > 1 else not equal):
-            engine = engine._updated(engine.fit(genes, run.quiet()).scatter, genes, kept)
+            engine = engine._updated(engine.fit(genes, run.quiet(), among).scatter, genes, kept)
         return engine
 
     def with_gaps(self, genes: Genes, on_off: bool, run: Runtime) -> "Engine":

@@ -22,7 +22,7 @@ def on_threads(work: Callable[[Any], Result], items: Sequence[Any], run: Runtime
     if run.threads == 1 or len(items) < 4:
         return list(map(work, items))
     # Waking this thread for each item would cost as much as a small one does.
-    size = -(-len(items) // (4 * run.threads))
+    size = -(-len(items) // (8 * run.threads))
     with ThreadPoolExecutor(run.threads) as pool:
         shares: list[Any] = [map(work, items[at : at + size]) for at in range(0, len(items), size)]
         return list(chain.from_iterable(pool.map(list, shares)))

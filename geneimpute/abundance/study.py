@@ -89,22 +89,25 @@ class Study:
         if scale.units.name == "counts":
             too_low, depths = low_counts_and_depths(matrix, plan, run)
             logs = partial(log_counts, depths=depths)
-        genes, missing_shares = Genes.of(matrix, logs, plan, run)
+        genes, missing = Genes.of(matrix, logs, plan, run)
         # A constant gene lies on a floor, or is an empty row of a count table. limma tests it.
         usable = ~too_low & (genes.gaps <= plan.groups.size - 2)
         usable &= (genes.spreads > 0) | (genes.gaps > 0) | options.is_limma
+        batches, equal = np.zeros((0, 0), bool), options.pools_variances
         if options.is_limma:
+            # limma learns from every gene.
             sample = np.flatnonzero(usable)
-        else:
-            sample = even_sample(genes.levels, usable, plan.groups.size, run)
-        some, equal = genes.take(sample), options.pools_variances
+            engine = Engine.learn(plan.layout, genes, None, equal, run, usable)
+            return cls(plan, genes, too_low, usable, sample, engine, batches, depths, missing)
+        sample = even_sample(genes.levels, usable, plan.groups.size, run)
+        some = genes.take(sample)
         trend = None
         if options.trend:
             trend = Trend.of(some.levels, some.spreads, some.gaps > 0, depths is None)
         # Counts and proportions have no detection limit.
         censored = options.gaps and scale.units.name not in ("counts", "proportion")
         censored &= bool((usable & (genes.gaps > 0)).any())
-        batches = _undeclared_batches(some, plan, run) if censored else np.zeros((0, 0), bool)
+        batches = _undeclared_batches(some, plan, run) if censored else batches
         if len(batches):
             genes = _without_lost_batches(genes, batches, run)
         elif trend and depths is not None:
@@ -114,7 +117,7 @@ class Study:
         engine = Engine.learn(plan.layout, some, trend, equal, run)
         if censored:
             engine = engine.with_gaps(some, bool((usable & genes.lacks_group).any()), run)
-        return cls(plan, genes, too_low, usable, sample, engine, batches, depths, missing_shares)
+        return cls(plan, genes, too_low, usable, sample, engine, batches, depths, missing)
 
     def tables(self, threshold: float, index: Any, run: Runtime) -> list[pd.DataFrame]:
         """One for each contrast. `threshold` is the least log2 fold change."""
@@ -158,7 +161,7 @@ class Study:
             for name, column in columns.items():
                 column[part] = found.get(name, np.nan)
 
-        in_pieces(finish, count, 16, run)
+        in_pieces(finish, count, 8, run)
         reasons = np.array(REASONS, object)[columns["reason"]]
         return columns | {"q": q_values(columns["p"], run), "reason": reasons}
 
