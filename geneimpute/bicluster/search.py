@@ -155,10 +155,7 @@ def _sample_levels(genes: Doubles) -> tuple[Doubles, float]:
 def _sorted_rows(rows: Doubles) -> tuple[Doubles, Indexes]:
     """Sorts in place, with gaps last, and counts the values in each row."""
     rows.sort(axis=1)
-    counts = np.full(len(rows), rows.shape[1])
-    gapped = np.isnan(rows[:, -1])
-    counts[gapped] -= np.count_nonzero(np.isnan(rows[gapped]), axis=1)
-    return rows, counts
+    return rows, np.count_nonzero(~np.isnan(rows), axis=1)
 
 
 @dataclass(frozen=True)
@@ -179,16 +176,11 @@ def agreement(cells: Doubles) -> Agreement:
     over the pairs of rows. A constant row counts as uncorrelated.
     """
     missing = np.isnan(cells)
-    if gaps := int(np.count_nonzero(missing)):
-        cells[missing] = 0
-        counts = cells.shape[1] - missing.sum(axis=1)
-        heights = len(cells) - missing.sum(axis=0)
-    else:
-        counts, heights = np.full(len(cells), cells.shape[1]), np.full(cells.shape[1], len(cells))
+    counts, heights = cells.shape[1] - missing.sum(axis=1), len(cells) - missing.sum(axis=0)
+    cells[missing] = 0
     means = cells.sum(axis=1) / counts
     cells -= means[:, None]
-    if gaps:
-        cells[missing] = 0
+    cells[missing] = 0
     squares = np.einsum("ij,ij->i", cells, cells)
     deviations = np.sqrt(squares / counts)
     varies = deviations > FLAT * np.abs(means)
@@ -197,4 +189,6 @@ def agreement(cells: Doubles) -> Agreement:
     products = scales * (cells @ (scales @ cells)) - varies * counts
     correlation = products.sum() / (heights @ (heights - 1))
     variance = float(squares.sum() / counts.sum())
-    return Agreement(gaps, variance, float(np.clip(correlation, -1, 1)), products / counts)
+    return Agreement(
+        int(missing.sum()), variance, float(correlation.clip(-1, 1)), products / counts
+    )

@@ -23,7 +23,7 @@ from ..options import Option
 from .api import DEFAULT_SOLVER, SOLVERS, Prepared
 from .preparation import PreparationOptions
 from .result import NO_CLUSTER, Factorisation, labelled, strongest
-from .solvers import Fitter, Solution
+from .solvers import RUNS, Fitter, Solution
 from .sparse import with_rows
 from .start import with_unit_columns
 from .target import Target
@@ -178,7 +178,7 @@ def consensus(
     (True, [0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1])
     """
     solver = SOLVERS.named(method)
-    fitter = solver.restarter(options, runs)
+    fitter, runs = solver.restarter(options, runs), RUNS.check(runs)
     preparing = PreparationOptions(log, variable_genes, negatives)
     rank = Option("rank", int, minimum=2).check(rank)
     with running(threads, seed, progress) as run:

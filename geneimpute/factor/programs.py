@@ -25,7 +25,7 @@ from .projection import crossed_with, least_squares
 from .rank import at_end, checked_ranks
 from .restarts import grouped, restarts
 from .result import annotate, gene_lists, gene_table, labelled, matched_rows, plain_names, strongest
-from .solvers import HALS
+from .solvers import HALS, RUNS
 from .sparse import with_rows
 from .target import Target
 
@@ -291,7 +291,7 @@ def programs(
     (3, [50, 30, 20])
     """
     fitter = SOLVERS[METHOD.check(method)].restarter({"tol": RESTART_TOL} | options, runs)
-    variable_genes = VARIABLE_GENES.check(variable_genes)
+    runs, variable_genes = RUNS.check(runs), VARIABLE_GENES.check(variable_genes)
     outlier_distance = OUTLIER_DISTANCE.check(outlier_distance)
     with running(threads, seed, progress) as run:
         matrix = checked_counts(X, missing, layer, units, run)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._kernels import linalg, robust
 from ..arrays import Doubles, Floats, Indexes
-from ..core.jobs import each_result
+from ..core.jobs import side_by_side
 from ..core.runtime import Runtime
 from ..errors import OptionError
 from ..options import option
@@ -31,10 +31,10 @@ def nearest_samples(centred: Floats, count: int, run: Runtime) -> tuple[Indexes,
     if samples**2 <= WHOLE_CELLS:
         whole = linalg.cross(centred, centred, run.threads, run.isa, symmetric=True)
 
-    def of_band(run: Runtime, top: int) -> tuple[Indexes, Doubles]:
+    def of_band(top: int) -> tuple[Indexes, Doubles]:
         band = slice(top, top + BAND)
         if whole is None:
-            products = linalg.cross(centred[:, band].copy(), centred, run.threads, run.isa)
+            products = linalg.cross(centred[:, band].copy(), centred, 1, run.isa)
         else:
             products = whole[band]
         distances = squares - 2 * products
@@ -47,8 +47,7 @@ def nearest_samples(centred: Floats, count: int, run: Runtime) -> tuple[Indexes,
         nearest = columns[order[firsts[:, None] + np.arange(count)]]
         return nearest, np.take_along_axis(distances, nearest, 1) + squares[band, None]
 
-    bands = each_result(of_band, (), [(top,) for top in range(0, samples, BAND)], run)
-    nearest, lowest = zip(*bands, strict=True)
+    nearest, lowest = zip(*side_by_side(of_band, range(0, samples, BAND), run), strict=True)
     return np.vstack(nearest), np.vstack(lowest)
 
 

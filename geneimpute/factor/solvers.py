@@ -24,6 +24,7 @@ from .start import (
 )
 from .target import Target
 
+RUNS = Option("runs", int, minimum=1)
 WARM_UP_ITERATIONS = 200
 CHECK_EVERY = 10
 # Multiply-adds between returns to Python, where Ctrl-C is heard.
@@ -87,7 +88,7 @@ class Solver(Declaration[Options]):
     def restarter(self, given: dict[str, Any], runs: int) -> "Fitter":
         """For so many fits from random starts."""
         pointless = "the runs would always agree, which would say nothing of their stability"
-        if Option("runs", int, minimum=1).check(runs) == 1:
+        if RUNS.check(runs) == 1:
             raise OptionError("runs", f"must be at least 2: with one, {pointless}")
         if "start" in given:
             raise OptionError("start", f"cannot be fixed: {pointless}")
@@ -187,9 +188,9 @@ def _penalised(
     # Data over c has factors over sqrt(c), and a loss over c ** degree.
     degree = 1 if rule == "kl" else 2
     powers = target.exponent * np.array([0.5 - degree, 1 - degree])
-    sweeps.set_penalties(
-        *np.minimum([options.l1, options.l2] * np.exp2(powers.clip(max=900)), 1e20)
-    )
+    # The limits keep the penalties finite, even in float32.
+    l1, l2 = np.minimum([options.l1, options.l2] * np.exp2(powers.clip(max=900)), 1e20)
+    sweeps.set_penalties(l1, l2)
     return sweeps
 
 

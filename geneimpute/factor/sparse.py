@@ -41,8 +41,8 @@ class SparseMatrix(Matrix):
         return np.append(data[:: 1 + len(data) // SHOWN_VALUES], 0)[:, None]
 
 
-def refuse_cells(matrix: Matrix, wrong: Mask, remedy: str) -> None:
-    """Name the first value that is `wrong`. Of a sparse matrix, that marks the stored values."""
+def refuse_cells(matrix: Matrix, wrong: Mask, ending: str) -> None:
+    """Name the first of the `stored` values that is `wrong`, in a sentence with that `ending`."""
     if not wrong.any():
         return
     place = int(wrong.argmax())
@@ -51,9 +51,8 @@ def refuse_cells(matrix: Matrix, wrong: Mask, remedy: str) -> None:
         row = int(matrix.values.indices[place])
         column = int(matrix.values.indptr.searchsorted(place, "right")) - 1
     value = stored(matrix.values).flat[place]
-    raise InputError(
-        f"{matrix.cell(row, column)} is {'a gap' if np.isnan(value) else f'{value:g}'}{remedy}"
-    )
+    shown = "a gap" if np.isnan(value) else f"{value:g}"
+    raise InputError(f"{matrix.cell(row, column)} is {shown}{ending}")
 
 
 def stored(values: Any) -> Floats:
@@ -77,7 +76,7 @@ def keeping_sparse(data: Any, layer: str | None, threads: int) -> Matrix:
         return data
     elif layer is None and is_sparse(data) and data.ndim == 2:
         return sparse_matrix(data, threads=threads)
-    return as_matrix(data, layer)
+    return as_matrix(data, layer, threads)
 
 
 def sparse_matrix(
@@ -156,12 +155,9 @@ def each_band(
     def of_band(run: Runtime, first: int, last: int) -> Result:
         starts = values.indptr[first : last + 1]
         held = slice(starts[0], starts[-1])
-        parts = (
-            values.data[held].astype(np.float64, copy=False),
-            values.indices[held],
-            starts - starts[0],
-        )
-        return job(type(values)(parts, (values.shape[0], last - first)), slice(first, last), run)
+        data, shape = values.data[held].astype(float, copy=False), (values.shape[0], last - first)
+        band = type(values)((data, values.indices[held], starts - starts[0]), shape)
+        return job(band, slice(first, last), run)
 
     cuts = values.indptr.searchsorted(np.arange(BAND_VALUES, values.nnz, BAND_VALUES)).tolist()
     return each_result(of_band, (), [*pairwise(sorted({0, *cuts, values.shape[1]}))], run)

@@ -260,7 +260,8 @@ class GeneRanking:
 
     def to_frame(self, count: int | None = None) -> pd.DataFrame:
         """A table of the best genes, with the score for the class that each was chosen for."""
-        genes, rows, marks = self.top(count), self.order[:count], self.marks[:count]
+        genes = self.top(count)
+        rows, marks = self.order[: len(genes)], self.marks[: len(genes)]
         table = {
             "rank": np.arange(1, len(rows) + 1),
             "score": self.class_scores[marks, rows],

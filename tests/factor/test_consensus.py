@@ -140,3 +140,9 @@ def test_the_leukaemias_are_told_apart(shared):
     table = pd.crosstab(found.clusters, load_labels("leukaemia_brunet")[x.columns])
     assert found.stable
     assert table.max().sum() >= 36
+
+
+def test_runs_may_be_a_whole_float_as_r_gives_it():
+    counts = np.random.default_rng(0).poisson(np.kron(1 + 9 * np.eye(2), np.ones((20, 10))))
+    assert len(gi.consensus(counts, 2, runs=3.0).losses) == 3
+    assert gi.programs(counts, 2, runs=3.0).parameters["runs"] == 3

@@ -151,3 +151,7 @@ def test_acsp_survives_a_weight_that_underflows(isa):
     x = np.random.default_rng(0).normal(size=(2, 1600))
     x[0, 5] = 1e6
     assert_array_equal(acsp(x, 0.8)[2], reference.acsp(x, 0.8)[2])
+
+
+def test_a_count_may_be_a_whole_float_as_r_gives_it():
+    assert len(gi.rank_genes(*planted()).to_frame(3.0)) == 3
