@@ -1,10 +1,8 @@
 """`geneimpute impute`: in memory, from a reference, as random completions, or on disk."""
 
 import os
-import re
 from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +20,7 @@ from ..imputation.model import Model
 from ..imputation.table import CHUNKED_METHODS, DEFAULT_METHOD, METHODS
 from ..io.files import split_name
 from ..io.formats import STORE_KINDS
+from ..io.labels import read_names
 from ..io.options import listed
 from ..io.table import Table
 from ..io.writing import FORMAT, format_of, is_page, samples_file, write, write_json
@@ -29,7 +28,17 @@ from ..reports.wording import causes_sentence
 from .console import say
 from .flags import flag, flag_of, flags_of, number_or_text
 from .paths import MATRIX_INPUT, MATRIX_OUTPUT, claim_output
-from .shared import INCLUDE_COHORT, REPORT, SAVE_MODEL, SEED, Designed, Prepared, load_as
+from .shared import (
+    INCLUDE_COHORT,
+    REPORT,
+    SAVE_MODEL,
+    SEED,
+    Designed,
+    Prepared,
+    is_file,
+    labels_flag,
+    load_as,
+)
 
 
 class Filling(Designed):
@@ -95,7 +104,7 @@ class Impute(Filling, Prepared):
         type=MATRIX_INPUT,
         metavar="FILE",
     )
-    genes: str | None = flag(
+    genes: str | None = labels_flag(
         "Fill only these: names between commas, or a file whose first column holds them.",
         metavar="NAMES",
     )
@@ -128,16 +137,14 @@ class Impute(Filling, Prepared):
         if self.save_model:
             # New samples would not be on the normalised cohort's level.
             self._refuse("--save-model", "normalise")
-        table = self.taken_in(self._read_for([self.output]))
-        design = self.design(table)
-        table, steps = self.prepare(table, design["groups"])
+        table, design, steps = self._prepared_for([self.output])
         if self.save_model:
             model = self.compute(gi.fit, table, **arguments, **design)
             assert model.filled is not None
             filled, done = table.wrap(model.filled), model.report
             model.save(self.save_model, self.include_cohort)
         else:
-            arguments = arguments | design | {"genes": _genes(self.genes, table.genes)}
+            arguments = arguments | design | {"genes": self._genes(table.genes)}
             filled, done = self.compute(gi.impute, table, return_report=True, **arguments)
         self._write({self.output: filled}, done.filled, done)
         if self.precision_weights:
@@ -166,7 +173,7 @@ class Impute(Filling, Prepared):
         filled, done = self.compute(
             model.transform,
             table,
-            genes=_genes(self.genes, model.genes),
+            genes=self._genes(model.genes),
             units=self.reading.get("units"),
             missing=self.missing,
             standard_errors=bool(self.standard_errors),
@@ -184,9 +191,7 @@ class Impute(Filling, Prepared):
         of_one_fit = "save_model", "report", "standard_errors", "precision_weights"
         self._refuse("--imputations", "genes", *of_one_fit)
         paths = _numbered(self.output, count)
-        table = self.taken_in(self._read_for(paths))
-        design = self.design(table)
-        table, steps = self.prepare(table, design["groups"])
+        table, design, steps = self._prepared_for(paths)
         results = self.compute(gi.multiple_imputations, table, count, **design, **arguments)
         gaps = np.isnan(table.values)
         self._write(dict(zip(paths, results, strict=True)), gaps)
@@ -209,7 +214,7 @@ class Impute(Filling, Prepared):
         if missing is None and (marks := listed(reading.get("missing"))):
             missing = list(map(number_or_text, marks))
         arguments = arguments | {"memory": self.memory, "missing": missing}
-        arguments |= {"units": reading.get("units"), "genes": _genes(self.genes, None)}
+        arguments |= {"units": reading.get("units"), "genes": self._genes(None)}
         paths = [*filter(None, (self.output, self.standard_errors))]
         with ExitStack() as stack:
             store = stack.enter_context(opened(self.input, self.dataset))
@@ -225,6 +230,23 @@ class Impute(Filling, Prepared):
         if self.report:
             write_json(self.report, envelope("impute", self.source) | facts)
         _say_facts(facts)
+
+    def _genes(self, names: Sequence[Any] | None) -> list[Any] | None:
+        """The argument `genes`, from the flag. Without the matrix's `names`, rows count from 0."""
+        if self.genes is None:
+            return None
+        known = {} if names is None else {str(name): name for name in names}
+        if self.genes in known:
+            words = [self.genes]
+        elif is_file(self.genes):
+            words = read_names(self.genes, known, self.reading.get("encoding"))
+        else:
+            words = listed(self.genes)
+        if names is not None:
+            return [known.get(word, word) for word in words]
+        if not all(word.isdecimal() for word in words):
+            raise OptionError("genes", "must be row numbers, from 0, for a matrix filled in blocks")
+        return list(map(int, words))
 
     def _refuse(self, mode: str, *flags: str) -> None:
         for name, value in self.given(*flags).items():
@@ -242,6 +264,13 @@ class Impute(Filling, Prepared):
                 claim_output(beside)
         return table
 
+    def _prepared_for(self, outputs: list[str]) -> tuple[Table, dict[str, Any], list[str]]:
+        """The matrix, its groups and batches, and a sentence for each step that was taken."""
+        table = self.taken_in(self._read_for(outputs))
+        design = self.design(table)
+        table, steps = self.prepare(table, design["groups"])
+        return table, design, steps
+
     def _write(self, results: dict[str, Table], fills: Any, done: gi.Report | None = None) -> None:
         """The filled matrices by their paths, with the mask of `fills` and the standard errors."""
         for path, table in results.items():
@@ -258,33 +287,6 @@ class Impute(Filling, Prepared):
 
     def _save(self, table: Table, path: str) -> None:
         write(table, path, format=self.output_format, threads=self.threads)
-
-
-def _genes(genes: str | None, names: Sequence[Any] | None) -> list[Any] | None:
-    """The argument `genes`, from the flag. Without the matrix's `names`, rows count from 0."""
-    if genes is None:
-        return None
-    known = {} if names is None else {str(name): name for name in names}
-    if genes in known:
-        words = [genes]
-    elif os.path.exists(genes):
-        lines = Path(genes).read_text("utf-8-sig", "replace").splitlines()
-        firsts = (line if line in known else re.split(r"[\t,;]", line)[0] for line in lines)
-        words = [word for first in firsts if (word := first.strip().strip('"'))]
-        # A table of a clock's coefficients starts with a heading.
-        if len(words) > 1 and not (words[0] in known or words[0].isdecimal()):
-            words = words[bool(re.search(r"[\t,;]", lines[0])) or _is_heading(words[0]) :]
-    else:
-        words = [word.strip() for word in genes.split(",") if word.strip()]
-    if names is not None:
-        return [known.get(word, word) for word in words]
-    if not all(word.isdecimal() for word in words):
-        raise OptionError("genes", "must be row numbers, from 0, for a matrix filled in blocks")
-    return [int(word) for word in words]
-
-
-def _is_heading(word: str) -> bool:
-    return re.fullmatch(r"(gene|probe|cpg|protein|id|name|symbol)\D*", word.lower()) is not None
 
 
 def _numbered(output: str, count: int) -> list[str]:

@@ -59,7 +59,7 @@ def labels_flag(help: str, *spellings: str, **settings: Any) -> Any:
             claim_input(path)
         return given
 
-    return flag(help, *spellings, metavar="FILE|NAME", parse=claimed, **settings)
+    return flag(help, *spellings, parse=claimed, **{"metavar": "FILE|NAME"} | settings)
 
 
 def prefix_flag(contents: str, h5ad: bool = False) -> Any:

@@ -32,7 +32,10 @@ _PLACEHOLDER = re.compile(r"[-.?]+|n\.?d\.?|#[a-z/0]+[!?]", re.IGNORECASE)
 
 
 class Cells(Protocol):
-    """The rows under a header, in text or in Parquet. Among numbers, text is infinity."""
+    """The rows under a header, in text or in Parquet. Among numbers, text is infinity.
+
+    `point` is the decimal mark that they are read with.
+    """
 
     point: str
     options: ReadOptions
@@ -316,7 +319,7 @@ class _Body:
         nouns = ["gene", "sample"][:: -1 if self.options.transpose else 1]
         where = self.cells.place(row)
         where += f", {nouns[0]} '{str(self.genes[row])[:60]}'" if self.ids else ""
-        fault = not_a_number(self.cells.texts([column], np.array([row]))[0][0], self.cells.point)
+        fault = not_a_number(self.cells, row, column)
         if fault.endswith("marks a gap"):
             fault += ", or the column under `annotations` if it is not data"
         return InputError(f"{where}, {nouns[1]} '{self.names[column]}': {fault}")
@@ -378,8 +381,9 @@ def resembles_number(cell: str) -> bool:
     )
 
 
-def not_a_number(cell: str, point: str) -> str:
-    """The cell, its fault and the remedy. `point` is the decimal mark that it was read with."""
+def not_a_number(cells: Cells, row: int, column: int) -> str:
+    """The cell, its fault and the remedy."""
+    cell, point = cells.texts([column], np.array([row]))[0][0], cells.point
     if re.fullmatch(r"[-+]?(?:inf(?:inity)?|[\d.]+e\+?\d{3,})", cell, re.IGNORECASE):
         advice = "is infinite (often the log of zero): replace it, or list it under `missing`"
     elif resembles_number(cell) and "\N{MINUS SIGN}" in cell:

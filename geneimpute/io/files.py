@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import cached_property
 from importlib import import_module
 from typing import IO, Any, TypeVar
 
@@ -72,31 +71,22 @@ class File:
     def __init__(self, path: PathLike, threads: int | None = 1, **options: Any) -> None:
         self.path, self.options = path, read_options(options)
         self.run = Runtime(thread_count(threads), isa_code())
+        self._content: Bytes | None = None
+        self._stored_start = b""  # and so it stays for a pipe, which can be read only once
+        if path != STREAM and os.path.isfile(path):
+            with open(path, "rb") as file:
+                self._stored_start = file.read(_START_BYTES)
+        # Whether it lies on the disk as it is to be read: neither packed nor a pipe.
+        self.is_plain = bool(self._stored_start) and not _unpacker(self._stored_start)
         # It is called with a buffer and the number of bytes in it, as these are unpacked.
         self.watcher: Callable[[Bytes, int], None] = lambda content, size: None
 
-    @cached_property
+    @property
     def content(self) -> Bytes:
         """All its bytes, unpacked, and followed by the PADDING zeros that the text kernels need."""
-        if self.path != STREAM and os.path.isdir(self.path):
-            raise InputError("this is a folder, not a file")
-        if self.is_plain:
-            return self._read_in_pieces()
-        with nullcontext(sys.stdin.buffer) if self.path == STREAM else open(self.path, "rb") as raw:
-            if self._stored_start:
-                content = self._unpacked(raw, self._stored_start)
-            else:
-                content = self._read_all(raw, 0)
-                if _unpacker(start := content[:8].tobytes()):
-                    content = self._unpacked(io.BytesIO(unpadded(content)), start)
-        if len(content) == PADDING:
-            raise InputError("the file is empty")
-        return content
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether it lies on the disk as it is to be read: neither packed nor a pipe."""
-        return bool(self._stored_start) and not _unpacker(self._stored_start)
+        if self._content is None:
+            self._content = self._read_in_pieces() if self.is_plain else self._read_in_order()
+        return self._content
 
     @property
     def start(self) -> bytes:
@@ -107,13 +97,19 @@ class File:
         """Its content, for a library that may need only a part."""
         return open(self.path, "rb") if self.is_plain else io.BytesIO(unpadded(self.content))
 
-    @cached_property
-    def _stored_start(self) -> bytes:
-        """Nothing for a pipe, which can be read only once."""
-        if self.path == STREAM or not os.path.isfile(self.path):
-            return b""
-        with open(self.path, "rb") as file:
-            return file.read(_START_BYTES)
+    def _read_in_order(self) -> Bytes:
+        if self.path != STREAM and os.path.isdir(self.path):
+            raise InputError("this is a folder, not a file")
+        with nullcontext(sys.stdin.buffer) if self.path == STREAM else open(self.path, "rb") as raw:
+            if self._stored_start:
+                content = self._unpacked(raw, self._stored_start)
+            else:
+                content = self._read_all(raw, 0)
+                if _unpacker(start := content[:8].tobytes()):
+                    content = self._unpacked(io.BytesIO(unpadded(content)), start)
+        if len(content) == PADDING:
+            raise InputError("the file is empty")
+        return content
 
     def _read_in_pieces(self) -> Bytes:
         self.options.check_size(size := os.path.getsize(self.path), "the file")

@@ -1,6 +1,7 @@
 """Delimited text as rows of cells, with its separator and decimal mark worked out."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
@@ -69,7 +70,7 @@ class Grid:
         self.text = _as_utf8(file.content if content is None else content, options.encoding)
         self.run, self.unit = file.run, unit
         lines = self._find_lines()
-        self.lines = lines[np.searchsorted(lines[:, NUMBER], options.skip_lines, "right") :]
+        self.lines = lines[bisect_right(lines[:, NUMBER], options.skip_lines) :]
         if not len(self):
             raise InputError("the file has no rows")
         self.marks = b""
@@ -107,17 +108,6 @@ class Grid:
 
     def first_cell(self, row: int) -> str:
         return self._strings(self.lines[row][None], [0])[0][0]
-
-    def _wrong_width(self, row: int, found: int, width: int) -> InputError:
-        advice = "a cell may hold the separator without quotes"
-        if found < width:
-            advice = (
-                "it is cut off, or " * (row == len(self) - 1) + "its gaps need their separators"
-            )
-        return InputError(
-            f"{self.place(row)} ('{self.first_cell(row)[:40]}') has {found} "
-            f"field{'s' * (found != 1)} where the header has {width}: {advice}"
-        )
 
     def spread(self, start: int = 0) -> Indexes:
         """Rows spread evenly from `start` on; all of them in a small file."""
@@ -203,7 +193,15 @@ class Grid:
             self.parse(rows, columns, self.width, found.of(rows))
         if found.widths.min() < self.shortest or found.widths.max() > self.width:
             row = int(((found.widths < self.shortest) | (found.widths > self.width)).argmax())
-            raise self._wrong_width(row, int(found.widths[row]), self.width)
+            count, advice = int(found.widths[row]), "a cell may hold the separator without quotes"
+            if count < self.width:
+                advice = (
+                    "it is cut off, or " * (row == len(self) - 1) + "its gaps need their separators"
+                )
+            raise InputError(
+                f"{self.place(row)} ('{self.first_cell(row)[:40]}') has {count} "
+                f"field{'s' * (count != 1)} where the header has {self.width}: {advice}"
+            )
         return found.values, np.flatnonzero(found.faults)
 
     def table(self, layout: Layout) -> Table:
@@ -318,7 +316,7 @@ class Grid:
 
         A "cell" with as many separators as a row has is two stray quotes with rows between them.
         """
-        odd = np.flatnonzero(self.lines[:, ODD_QUOTES]).tolist()
+        odd = self.lines[:, ODD_QUOTES].nonzero()[0].tolist()
         kept = np.ones(len(self), bool)
         for first, last in pairwise(odd):
             if not kept[first] or last - first > _LINES_IN_A_CELL:

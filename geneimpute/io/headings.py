@@ -25,7 +25,8 @@ _ANNOTATION = re.compile(
     r"gid|description|chr|chrom|chromosome(?:name)?|seqnames?|start|end|stop|strand|"
     r"(?:gene|transcript|effective|eff|sequence)?length|width|pos|position|mapinfo|gc(?:content)?|"
     r"(?:start|end)position|pval|pvalue|padj|adjpval|"
-    r"qvalue|fdr|lod|missing(?:data)?freq|notes?|comments?|ncells(?:bycounts)?|ncounts|totalcounts|dispersions(?:norm)?"
+    r"qvalue|fdr|lod|missing(?:data)?freq|notes?|comments?|ncells(?:bycounts)?|ncounts|totalcounts|"
+    r"dispersions(?:norm)?"
 )
 # These label rows when they come first, but may well be samples elsewhere.
 _LABELS_IF_FIRST = frozenset(("", "x", "no", "sample", "cell", "target", "protein", "mirna"))
@@ -86,25 +87,27 @@ CONTROLS = _vocabulary("blank blk control ctrl neg negative igg mock ntc qc buff
 
 def plain_words(headings: Sequence[str]) -> list[str]:
     """In lower case, with a space for any punctuation, so that R's 'LFQ.intensity' matches too."""
+    # Single cells have very many headings, so here and in `Headings` they are searched together.
     joined = "\0".join(headings).lower().replace("_", " ")
     if joined.count("\0") >= len(headings):
-        return [_word(heading.replace("\0", " "), " ").strip() for heading in headings]
+        return [letters(heading.replace("\0", " "), " ").strip() for heading in headings]
     return _BREAK.sub(" ", joined).replace(" \0", "\0").replace("\0 ", "\0").strip().split("\0")
 
 
-def _word(heading: str, joint: str = "") -> str:
+def letters(heading: str, joint: str = "") -> str:
+    """Its letters and digits, in lower case, with `joint` for any punctuation."""
     return _BREAK.sub(joint, heading.lower().replace("_", " "))
 
 
 def names_labels(heading: str) -> bool:
     """As 'gene', 'ID_REF' and an empty heading do."""
-    word = _word(heading)
+    word = letters(heading)
     return bool(_LABEL.fullmatch(word) or re.search(r"[a-z][ _.]ids?$", heading.lower()))
 
 
 def names_annotation(heading: str) -> bool:
     """Whether this is the usual heading of an annotation, as 'Length' and 'entrez_id' are."""
-    return _words_name_annotation(_word(heading, " ").strip())
+    return _words_name_annotation(letters(heading, " ").strip())
 
 
 def _words_name_annotation(words: str) -> bool:
@@ -118,7 +121,7 @@ def _words_name_annotation(words: str) -> bool:
 
 def names_feature(heading: str) -> bool:
     """As 'Protein.Group' and 'ModifiedSequence_Charge' do, but not 'name'."""
-    return bool(re.fullmatch(f"{_FEATURE}(?:{_QUALIFIER})*", _word(heading)))
+    return bool(re.fullmatch(f"{_FEATURE}(?:{_QUALIFIER})*", letters(heading)))
 
 
 def names_peptide(heading: str) -> bool:
@@ -127,15 +130,15 @@ def names_peptide(heading: str) -> bool:
 
 def names_qualifier(heading: str) -> bool:
     """As a site's position and an ion's charge do."""
-    return bool(re.fullmatch(_QUALIFIER, _word(heading)))
+    return bool(re.fullmatch(_QUALIFIER, letters(heading)))
 
 
 def names_sample_annotation(heading: str) -> bool:
-    return bool(_SAMPLE_ANNOTATION.fullmatch(_word(heading)))
+    return bool(_SAMPLE_ANNOTATION.fullmatch(letters(heading)))
 
 
 def names_summary(heading: str) -> bool:
-    return bool(_SUMMARY.fullmatch(_word(heading)))
+    return bool(_SUMMARY.fullmatch(letters(heading)))
 
 
 class Headings:

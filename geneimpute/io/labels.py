@@ -1,8 +1,8 @@
-"""Read one label for each sample."""
+"""Read one label for each sample, or a list of genes."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -27,6 +27,7 @@ BATCH_HEADINGS = ("batch", "plex", "platform", "study")
 _HEADINGS = ("class", "group", "condition", "phenotype", "treatment", "type")
 # These yield to the others: in proteomics, a label is often the isotope's.
 _WEAK_HEADINGS = ("label", "factor")
+_GENE_HEADING = re.compile(r"(gene|probe|cpg|protein|id|name|symbol)\D*")
 
 
 class _Conflict(InputError):
@@ -130,6 +131,20 @@ def cautions_on_labels(labels: Sequence[str]) -> list[str]:
         for same in spellings.values()
         if len(same) > 1
     ]
+
+
+def read_names(path: PathLike, known: Container[str], encoding: str | None) -> list[str]:
+    """Each line's first cell, or the whole line if that is a `known` name, less any heading."""
+    with naming(path):
+        grid = _grids(path, encoding)[0]
+        lines = list(map(grid.line, range(len(grid))))
+    firsts = (line if line in known else re.split(r"[\t,;]", line)[0] for line in lines)
+    names = [name for first in firsts if (name := first.strip().strip('"'))]
+    if len(names) < 2 or names[0] in known or names[0].isdecimal():
+        return names
+    # A table of a clock's coefficients starts with a heading, and a list may.
+    headed = re.search(r"[\t,;]", lines[0]) or _GENE_HEADING.fullmatch(names[0].lower())
+    return names[1:] if headed else names
 
 
 def _grids(path: PathLike, encoding: str | None) -> list[Grid]:

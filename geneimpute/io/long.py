@@ -20,6 +20,7 @@ from .headings import (
     QUANTITIES,
     STATISTICS,
     Headings,
+    letters,
     names_feature,
     names_labels,
     names_peptide,
@@ -96,7 +97,7 @@ class _Lines:
         values, faulty = self.cells.numbers(columns)
         if len(faulty):
             at = columns[np.isinf(values[faulty[0]]).argmax()]
-            fault = not_a_number(self.cells.texts([at], faulty[:1])[0][0], self.cells.point)
+            fault = not_a_number(self.cells, faulty[0], at)
             raise InputError(f"{self.cells.place(faulty[0])}, under '{self.names[at]}': {fault}")
         return values.astype(np.float64, copy=False)
 
@@ -132,16 +133,15 @@ class _Lines:
 class _Roles:
     """What each column may be, by its heading and by some of its cells."""
 
-    def __init__(
-        self, lines: _Lines, some: Doubles, letters: list[str], chosen: ChosenColumns
-    ) -> None:
-        self.lines, self.some, self.letters, names = lines, some, letters, lines.names
-        self.headings, self.chosen = Headings(names), chosen
+    def __init__(self, lines: _Lines, some: Doubles, chosen: ChosenColumns) -> None:
+        self.lines, self.some, self.chosen, names = lines, some, chosen, lines.names
+        self.headings, self.letters = Headings(names), list(map(letters, names))
         finite = np.isfinite(self.some)
         self.text = np.isinf(self.some).sum(0) > finite.sum(0)
         self.values = finite.any(0) & ~self.text & np.array(list(map(bool, names)))
-        self.amounts = self.headings.having(_AMOUNTS) | [x.endswith(_AMOUNT_ENDS) for x in letters]
-        tallies = [name.endswith("count") and names_feature(name[:-5]) for name in letters]
+        self.amounts = self.headings.having(_AMOUNTS)
+        self.amounts |= [name.endswith(_AMOUNT_ENDS) for name in self.letters]
+        tallies = [name.endswith("count") and names_feature(name[:-5]) for name in self.letters]
         self.amounts &= ~(self.headings.having(STATISTICS) | tallies)  # as 'Peptide Count' is
         whole = ~(np.where(finite, self.some, 0) % 1).any(0)
         ordered = np.sort(self.some, 0)
@@ -217,12 +217,12 @@ def pivot(cells: Cells, names: list[str], found: Recognised | None) -> Table | N
     wide = (wide and not (report or chosen.samples)) or means_none(options.sample_column, names)
     if wide or len(names) < 3 or not len(cells):
         return None
-    some, letters = cells.sample(), [words.replace(" ", "") for words in plain_words(names)]
+    some = cells.sample()
     plain = len(names) > 4 and np.isinf(some).any(0).sum() < 2 and not (chosen.samples or report)
-    if plain and not any(map(_SAMPLE_HEADING.fullmatch, letters)):
+    if plain and not any(_SAMPLE_HEADING.fullmatch(letters(name)) for name in names):
         return None  # The usual case, settled quickly: one column of words, and many of numbers.
     lines = _Lines(cells, names, bool(report and report.tool.zero_is_gap))
-    roles = _Roles(lines, some, letters, chosen)
+    roles = _Roles(lines, some, chosen)
     pool = report.first(report.tool.runs) + roles.runs if report else []
     if not (pool := chosen.samples or pool or roles.crossed()):
         return None

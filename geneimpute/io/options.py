@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..core.units import UNITS
 from ..errors import InputError, OptionError, some_of
@@ -118,8 +118,7 @@ def means_none(text: str | None, names: Sequence[str]) -> bool:
     return text is not None and text.lower() == "none" and text not in names
 
 
-@dataclass(frozen=True)
-class ChosenColumns:
+class ChosenColumns(NamedTuple):
     """The columns that the user named."""
 
     data: list[int]

@@ -217,3 +217,9 @@ def test_a_code_for_missing_is_told_of_each_file_and_kept_in_its_report(inputs):
     assert batch().stderr.count("-999 were taken for gaps") == 2
     assert "-999" in json.loads(Path("out/a.tsv.report.json").read_text())["warnings"][0]
     assert Path("out/batch-summary.tsv").read_text().count("-999") == 2
+
+
+def test_a_doubt_about_the_label_file_reaches_the_summary():
+    Path("classes.cls").write_text("6 2 1\n# MUT WT\n1 1 1 0 0 0\n")
+    assert tally(batch("--groups", "classes.cls")) == [3, 0, 0]
+    assert pd.read_table("out/batch-summary.tsv").message.str.contains("GSEA gives").all()

@@ -88,3 +88,10 @@ def test_block_explains_the_fill_of_impute(frame):
     assert block["fill"] == gi.read("out.tsv").loc[gene, sample]
     assert set(block["genes"]) < set(frame.index)
     assert "0 are named 'x'" in run("block", *shared, "--gene", "x", "--sample", sample).stderr
+
+
+def test_the_members_are_written_in_any_format_of_results(frame):
+    pytest.importorskip("pyarrow")
+    for name in ("members.tsv", "members.parquet"):
+        assert run("bicluster", "in.tsv", "--count", 1, "-o", name).exit_code == 0
+    assert pd.read_parquet("members.parquet").shape == pd.read_table("members.tsv").shape

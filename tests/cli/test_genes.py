@@ -1,3 +1,4 @@
+import gzip
 from pathlib import Path
 
 import numpy as np
@@ -39,3 +40,14 @@ def test_the_page_says_that_other_gaps_were_left(tmp_path, monkeypatch):
     page = Path("r.html").read_text()
     assert f"{gaps.max()} missing values" in page
     assert f"{gaps.sum() - gaps.max()} gaps in others were left" in page
+
+
+def test_a_list_of_genes_is_read_like_any_file_and_is_never_overwritten(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = save_matrix("in.tsv")
+    gene = frame.isna().sum(axis=1).idxmax()
+    Path("list.txt").write_text(f"gene\n{gene}\n", encoding="utf-8-sig")
+    Path("list.gz").write_bytes(gzip.compress(Path("list.txt").read_bytes()))
+    run("impute", "in.tsv", "-o", "out.tsv", "--genes", "list.gz")
+    assert gi.read("out.tsv").equals(gi.impute(frame, genes=[gene]))
+    assert "is an input" in run("impute", "in.tsv", "-o", "list.txt", "--genes", "list.txt").stderr

@@ -164,7 +164,7 @@ def _family(grid: Grid, entities: list[_Entity]) -> Table:
         cells = grid.parse(rows, [at], len(names))
         if cells.faults.any():
             row = rows.start + int(cells.faults.argmax())
-            raise InputError(f"{grid.place(row)}: {not_a_number(grid.row(row)[at], grid.point)}")
+            raise InputError(f"{grid.place(row)}: {not_a_number(grid, row, at)}")
         if len(set(ids)) < len(ids):
             raise InputError(f"the table of {sample.name} repeats an ID_REF")
         genes = np.array([places.setdefault(name, len(places)) for name in ids])

@@ -13,13 +13,15 @@ import numpy as np
 from ..._system.files import STREAM, PathLike
 from ...errors import InputError, some_of
 from ..body import typed_table
-from ..files import BYTES_AT_ONCE, File, Output, damage_in, in_threads, unpadded
+from ..files import BYTES_AT_ONCE, PACKINGS, File, Output, damage_in, in_threads, unpadded
 from ..grid import Grid
 from ..options import ReadOptions
 from ..pages import as_texts
 from ..table import Annotation, Annotations, SparseTable, Table
 
-_MATRIX_NAME = re.compile(r"(.*?)(?:matrix)?\.mtx(?:\.(?:gz|bz2|xz))?", re.IGNORECASE)
+_MATRIX_NAME = re.compile(
+    rf"(.*?)(?:matrix)?\.mtx(?:{'|'.join(map(re.escape, PACKINGS))})?", re.IGNORECASE
+)
 # The names that `write` puts among the comments.
 _NAME = re.compile(rb'^%(gene|sample) (".*")\r?$', re.MULTILINE)
 _COMMENTS = re.compile(rb"(?:%.*+\n)*+")

@@ -9,7 +9,9 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from html import escape
+from itertools import compress
 from math import isfinite
 from numbers import Real
 from typing import Any
@@ -177,7 +179,7 @@ def _without_strays(file: io.BytesIO) -> tuple[io.BytesIO, list[str]]:
 
     The reader holds every cell from A1 to the farthest, so a slip at ZZ60000 would take gigabytes.
     """
-    archive, mended, strays = zipfile.ZipFile(file), {}, []
+    archive, mended, strays = zipfile.ZipFile(file), {}, list[str]()
     for part in archive.infolist():
         if not re.fullmatch(r"xl/worksheets/[^/]+\.xml", part.filename):
             continue
@@ -202,13 +204,12 @@ def _without_strays(file: io.BytesIO) -> tuple[io.BytesIO, list[str]]:
                 f"a sheet's {len(far):,} cells are scattered over {rows.max():,} rows and "
                 f"{columns.max():,} columns: copy the table to a new workbook"
             )
-        pieces, done = [], 0
-        for cell, stray in zip(_CELL.finditer(xml), far, strict=True):
-            if stray:
-                pieces.append(xml[done : cell.start()])
-                strays.append((cell[2] + cell[3]).decode())
-                done = cell.end()
-        mended[part.filename] = b"".join([*pieces, xml[done:]])
+        cells = list(compress(_CELL.finditer(xml), far))
+        strays += [(cell[2] + cell[3]).decode() for cell in cells]
+        bounds = [0, *(bound for cell in cells for bound in cell.span()), len(xml)]
+        mended[part.filename] = b"".join(
+            xml[a:b] for a, b in zip(bounds[::2], bounds[1::2], strict=True)
+        )
     if not mended:
         return file, []
     copy = io.BytesIO()
@@ -219,13 +220,12 @@ def _without_strays(file: io.BytesIO) -> tuple[io.BytesIO, list[str]]:
 
 
 def _column(letters: bytes) -> int:
-    number = 0
-    for letter in letters:
-        number = 26 * number + letter - 64
-    return number
+    """From 1, for a name such as AB."""
+    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters, 0)
 
 
 def _before_gap(places: Indexes, gap: int) -> int:
+    """The last place that is used before so many empty ones."""
     used = np.unique(places)
     ends = np.flatnonzero(np.diff(used) > gap)
     return int(used[ends[0] if len(ends) else -1])
