@@ -52,7 +52,7 @@ TIES_BY_ROUNDING, GENES_PER_TIE = 2, 200
 class Codes:
     """The numbers that marked a matrix's gaps, and whether the user named them.
 
-    zeros_kept: its lowest value was zero, and no gap, as in counts. So it is in new samples.
+    zeros_kept: the lowest value was a real zero, as in counts, so new samples keep their zeros.
     """
 
     numbers: tuple[float, ...] = ()

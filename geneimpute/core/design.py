@@ -113,7 +113,7 @@ class Design:
     # Whether the sets of samples that the gaps show are to be taken for batches.
     found_batches: bool = False
     samples: Sequence[Any] | None = None
-    # A trial on hidden cells asks nothing that the user's own matrix has settled.
+    # Set for trials on hidden cells, which must not raise BatchOrConditionError again.
     settled: bool = False
     # The values show that the samples are the user's rows, which `columns` then numbers.
     in_rows: bool = False

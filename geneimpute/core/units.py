@@ -90,11 +90,11 @@ class Units:
         return self.reason in (GIVEN, FROM_FILE)
 
     def have_a_floor(self, lowest: float) -> bool:
-        """Values that are said to be logs have none, unless they start at zero, as of counts."""
+        """Whether fills may be clipped at 0. Not for stated logs, unless their lowest is 0."""
         return not (self.is_log and self.is_stated) or lowest == 0
 
     def certain(self, *rivals: str) -> "Units":
-        """For a step whose result any `rival` would change, or one of those named."""
+        """Return self, but raise if there is a `rival`. Given `rivals`, only those count."""
         if not self.rival or (rivals and self.rival not in rivals):
             return self
         first = "divide them by 100 and " * (self.rival == "proportion")

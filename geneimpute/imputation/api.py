@@ -166,7 +166,7 @@ def fit(
     X : matrix of genes x samples
         The cohort, with or without gaps.
     method, groups, batches, units, missing, clip, layer, threads, seed, progress, **options
-        As for `impute`. They govern `Model.transform` too.
+        As for `impute`. `Model.transform` takes its own `layer`, `threads` and `progress`.
 
     Returns
     -------

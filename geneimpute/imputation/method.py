@@ -124,7 +124,7 @@ class Method(Declaration[Options]):
         return self.model_of(cohort, clip, matrix.genes, report, matrix.codes, run)
 
     def settled(self, problem: Problem, options: Options) -> Fill:
-        """Only its choices, for a cohort that has no gaps to make them on."""
+        """Choose the options for a cohort without gaps, by hiding some cells and filling them."""
         if None not in vars(options).values():
             return Fill(np.empty((0, 0)))
         values, count = problem.values, count_at_rate(problem.survey, TUNING_RATE)

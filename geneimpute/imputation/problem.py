@@ -23,7 +23,8 @@ from .transfer.limit import Limit
 class Problem:
     """A matrix to fill: genes x samples, C-contiguous float64, NaN for gaps, never written to.
 
-    Every gene and sample has an observed value, and there is a gap, so both sides are at least 2.
+    In a `Method.fill`, every gene and sample has a value and there is a gap, so both sides are at
+    least 2. `Method.complete` takes any matrix, and that of auto and gaussian takes float32 too.
     `design` has the samples' groups and batches. A method may skip the genes that are not `named`.
     A user's matrix brings its `settled_units`.
     """

@@ -28,8 +28,9 @@ LOWERING = (0.5, 0.8)
 class _Events:
     """The `genes` that lack whole groups, as one event each.
 
-    emptied: which parts. kinds: a number for that choice, and floors: its least prior.
-    lost, missed, seen: their cells in those groups, and their other gaps and values.
+    emptied: genes x parts, those that it lacks. kinds: a hash of which groups those are.
+    floors: the least log prior of such an absence.
+    lost, missed, seen: the numbers of its gaps in those groups, its other gaps, and its values.
     """
 
     genes: Indexes

@@ -55,9 +55,10 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Predicted:
-    """Some gaps, as predicted were they at random, each standing for `weight` of the `values`.
+    """A sample of the gaps, with their predictions if missing at random, and of observed cells.
 
-    The sample holds at most the share `sampled` of a gene's cells.
+    values: the observed cells' samples and values. weight: a gap's, where each of those weighs 1.
+    sampled: the larger of the two sampling rates.
     """
 
     genes: Places
@@ -151,7 +152,11 @@ class Causes:
         return replace(causes, absence=absence, detection=Detection.fit(cells, samples, run))
 
     def _beyond_sets(self, summaries: Summaries) -> tuple[Singles, Mask]:
-        """Genes x parts: the chance that no whole set explains a gap, and whether none could."""
+        """Two arrays of genes x parts, for the sets that are found, declared or groups.
+
+        ragged: the chance that no whole set explains a gap there.
+        held: whether the gene has a value in every set that includes the part.
+        """
         ragged, held = np.ones_like(summaries.seen), np.ones(summaries.seen.shape, bool)
         grouped = Structure.fit(summaries, self.groups, declared=True)
         declared = None if self.batches is self.found else self.batches
@@ -196,7 +201,7 @@ class Causes:
         """Of all gaps, those that the found sets surely lack beyond what a limit can explain."""
         if self.found is None:
             return 0.0
-        # They come a set at a time, so a few genes give a rough count.
+        # Gaps come a whole set at a time, so their count's variance grows with the set's size.
         unexplained, sizes = self.found.unexplained, self.found.sets @ self.parts.sizes
         surely = unexplained.sum() - CAUTION_Z * np.sqrt(unexplained.clip(0) @ sizes)
         return float(max(surely, 0) / (self.parts.part_of.size - summaries.observed).sum())

@@ -73,7 +73,7 @@ class CurveCells:
         return float(self.values[int(share * (self.values.size - 1))])
 
     def likelihood_at_random(self) -> float:
-        """Its log, if each sample misses cells at its own rate, less what those gain by chance."""
+        """The log likelihood under a rate of gaps for each sample, less the overfit of those."""
         from scipy.special import xlogy
 
         missed, seen = (np.bincount(self.samples, (way * self.weights).clip(0)) for way in (1, -1))
@@ -269,7 +269,7 @@ def mean_under(mean: float, sd: float, limit: float) -> float:
 
 
 def _hazard(z: Any) -> Any:
-    """phi(z) / Phi(z)."""
+    """phi(z) / Phi(z): the inverse Mills ratio, which is the normal's hazard at -z."""
     from scipy.special import erfcx
 
     return np.sqrt(2 / np.pi) / erfcx(-z / np.sqrt(2))

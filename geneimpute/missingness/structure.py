@@ -28,8 +28,8 @@ MOST_BARELY_SEEN = 2
 # seen gene for every 8 to 33 empty ones. This step allows for that in sets of three. In larger
 # ones, more of the genes that are off are seen once or twice, so it grows by a power of the size.
 STEEPEST_STEP, STEP_POWER = 0.04, 1.5
-# Genes lose a batch on trial with the odds r / (1 - r) of lacking it at their level. This much is
-# added to 1 - r, which caps the odds at 20 where nearly all genes lack it.
+# A trial hides a batch in a gene with weight r / (1 - r), where r is the share of genes at its
+# level that lack the batch. This much is added to 1 - r, which caps the weight at 20.
 ODDS_MARGIN = 0.05
 # At most one in so many of the genes that hold a batch lose one, or the model could not learn it.
 GENES_PER_HIDDEN = 8

@@ -18,14 +18,14 @@ MOST_FULL_COLUMNS, HIGHEST_RANK = 640, 256
 FEW_COLUMNS = 128
 # The spectrum is taken from at most so many columns.
 SPECTRUM_COLUMNS = 96
-# Of a variance, what float32 sums over one column resolve.
+# The relative rounding error of a variance that is summed in float32.
 RESOLUTION = 3e-7
 # A column's noise is estimated as if it had this many more cells of ordinary size.
 NOISE_PRIOR = 20
 
 
 def first_covariance(start: Additive, genes: int, run: Runtime) -> "Full | LowRank":
-    """Under it, a gap is its column's offset plus its gene's level."""
+    """EM's starting point, which predicts a gap as its column's offset plus its gene's level."""
     m, shared = start.offsets.size, float(np.mean(start.levels**2))
     own = start.noise + 1e-6 * shared
     if m <= MOST_FULL_COLUMNS:
@@ -39,7 +39,7 @@ def first_covariance(start: Additive, genes: int, run: Runtime) -> "Full | LowRa
 
 @dataclass(frozen=True)
 class Full:
-    """Only the upper triangle of `matrix` counts. `weight` is that of all its genes.
+    """A full covariance, in the upper triangle of `matrix`. `weight` sums its genes' weights.
 
     A ridge is added to each variance, in median eigenvalues.
     """
@@ -64,7 +64,7 @@ class Full:
         assert diagonal is not None
         if m <= FEW_COLUMNS:
             whole = linalg.product(factor[:, :m].copy(), transposed, run.threads, run.isa)
-        # What the ridge leaves of the mean squared distance of the rows that were fitted.
+        # The fitted rows' mean squared Mahalanobis distance: m, less what the ridge takes off.
         distance = max(m - float((variances - self.matrix.diagonal()) @ diagonal), 1e-3)
         return Precision(
             padded(self.mean),

@@ -22,8 +22,8 @@ MOST_CENSORED_RIDGE = 0.3
 TOLERANCE, CREEPING_TOLERANCE = 0.3, 0.1
 # It also goes on if a new ridge cuts the hidden cells' squared error by this share.
 LEAST_GAIN = 0.01
-# Where each move is at least `SLOW` times the last, EM goes this far along its step, which halves
-# the passes. Under 2 it cannot diverge. Elsewhere it would only overshoot.
+# Over-relaxation: while the moves shrink slowly (each over `SLOW` times the last), EM's steps are
+# multiplied by this, which halves the passes. Under 2 it cannot diverge.
 LONG_STRIDE, SLOW = 1.5, 0.55
 # The first pass takes so many genes, or cells, and each later one three times as many.
 FIRST_GENES, FIRST_CELLS, GROWTH = 1400, 60_000, 3
@@ -61,7 +61,7 @@ class EM:
         return replace(precision, blocks=precision.blocks_for(self.blocks, self.run))
 
     def genes(self, iteration: int) -> Indexes:
-        """Those of that pass, ascending."""
+        """The genes that this pass of EM uses, ascending. Early passes use a subset."""
         first = max(FIRST_GENES, FIRST_CELLS // self.covariance.mean.size)
         count = min(first * GROWTH ** min(iteration, 8), self._most_genes)
         # A last pass over a few more is not worth its while.
@@ -102,7 +102,7 @@ class EM:
             tolerance *= 1 - self.rows.gaps.size / self.rows.values.size
             whole = genes.size == self._most_genes
             self.converged = whole and moves < tolerance**2
-            # The ridge is sought after 2, 4, 8... passes, and before the end if it never was.
+            # Tune the ridge on a pass over all genes, and again whenever the passes have doubled.
             if self.trial is not None and whole and self.iterations >= self.next_search:
                 self.next_search = 2 * self.iterations
                 self.converged &= not self._climb(self.trial)
@@ -111,7 +111,7 @@ class EM:
             self.run.tick("fitting", most if self.converged else self.iterations, most)
 
     def take_limit(self, limit: LimitFit, blocks: Indexes | None) -> None:
-        """Go on under it."""
+        """Resume EM with this detection limit, which may lower the ridge."""
         self.limit, self.blocks, self.converged = limit, blocks, False
         if self.ridge not in self._ridges:
             self.ridge = self._ridges[-1]
@@ -134,7 +134,7 @@ class EM:
         self.converged = converged
 
     def _climb(self, trial: Trial) -> bool:
-        """The ladder of ridges, while the hidden cells gain; and whether they gained much."""
+        """Step to the next ridge while the hidden cells' loss falls. True if it fell by much."""
 
         def loss_under(precision: Precision) -> float:
             rows = self.rows.take(trial.genes)
@@ -142,7 +142,7 @@ class EM:
             return trial.hidden.robust_loss(rows.values.take(trial.own_cells))
 
         before = least = loss_under(self.current)
-        # Few cells could favour any ridge by this much.
+        # A ridge must cut the loss to this share, since a smaller gain could be chance.
         chance = 1 - 1 / trial.places.size
         ridges = self._ridges
         best = start = ridges.index(self.ridge)

@@ -40,7 +40,7 @@ COLUMN_GENES = 512
 
 
 def fit(plan: Plan, matrix: Floats, rows: Indexes, run: Runtime) -> GaussianModel | None:
-    """The plan's genes are those `rows` of `matrix`. None asks for the next orientation."""
+    """Fit to `matrix[rows]`, the plan's genes. None means: try the next of `orientations`."""
     whole, options = plan.survey, plan.options
     # Every worker of a cluster gets the model, so it holds nothing for each gene of the matrix.
     slim = replace(whole, gene_counts=np.empty(0, np.intp), gene_means=np.empty(0))
@@ -75,7 +75,10 @@ def fit(plan: Plan, matrix: Floats, rows: Indexes, run: Runtime) -> GaussianMode
 
 @dataclass(frozen=True)
 class _Fitting:
-    """The rows of `em` are the plan's genes, in those `columns`, on the scale and over `units`."""
+    """A fit in progress. `em` holds the plan's genes in `columns`, scaled and divided by `units`.
+
+    `units` has a divisor for each gene (`Scale.gene_units`), and is unrelated to `plan.units`.
+    """
 
     plan: Plan
     columns: Indexes
@@ -101,8 +104,8 @@ class _Fitting:
         order = given.gaps.keys.argsort()[run.random(2).permutation(rows.size)]
         start = Additive.of(values[order[: max(START_CELLS // columns.size, START_GENES)]])
 
-        # The user's word says which axis holds the genes. Without one the values do, so that a
-        # matrix and its transpose are read alike.
+        # Given groups, batches or censored=True, the genes are the user's rows. Otherwise the
+        # values decide, so that a matrix and its transpose are read alike.
         by_rows = not plan.transposed
         if not (plan.design.declared or options.censored):
             by_rows = plan.turned or genes_are_rows(start, rows.size)
@@ -130,8 +133,10 @@ class _Fitting:
         return cls(plan, columns, scale, units, reading, em)
 
     def result(self, local: bool, adjacent: bool) -> Fitted:
-        """The model as EM has left it, with its pool. A given ridge is for the fills alone, so that
-        the one in a report repeats its run."""
+        """The model as EM has left it, with the genes that it was fitted on.
+
+        The user's ridge applies only here, not during EM, so a reported ridge gives the same fills.
+        """
         em, options, run, genes = self.em, self.plan.options, self.em.run, self.plan.genes
         ridge = em.ridge if options.ridge is None else options.ridge
         precision, shrunk = em.current if ridge == em.ridge else em.precision(ridge), None

@@ -14,7 +14,7 @@ from .rows import Rows
 
 # The curve's likelihood is taken over about so many gaps, and twice as many cells of any kind.
 SAMPLED_GAPS = 16_000
-# An absent gene is filled at the limit, but under all save this share of the values.
+# An absent gene is filled at the limit, but no higher than this quantile of the values.
 FLOOR_QUANTILE = 0.05
 # EM stops once the mean fill lies so many central ranges under the lowest value.
 DEEPEST = 0.25
@@ -24,9 +24,10 @@ NORMAL_TAIL = 0.85
 
 @dataclass
 class LimitFit:
-    """The curve is fitted to the gaps `watched`, places in the arrays by gap.
+    """The detection curve, which EM refits in each pass to a sample of the gaps.
 
-    `hidden` are those of the trial's cells, and `cells` the rows and columns of all gaps.
+    watched: that sample, as indexes into the arrays by gap. shares: its weights in the fit.
+    cells: the row and the column of every gap.
     """
 
     reading: Reading
@@ -47,7 +48,10 @@ class LimitFit:
         censored: bool | None,
         run: Runtime,
     ) -> "LimitFit | None":
-        """From the fills of `genes`, in a random order. Puts `rows` under the limit, if any."""
+        """Test the fills of `genes` for a limit. If there is one, set `rows.censoring`.
+
+        `genes` are in a random order. `hidden` indexes the gaps that are the trial's cells.
+        """
         m, real = rows.values.shape[1], np.ones(rows.gaps.size, bool)
         real[hidden] = False
         places, (at, columns) = rows.gaps.places(genes), rows.gaps.cells(genes, run)
@@ -85,7 +89,7 @@ class LimitFit:
         return cls(reading, predicted, places, shares, cells, bounds)
 
     def refit(self, rows: Rows, run: Runtime) -> None:
-        """To each gap's prediction before its own news."""
+        """Refit the curve to each gap's prediction before its own censoring (EP's cavity)."""
         causes, censoring = self.reading.causes, rows.censoring
         assert causes.detection is not None
         assert censoring is not None
@@ -99,7 +103,7 @@ class LimitFit:
         censoring.softness, censoring.dropout = curve.softness, curve.dropout
 
     def has_run_away(self, rows: Rows) -> bool:
-        """Where a few genes lack most of their values, ever deeper fills can be ever likelier."""
+        """Whether the fills are sinking without end, as when a few genes lack most values."""
         fills = rows.values[self.cells[0][self.watched], self.cells[1][self.watched]]
         return bool(fills.mean() < self.predicted.values[1].min() - DEEPEST)
 
@@ -122,7 +126,7 @@ class LimitFit:
 
 @dataclass(frozen=True)
 class LowFills:
-    """An absence is filled at `floor` from its limit, and a gene that was `never_seen` at that.
+    """An absence is filled at its limit plus `floor`, and a gene with no value at `never_seen`.
 
     Other fills keep the share `depth` of their distance under the limit. That is less than 1 where
     the values' own lower tail is shorter than the normal's, as that of arrays is.

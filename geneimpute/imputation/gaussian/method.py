@@ -65,7 +65,7 @@ class GaussianMethod(Method[GaussianOptions]):
     """It fills a matrix in chunks, each of which keeps the rules for empty genes and for range."""
 
     def problem(self, matrix: Matrix, design: Design, named: Mask | None, run: Runtime) -> Problem:
-        """Float32 stays as it is."""
+        """Unlike other methods, this one takes float32 values without a float64 copy."""
         return Problem(cast(Doubles, matrix.values), run, design, named, matrix.units)
 
     def complete(self, problem: Problem, options: GaussianOptions, clip: bool = True) -> Fill:

@@ -34,7 +34,8 @@ class Fitted:
     """The model's columns are the matrix's `columns`. `pool` holds the genes it was fitted on.
 
     shrunk: the precision under a larger ridge, which leaves more in the residuals for the partners.
-    weights: a row for each pull, and the six columns that `blended` takes.
+    weights: a row for each pull (estimate of a gap's residual). The columns are its weights for
+        lone, structural and censored gaps, and then their slopes in the share explained.
     """
 
     columns: Indexes
@@ -140,7 +141,7 @@ class GaussianModel(KeepsAlignment):
             fills = self._in_range(fitted.restored(found.fills))
             if named is not None:
                 fills[~np.broadcast_to(named, chunk.shape)[cells]] = np.nan
-            # The pool may still count the trial's cells as gaps.
+            # `real` leaves out the trial's hidden cells, which the pool may still list as gaps.
             real = kernels.put(filled, *cells, fills, run.threads)
             if errors is not None:
                 sds = np.where(real, fitted.standard_errors(found), np.nan)

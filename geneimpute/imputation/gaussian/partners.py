@@ -17,10 +17,10 @@ FEWEST_GENES = 64
 SKETCH_CELLS = 320
 # Sketches are scaled to so many steps for each sd of a cell, within what their products can hold.
 STEPS_PER_SD, LENGTHS = 16, (63, 172)
-# A further cell of this many sd makes flat genes resemble each other.
+# Each sketch gets one constant entry of this many sd, so that flat genes resemble each other.
 CONSTANT_CELL = 3
-# The means take about so many cells of the pool, since with more columns they cost more for each
-# gene and gain less. Weighing a gene costs as much as so many further columns.
+# The likeness-weighted means use about so many cells of the pool: with more columns they cost more
+# for each gene and gain less. Computing a gene's weight costs as much as so many further columns.
 MEAN_CELLS, WEIGHING_COLUMNS = 1_100_000, 60
 # Columns are compared over so many genes, or fewer to stay within so many products.
 TWIN_GENES, TWIN_WORK = 512, 1 << 28
@@ -30,14 +30,18 @@ TWIN_CHANCE = 3
 LONGEST = 7
 # The closest matches of a row are this share of all rows.
 CLOSEST_SHARE = 0.005
-# With more columns, one cell hardly sways a clustering: on public sets, trusting its order costs
-# 9% at 24 columns, 3% at 105 and 0.2% at 173. There a genome's order looks the same, and gains 2%.
+# Rows sorted by clustering leak the hidden cells, but hardly past so many columns: on public sets,
+# trusting that order costs 9% at 24 columns, 3% at 105 and 0.2% at 173. With that many, genomic
+# order would be mistaken for clustering, and trusting it gains 2%.
 MOST_LEAKING_COLUMNS = 128
 
 
 @dataclass(frozen=True)
 class Packed:
-    """The arrays of csrc/pool.h, and each gap's own `pulls`."""
+    """Genes' whitened rows and residuals, in a byte each: csrc/pool.h's `gi_packed`.
+
+    `pulls` are the estimates of each gap's residual that come from its own gene.
+    """
 
     gaps: Gaps
     whitened: NDArray[np.uint8]
@@ -74,7 +78,7 @@ class Packed:
         return self.residuals.take(genes, axis=1) * (self.steps[genes] / self.sizes[genes])
 
     def column_spreads(self, genes: Indexes, run: Runtime) -> Singles:
-        """Each column's mean squared score among those genes, with a few usual ones."""
+        """Each column's mean squared score among those genes, shrunk toward 1."""
         scores = self.scores(genes)
         seen = genes.size - np.bincount(self.gaps.columns(genes, run), minlength=len(scores))
         return ((np.einsum("ij,ij->i", scores, scores) + 8) / (seen + 8)).astype(np.float32)
@@ -148,7 +152,7 @@ class Search:
         adjacent: bool,
         run: Runtime,
     ) -> tuple["Search", Targets]:
-        """And the pool's own genes as targets. Only if `adjacent` is the order of rows used."""
+        """The search, and the pool's own genes as its targets. `adjacent`: use the rows' order."""
         n, m = packed.lengths.size, shrunk.diagonal.size
         wanted = SKETCH_CELLS / (1 - packed.gaps.size / (n * m)) ** 2
         depth = min(m + 1, round(wanted), partners.DEEPEST_SKETCH - 1)

@@ -78,7 +78,7 @@ class Plan:
 
     @property
     def turned(self) -> bool:
-        """Whether this is the second of the `orientations`."""
+        """Whether the rows lie along the short axis, as in the second of the `orientations`."""
         rows, columns = self.survey.gene_counts.size, self.survey.sample_counts.size
         return rows < columns or (rows == columns and self.transposed)
 

@@ -21,7 +21,7 @@ _F = TypeVar("_F", bound=Floats)
 
 
 def padded_zeros(*shape: int) -> Singles:
-    """With more after each row, to an odd number of cache lines, so that rows do not collide."""
+    """Zeros with rows padded to an odd number of cache lines, which avoids cache conflicts."""
     return aligned_zeros((*shape[:-1], -(-shape[-1] // 64) * 64 + 16), np.float32)
 
 
@@ -32,7 +32,7 @@ def padded(values: Floats) -> Singles:
 
 
 def raised(diagonal: _F, jitter: float) -> Iterator[_F]:
-    """By the share `jitter`, and then by ever more, in case rounding left a matrix indefinite."""
+    """Yield the diagonal plus a growing relative jitter, until a Cholesky factor exists."""
     floor = diagonal + 1e-6 * diagonal.mean() + 1e-14
     while True:
         yield diagonal + jitter * floor
@@ -69,8 +69,10 @@ class Blocks:
 class Moments:
     """The weighted sums of a step of EM, each over the total `weight`.
 
-    shift: the mean row. products: of the rows with their scores or, if the covariance is full, with
-    each other. squares: by column. uncertainty: what the gaps' own covariances add.
+    shift: the change in the mean.
+    products: of the rows with their scores or, if the covariance is full, with each other.
+    squares: by column.
+    uncertainty: what the gaps' covariances add. Row 0 is a diagonal, and any others a matrix.
     """
 
     weight: float
@@ -82,7 +84,11 @@ class Moments:
 
 @dataclass(frozen=True)
 class Precision:
-    """`roots` are as in csrc/pool.h."""
+    """A normal, by its inverse covariance P. csrc/precision.h describes the fields.
+
+    noise: the inverses of the noise variances, or None for a full covariance.
+    roots: what whitens a low-rank normal's rows, as in csrc/pool.h.
+    """
 
     mean: Singles
     factor: Factor
@@ -166,7 +172,7 @@ class Precision:
         run: Runtime,
         tolerance: float = 0.01,
     ) -> Singles:
-        """The moves in the fills of `genes` that each column of `pulls` causes. It is used up."""
+        """Overwrite each column p of `pulls` with the moves in the fills, (P_uu + sites)^-1 p."""
         starts = gaps.starts(genes)
         conditional.respond(
             self, gaps, sites, genes, starts, pulls, tolerance, run.threads, run.isa

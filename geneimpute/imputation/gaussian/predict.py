@@ -24,8 +24,8 @@ OWN_GROUPS_LOG_ODDS = -5.0
 ROUNDING = 1e-6
 # No gap is promised more than this from its partners, whose correlations are estimates too.
 MOST_EXPLAINED = 0.98
-# A gene with few values would follow the noise in its pulls far. So while they act, a censored gap
-# is held by so many times the precision of a lone gap.
+# Noisy corrections would move the fills of a gene with few values too far. To damp them, a
+# censored gap gets so many times a lone gap's precision in addition.
 STIFFNESS = 2
 NORMAL_95 = 1.959964
 # No hidden cell can check a censored fill, and faint values are noisier than the seen ones. In
@@ -38,9 +38,9 @@ USUAL_POWERS, POWER_SD = np.array([1.0, 1.0, 0.5, 0.0]), 0.25
 
 @dataclass(frozen=True)
 class Conditioned:
-    """Some rows under the normal, without their values. `genes` are their rows in the matrix.
+    """The normal's fills and variances for the gaps of `genes`, which are rows of the matrix.
 
-    `units` is what each was divided by, if the scale evens them.
+    `units` is what each gene was divided by, if the scale has a `scaling_power`.
     """
 
     genes: Indexes
@@ -173,7 +173,7 @@ class Prediction:
         self.variances += shares * (after - self.variances)
 
     def apply_limit(self, known: Conditioned, floor: float, depth: float) -> None:
-        """Put absences at `floor` from their limits, and gaps under their genes' own limits."""
+        """Scale censored fills' depth, cap them if genes have own limits, and lower absences."""
         reading, cells = known.reading, (self.rows, self.columns)
         if known.censoring is None or reading.causes.detection is None:
             return
@@ -191,7 +191,10 @@ class Prediction:
 
 
 def fitted_powers(clues: Singles, misses: Doubles, variances: Singles) -> Singles:
-    """`clues` are logs. Absolute errors are taken as exponential, which bears heavy tails."""
+    """The power of each clue in a gap's variance, by regression on the hidden cells' errors.
+
+    `clues` are logs. Absolute errors are taken as exponential, which is robust to heavy tails.
+    """
     design = np.column_stack([clues - clues.mean(axis=0), np.ones(misses.size)]) / 2
     scores = np.abs(misses) / np.sqrt(variances + 1e-30) + 1e-6
     usual = np.append(USUAL_POWERS, 2 * np.log(np.median(scores) / np.log(2)))
@@ -222,8 +225,9 @@ def interval_multiples(
 class Accuracy:
     """`rmse` is that expected of the real gaps, and `sd` the values', on the model's scale.
 
-    Each pair holds multiples of a gap's sd, for lone gaps and for structural ones. `inner` and
-    `outer` give intervals, and `rms` the root mean squared error before `powers` are applied.
+    Each pair holds multiples of a gap's sd, for lone gaps and for structural ones. `inner` gives
+    intervals on the model's scale, `outer` on the user's, and `rms` the root mean squared error
+    before `powers` are applied.
     """
 
     cells: int
@@ -236,6 +240,6 @@ class Accuracy:
 
 
 def multiples(pair: tuple[float, float], structural: Singles, censored: Singles) -> Singles:
-    """Of each gap's sd, given the chances of its causes."""
+    """The factor on each gap's sd: a blend of `pair`, widened as far as the gap is censored."""
     lone, batch = pair
     return lone + structural * (batch - lone) + censored * ((CENSORED_WIDENING - 1) * lone)

@@ -35,9 +35,11 @@ def _scatter(levels: Singles) -> float:
 
 @dataclass(frozen=True)
 class Reading:
-    """`evidence` is about some rows, if the genes are rows, and else about the fitted ones.
+    """The causes of the gaps, looked up by the model's rows and columns.
 
-    `as_given` says whether the genes are the user's rows too.
+    evidence: by gene. If genes are rows, it covers only the rows at hand.
+    by_rows: whether the biological genes are the model's rows, and not its columns.
+    as_given: whether they are the rows of the user's matrix.
     """
 
     causes: Causes
@@ -104,7 +106,7 @@ class Reading:
         return Censoring(self.limits(rows, columns, run), shares, curve.softness, curve.dropout)
 
     def curve_shares(self, rows: Places, columns: Places) -> Singles:
-        """How far these gaps tell of the detection curve: absences and batches do not."""
+        """Each gap's weight in the detection curve's fit: 0 if it is structural or an absence."""
         absent = lowering(self.at(self.evidence.absent, rows, columns))
         return (1 - self.at(self.evidence.structural, rows, columns)) * (1 - absent)
 

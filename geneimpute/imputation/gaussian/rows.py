@@ -26,7 +26,7 @@ def segment_edges(genes: Indexes) -> Indexes:
 def on_scale(
     values: Floats, rows: Indexes, columns: Indexes, scale: Scale, run: Runtime
 ) -> tuple[Singles, Doubles | None]:
-    """Those cells of a matrix, and what each row was divided by, if the scale evens them."""
+    """Those cells on the scale, in float32, and each row's divisor (`Scale.gene_units`)."""
     cells = kernels.scaled(values, rows, columns, scale, FARTHEST, run.threads, run.isa)
     if (units := scale.gene_units(cells)) is not None:
         cells /= units[:, None]
@@ -37,7 +37,7 @@ def on_scale(
 class Gaps:
     """A bit for each gap. Arrays "by gap" follow them row by row, and a row's begin at `first`.
 
-    `keys` are sums of each row's values, under weights that make ties unlikely.
+    `keys` are weighted sums of each row's values. Sorting by them undoes the user's order of rows.
     """
 
     missing: NDArray[np.uint64]
@@ -147,7 +147,7 @@ class Rows:
         return replace(self, gaps=gaps, variances=self.variances[kept], censoring=censoring)
 
     def take(self, rows: Indexes) -> "Rows":
-        """A copy, whose gaps are taken to fall at random."""
+        """A copy of those rows, without censoring."""
         gaps = Gaps(self.gaps.missing[rows], self.gaps.starts(rows), self.gaps.keys[rows])
         variances = np.empty(gaps.size, np.float32)
         return Rows(self.values[rows], gaps, variances, self.spreads[rows], self.weights[rows])

@@ -15,7 +15,8 @@ from .rows import Rows, on_scale
 from .trial import Trial
 
 # Skewed data is presumed to need the log-like scale, unless it has negative values. To overturn
-# that, the other's errors on hidden cells, multiplied over both scales, must be below this share.
+# that, the other scale's error on hidden cells must be below this share of the presumed one's.
+# The error is the product of the mean absolute errors as measured on each of the two scales.
 OVERTURNING_SHARE = 0.85
 # The sd of the log of genes' sds at which they start to be put on one scale, and at which they
 # wholly are. The public sets of log ratios have 0.3 to 0.5.
@@ -56,7 +57,7 @@ def choose_scale(
 
 
 def _scaling_power(values: Doubles, scale: Scale) -> float:
-    """For genes that scatter about one centre, as ratios and scores do, in very different units."""
+    """`Scale.scaling_power`: above 0 only for genes with one centre but very different sds."""
     some = scale.transform(values)
     counts = np.count_nonzero(some == some, axis=1)
     some, counts = np.where(some == some, some, 0)[counts > 2], counts[counts > 2]

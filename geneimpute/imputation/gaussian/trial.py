@@ -25,9 +25,11 @@ BATCH_GENES, BATCH_CELLS = 600, 40_000
 
 @dataclass(frozen=True)
 class Trial:
-    """The `hidden` cells lie in `genes`. Among those alone they are gaps `places` at `own_cells`.
+    """The `hidden` cells, and the `genes` that hold them.
 
-    `structural` marks the cells that were hidden a batch at a time.
+    structural: marks the cells that were hidden a batch at a time.
+    places: their indexes among the gaps of `genes`.
+    own_cells: their flat indexes in `values[genes]`.
     """
 
     hidden: Hidden

@@ -30,7 +30,7 @@ def tuned(fitted: Fitted, trial: Trial, run: Runtime) -> Fitted:
     found, explained = Prediction.of(pool, trial.genes, run), None
     fills, variances = found.fills[at].astype(np.float64), found.variances[at]
     if (censoring := pool.censoring) is not None:
-        # Only values that were seen could be hidden, which is no error of the fills.
+        # A hidden cell was detected, so score its expected value given that it was.
         fills = given_seen(fills, variances, censoring.limits[found.places[at]], censoring.softness)
     kinds = [np.flatnonzero(~trial.structural), np.flatnonzero(trial.structural)]
     kinds = kinds if min(map(len, kinds)) >= FEWEST_CELLS else [np.arange(at.size)]
@@ -75,7 +75,10 @@ def tuned(fitted: Fitted, trial: Trial, run: Runtime) -> Fitted:
 
 
 def _weights(moves: Doubles, short: Doubles, variances: Singles, worth: float) -> Doubles:
-    """Robust least squares on cells whose fills fell `short`, each `worth` so much of a cell."""
+    """Robust regression of `short`, the truth less the fills, on `moves`, shrunk toward PRIOR.
+
+    `worth` is the effective sample size of one cell.
+    """
     left = short = short - moves @ PRIOR
     for _ in range(2):
         # Halfway between equal weights, which the error measure has, and efficient ones.

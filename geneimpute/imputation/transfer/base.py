@@ -44,7 +44,7 @@ class FilledCohort:
 
     @cached_property
     def means(self) -> Doubles:
-        """By gene. The mean of one value would be that value, so it is rounded."""
+        """By gene. A gene seen once is rounded, or a shared model would reveal that value."""
         found, means = self.survey, self.survey.gene_means.copy()
         alone = found.gene_counts == 1
         means[alone] = coarse(means[alone], found.highest - found.lowest)

@@ -99,7 +99,7 @@ def learn_loadings(cohort: FilledCohort, run: Runtime, partners: bool = False) -
 
 
 def _rounded(scale: Scale) -> Scale:
-    """Its marks are quantiles of the cells, and so some sample's values."""
+    """Round the centre, unit and cofactor: as quantiles, they could reveal a sample's values."""
     cofactor = scale.cofactor and float(coarse(scale.cofactor))
     unit = float(coarse(scale.unit))
     return Scale(cofactor, (floor(8 * scale.centre / unit) + 0.4) * unit / 8, unit)
@@ -139,7 +139,7 @@ def _squares(rows: Singles, run: Runtime) -> Singles:
 
 
 def _weigh(centred: Singles, rank: int, run: Runtime) -> Singles:
-    """Even the genes out in place, by what the strongest axes leave of each; and the weights."""
+    """Weight each gene in place, by its variance beyond `rank` axes. Returns the weights."""
 
     def multiply(factors: Singles) -> None:
         in_bands(
@@ -149,7 +149,7 @@ def _weigh(centred: Singles, rank: int, run: Runtime) -> Singles:
     squares = _squares(centred, run)
     multiply(first := _evening(squares, centred.shape[1]))
     left = squares - _squares(_axes(centred, rank, run), run) / first**2
-    # A gene may make an axis of its own, which is no sign that it has little noise.
+    # The floor is for a gene that dominates an axis, whose residual understates its noise.
     weights = _evening(np.maximum(left, squares / 50), centred.shape[1] - rank)
     multiply(weights / first)
     return weights
@@ -203,7 +203,7 @@ def _held_out(samples: int, run: Runtime) -> list[Indexes]:
 
 
 def _counts(genes: int) -> Doubles:
-    """Each leaves some genes to score."""
+    """The numbers of known genes to tune the penalty for. Each leaves some genes to score."""
     counts = [min(genes - min(SCORED_GENES, genes // 8 + 1), COUNT_RANGE[1])]
     while counts[-1] >= COUNT_STEP * COUNT_RANGE[0]:
         counts.append(counts[-1] // COUNT_STEP)
@@ -212,10 +212,11 @@ def _counts(genes: int) -> Doubles:
 
 @dataclass(frozen=True)
 class _Fold:
-    """The `axes` of so many other `samples`, and the `held` ones less those others' mean.
+    """A fold of cross-validation: `axes` from so many training `samples`, and the `held` out.
 
-    squares, counts: by gene, of what the held samples would miss by, had the gene been left out.
-    order: its genes are hidden from the end of this.
+    held, seen: the held-out samples less the training mean, and which cells were observed.
+    squares, counts: by gene, the sum and the number of squared leave-one-gene-out errors.
+    order: a random order of the genes. The first are given, and the last are scored.
     """
 
     axes: Singles
@@ -331,7 +332,7 @@ def _noise(folds: list[_Fold], values: Singles) -> tuple[Singles, float]:
 
 
 def _penalties(folds: list[_Fold], counts: Doubles, noise: float, run: Runtime) -> Doubles:
-    """Where the errors hardly differ, one stays near 1, which is right if the noise is normal."""
+    """The best penalty for each count. Near-ties go toward 1, which suits normal noise."""
     calls = [(fold, int(count)) for count in counts for fold in folds]
     errors = list(each_result(lambda _, fold, count: fold.errors(count, noise), (), calls, run))
     totals = np.reshape(errors, (counts.size, len(folds), PENALTIES.size)).sum(axis=1) + 1e-30

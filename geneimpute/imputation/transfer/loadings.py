@@ -20,12 +20,12 @@ from .partners import TRIED_GENES, Partners, slopes
 
 # So many samples are filled together. Their residuals take 512 bytes for each gene.
 BATCH_SAMPLES = 128
-# Low fills pull the regression down, and it them: that has settled after so many rounds.
+# Rounds of EM under a limit. Censored fills and scores depend on each other, and settle by then.
 CENSORING_ROUNDS = 6
 # A sample's noise is estimated as if it had this many more residuals of the usual size.
 NOISE_PRIOR = 10
-# Beyond the rank, a sample may have a level and a contrast of its own. With so many genes, they are
-# expected to be as large as the noise. With fewer they would cost more, and get less room.
+# Two more axes give each sample its own offset and its own slope on the genes' means. With so many
+# genes their prior variance is about the noise's, and it scales with the sample's count of genes.
 FREE_AXES, FREE_GENES = 2, 1000
 
 
@@ -126,14 +126,14 @@ class Loadings(Transfer):
         batch.write()
 
     def _noise_left(self, counts: Indexes) -> Doubles:
-        """Loadings as many as the genes hold their noise too, but for the share of the penalty."""
+        """The share of the noise that stays in the residuals: a rank near the count absorbs it."""
         spanned = self.steps.size / np.maximum(counts, self.steps.size)
         return 1 - spanned * np.maximum(1 - np.interp(counts, self.counts, self.penalties), 0)
 
     def variances_of_sums(self, seen: Mask, rows: Indexes, terms: Doubles, run: Runtime) -> Doubles:
-        """For samples that hold the genes `seen`: that of the summed errors in `rows`.
+        """The variance of each sample's summed errors in `rows`. All samples hold the genes `seen`.
 
-        `terms`, rows x samples, are the signed sds of those errors. They share the scores' doubt.
+        `terms`, rows x samples, are the errors' signed sds. Errors correlate through the scores.
         """
         cohort, priors = self._compiled(run)
         count, rank = np.array([np.count_nonzero(seen)]), priors.size

@@ -29,7 +29,10 @@ TRIED_GENES, SLOPE_PRIOR = 1024, 4.0
 @storable("Partners")
 @dataclass(frozen=True, eq=False)
 class Partners:
-    """Genes x partners: each one's row less the gene's, and 255 sqrt(1 - likeness)."""
+    """Genes x partners. `offsets` are each partner's row less the gene's.
+
+    `likeness` holds a distance, 255 sqrt(1 - r) for a cosine similarity r, so 0 is the most alike.
+    """
 
     # A residual of zero weighs as much as a partner whose r^2 is a third.
     kernel_priors: ClassVar[list[float]] = (0.5**POWERS).tolist()

@@ -25,9 +25,9 @@ KEY_GENES = 64
 class Summary:
     """Of so many `samples`, whose fills lie within `bounds`.
 
-    made_up: a sample drawn from each seen gene's mean and sd. Others are measured against it.
-    spreads: the narrowest and the widest training sample, in multiples of its spread.
-    reach: how far under and over it any training sample reached, in the same unit.
+    made_up: a synthetic sample, drawn from each gene's mean and sd, to check new samples' scale.
+    spreads: the least and greatest 10-90% range of a training sample, over that of `made_up`.
+    reach: how far any training sample's range ended under and over that one, in the same unit.
     """
 
     samples: int
