@@ -62,7 +62,7 @@ def hide_at_random(values: Doubles, found: Survey, count: int, rng: np.random.Ge
     count = min(count, observed)
     draws = int(1.1 * count * values.size / max(observed, 1)) + 64
     while draws < values.size // 2:
-        cells = _distinct(rng.integers(values.size, size=draws))
+        cells = distinct(rng.integers(values.size, size=draws))
         cells = cells[~np.isnan(values.take(cells))]
         if cells.size >= count:
             break
@@ -157,7 +157,7 @@ HIDERS: dict[str, Hider] = {
 HIDE = Option("hide", str, choices=(*HIDERS, "matched"))
 
 
-def _distinct(cells: Indexes) -> Indexes:
+def distinct(cells: Indexes) -> Indexes:
     """np.unique hashes first, which is several times slower."""
     cells.sort()
     return cells[np.diff(cells, prepend=-1) > 0]

@@ -20,16 +20,16 @@ class Declaration(Generic[Options]):
         return checked_options(self.options, given, f"method '{self.name}'")
 
 
-Declared = TypeVar("Declared", bound=Declaration[Any])
+Kind = TypeVar("Kind", bound=Declaration[Any])
 
 
-class MethodTable(dict[str, Declared]):
+class MethodTable(dict[str, Kind]):
     """Methods by name. The first is the default."""
 
-    def __init__(self, methods: Iterable[Declared]) -> None:
+    def __init__(self, methods: Iterable[Kind]) -> None:
         super().__init__((method.name, method) for method in methods)
 
-    def named(self, name: str, option: str = "method") -> Declared:
+    def named(self, name: str, option: str = "method") -> Kind:
         return self[Option(option, str, choices=tuple(self)).check(name)]
 
     def described(self) -> str:

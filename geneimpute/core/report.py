@@ -38,7 +38,8 @@ class Report:
     Attributes
     ----------
     parameters : dict
-        The method's options, with those chosen from the data filled in. They repeat the run.
+        The method's options, with those chosen from the data filled in. Passing them back
+        repeats the run, but for `censored=True`, which as your word counts for more than a finding.
     filled, fallback : ndarray of bool
         The gaps, and those of them that got a simpler estimate than the method's own.
     units : Units

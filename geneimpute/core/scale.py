@@ -1,6 +1,7 @@
 """The scale on which values are most nearly normal."""
 
 from dataclasses import dataclass
+from math import log
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from ..arrays import Doubles, Floats, Indexes
 from .model_file import storable, stored_as
 
 SAMPLED_CELLS = 10_000
+# So many sd on either side of its mean hold 95% of a normal.
+NORMAL_95 = 1.959964
 # In central ranges. Clipping here keeps squares within float32.
 FARTHEST = 1e6
 # Logged matrices have a skewness under 1.5, and raw ones over 3. Proportions pile up at 0.
@@ -59,7 +62,7 @@ class Scale:
     def logarithmic(cls, cells: Doubles) -> "Scale":
         return cls.of(cells, _cofactor(cells))
 
-    def gene_units(self, values: Floats) -> Doubles | None:
+    def divisors(self, values: Floats) -> Doubles | None:
         """What to divide each row by, which is on this scale, so that all span about one unit."""
         if not self.scaling_power:
             return None
@@ -68,13 +71,20 @@ class Scale:
         # Nearly all of a normal's values lie within six sd.
         return (6 * np.sqrt(squares).clip(1e-12)) ** self.scaling_power
 
-    def transform(self, values: Doubles, out: Doubles | None = None) -> Doubles:
-        if self.cofactor is None:
-            inner = np.subtract(values, self.centre, out, order="C")
-        else:
-            inner = np.divide(values, self.cofactor, out, order="C")
-            np.arcsinh(inner, out=inner)
-            inner -= self.centre
+    @property
+    def name(self) -> str:
+        """As the option `scale` has it."""
+        return "linear" if self.cofactor is None else "log"
+
+    @property
+    def report_unit(self) -> float:
+        """What 1 stands for in a report, which gives lengths on the log-like scale in log2."""
+        return self.unit / (1 if self.cofactor is None else log(2))
+
+    def transform(self, values: Doubles) -> Doubles:
+        inner = (
+            values if self.cofactor is None else np.arcsinh(values / self.cofactor)
+        ) - self.centre
         inner *= 1 / self.unit
         return np.clip(inner, -FARTHEST, FARTHEST, out=inner)
 

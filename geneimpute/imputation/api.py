@@ -15,10 +15,10 @@ from .cautions import refuse_zeros_of_counts, warn_of_cautions
 from .gaussian.method import fit_in_memory
 from .model import Model
 from .named import Genes, named_rows
+from .problem import CLIP
 from .table import CHUNKED_METHODS, DEFAULT_METHOD, METHODS
 
 Data = TypeVar("Data")
-CLIP = Option("clip", bool)
 COUNT = Option("count", int, minimum=1, maximum=1000)
 
 
@@ -106,25 +106,19 @@ def impute(
     """
     chosen = METHODS.named(method)
     errors = reference is not None and options.pop("standard_errors", False)
-    settings, clip = chosen.settings(options), CLIP.check(clip)
+    clip = CLIP.check(clip)
     if reference is not None:
-        given: dict[str, Any] = {"groups": groups, "batches": batches} | options
-        if not isinstance(reference, Model):
-            given |= {
-                "units": units,
-                "missing": missing,
-                "clip": clip,
-                "threads": threads,
-                "progress": progress,
-            }
-            own_layer = layer if library_of(reference) == "anndata" else None
-            reference = fit(reference, method, layer=own_layer, seed=seed, **given)
+        fitting: dict[str, Any] = {"groups": groups, "batches": batches, "clip": clip} | options
+        both: dict[str, Any] = {"units": units, "missing": missing, "threads": threads}
+        if isinstance(reference, Model):
+            reference.refuse_options(method=chosen.name, **fitting)
         else:
-            reference.refuse_options(method=chosen.name, clip=clip, **given)
-        given = {"genes": genes, "units": units, "missing": missing, "layer": layer}
-        given |= {"threads": threads, "progress": progress, "standard_errors": errors}
-        return reference.transform(X, return_report=return_report, **given)
+            fitting["layer"] = layer if library_of(reference) == "anndata" else None
+            reference = fit(reference, method, seed=seed, progress=progress, **fitting, **both)
+        asked = {"genes": genes, "layer": layer, "standard_errors": errors, "progress": progress}
+        return reference.transform(X, return_report=return_report, **asked, **both)
 
+    settings = chosen.settings(options)
     with running(threads, seed, progress) as run:
         if library_of(X) == "dask" and layer is None:
             from .sources.dask import impute_dask_array
@@ -205,7 +199,7 @@ def multiple_imputations(
     """Random completions of X, whose fills scatter as far as the true values are uncertain.
 
     Analyse each, and pool the results by Rubin's rules. The model is fitted once, and a gene's
-    gaps are drawn together.
+    gaps are drawn together. A gene or sample with no value gets the same simple estimate in all.
 
     Parameters
     ----------
@@ -234,7 +228,7 @@ def multiple_imputations(
     completions = []
     with running(threads, seed, progress) as run:
         problem = chosen.problem(matrix, Design.of(matrix, groups, batches), None, run)
-        refuse_zeros_of_counts(matrix, problem.survey)
+        refuse_zeros_of_counts(matrix.codes.numbers, matrix.units, problem.survey)
         settings = replace(settings, standard_errors=True)
         model, values, plan = fit_in_memory(problem, settings, clip, count)
         for fill in islice(model.draws(values, run, plan.survey), count):

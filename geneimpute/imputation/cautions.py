@@ -1,5 +1,6 @@
 """What the user is told of a fill: warnings, and the report."""
 
+from collections.abc import Container
 from dataclasses import asdict
 from typing import Any
 
@@ -11,6 +12,7 @@ from ..core.matrix import Matrix
 from ..core.report import Report, versions
 from ..core.runtime import Runtime
 from ..core.survey import Survey
+from ..core.units import Units
 from ..errors import ConvergenceWarning, FallbackWarning, Note, OptionError, some_of, warn_caller
 from .problem import Fill
 
@@ -44,9 +46,9 @@ def this_run(run: Runtime) -> dict[str, Any]:
     return {"seed": run.seed, "threads": run.threads} | software
 
 
-def refuse_zeros_of_counts(matrix: Matrix, survey: Survey) -> None:
+def refuse_zeros_of_counts(codes: Container[float], units: Units, survey: Survey) -> None:
     """Filling them from the counts that are left would multiply the mean."""
-    if 0 in matrix.codes.numbers and matrix.units.name == "counts" and survey.missing_share > 0.5:
+    if 0 in codes and units.name == "counts" and survey.missing_share > 0.5:
         raise OptionError(
             "missing",
             "cannot be 0 for sparse counts: a zero says that the gene is faint or off, and filling "

@@ -54,11 +54,11 @@ class Method(Declaration[Options]):
         survey = problem.survey
         check_fillable(survey)
         if has_inner_gaps(survey):
-            fill = on_observed_part(lambda part: self.fill(part, options), problem, survey)
+            fill = on_observed_part(lambda part: self.fill(part, options), problem)
         else:
             fill = Fill(problem.values.copy())
         clip &= problem.units.have_a_floor(survey.lowest)
-        fill = finished(fill, problem.values, survey, self.constant, clip, problem.run)
+        fill = finished(fill, problem, self.constant, clip)
         return fill if problem.named is None else only_named(fill, problem.values, problem.named)
 
     def problem(self, matrix: Matrix, design: Design, named: Mask | None, run: Runtime) -> Problem:
@@ -75,20 +75,14 @@ class Method(Declaration[Options]):
         named: Mask | None = None,
     ) -> tuple[Floats, Callable[[], Report]]:
         """The completed matrix, and a function that makes the report, which costs another pass."""
-        fill, _, report = self._run(matrix, design, options, clip, run, named)
+        fill, report = self._run(matrix, self.problem(matrix, design, named, run), options, clip)
         return fill.values, report
 
     def _run(
-        self,
-        matrix: Matrix,
-        design: Design,
-        options: Options,
-        clip: bool,
-        run: Runtime,
-        named: Mask | None,
-    ) -> tuple[Fill, Problem, Callable[[], Report]]:
-        problem = self.problem(matrix, design, named, run)
-        refuse_zeros_of_counts(matrix, problem.survey)
+        self, matrix: Matrix, problem: Problem, options: Options, clip: bool
+    ) -> tuple[Fill, Callable[[], Report]]:
+        named, run = problem.named, problem.run
+        refuse_zeros_of_counts(matrix.codes.numbers, matrix.units, problem.survey)
         fill = self.complete(problem, options, clip)
         fill = replace(fill, units=matrix.units)
         cautions = warn_of_cautions(
@@ -102,31 +96,28 @@ class Method(Declaration[Options]):
             return report_of(self.name, options, fill, gaps, cautions, run)
 
         filled: Any = fill.values.astype(matrix.values.dtype, copy=False)
-        return replace(fill, values=filled), problem, report
+        return replace(fill, values=filled), report
 
     def fit(
         self, matrix: Matrix, design: Design, options: Options, clip: bool, run: Runtime
     ) -> Model:
         """The model holds the completed matrix, and all that new samples need."""
-        fill, problem, reporter = self._run(matrix, design, options, clip, run, None)
+        problem = self.problem(matrix, design, None, run)
+        fill, reporter = self._run(matrix, problem, options, clip)
         report = reporter()
-        settled = fill if has_inner_gaps(problem.survey) else self.settled(problem, options)
-        facts = (
-            problem.survey,
-            matrix.units,
-            dict(vars(options)),
-            report.parameters | settled.chosen,
-        )
+        settled = fill if has_inner_gaps(problem.survey) else self.choose_options(problem, options)
+        chosen = dict(vars(options)), report.parameters | settled.chosen
+        facts = problem.survey, matrix.units, *chosen
         observed = problem.values.astype(np.float64, copy=False)
         cohort = FilledCohort(
             fill.values, observed, report.filled, *facts, settled.scale, settled.limit
         )
         return self.model_of(cohort, clip, matrix.genes, report, matrix.codes, run)
 
-    def settled(self, problem: Problem, options: Options) -> Fill:
+    def choose_options(self, problem: Problem, options: Options) -> Fill:
         """Choose the options for a cohort without gaps, by hiding some cells and filling them."""
         if None not in vars(options).values():
-            return Fill(np.empty((0, 0)))
+            return Fill()
         values, count = problem.values, count_at_rate(problem.survey, TUNING_RATE)
         cells = hide_at_random(values, problem.survey, count, problem.run.random(10))
         return self.complete(replace(problem, values=without(values, cells), design=None), options)

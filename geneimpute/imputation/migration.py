@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from math import log
 from typing import Any
 
 import numpy as np
@@ -53,8 +52,6 @@ def _limit(details: dict[str, Any], scale: Scale, lowest: float) -> Limit:
     level = float(scale.transform(np.array([details.get("detection_limit", lowest)]))[0])
     if "detection_limit" not in details:
         return Limit.unknown(level)
-    softness = (
-        details["detection_softness"] * (1 if scale.cofactor is None else log(2)) / scale.unit
-    )
+    softness = details["detection_softness"] / scale.report_unit
     by_gene = details.get("limits") == "by gene"
     return Limit(level, 0.0, max(softness, 0.01), details["dropout_rate"], by_gene=by_gene)

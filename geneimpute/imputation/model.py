@@ -40,6 +40,8 @@ if TYPE_CHECKING:
     from .method import Method
 
 Samples = TypeVar("Samples")
+# For each kind of warning and its text: the samples concerned, each with its genes.
+Troubles = dict[tuple[type[Warning], str], dict[int, Mask]]
 STANDARD_ERRORS = Option("standard_errors", bool)
 # Loadings, or metagenes, of fewer samples give each of them away.
 FEWEST_SHARED = 3
@@ -182,17 +184,13 @@ class Model(Saveable):
     def _aligned(
         self, X: Any, units: str | None, missing: Missing, layer: str | None, threads: int | None
     ) -> Aligned:
-        given = self.decoded(as_samples(X, layer, threads), missing)
+        given = self.codes.in_new_samples(as_samples(X, layer, threads), missing)
         check_units(given, units, self.units)
         return align_samples(given, self.genes, self.gene_count)
 
     @property
     def gene_count(self) -> int:
         return self.summary.means.size
-
-    def decoded(self, matrix: Matrix, missing: Missing = None) -> Matrix:
-        """With NaN for codes. Each sample is judged alone, so its batch cannot change its fills."""
-        return self.codes.in_new_samples(matrix, missing)
 
     def refuse_options(self, method: str, clip: bool, **given: Any) -> None:
         """Raise for an argument of `fit` that was given, since it would do nothing."""
@@ -222,9 +220,10 @@ class Model(Saveable):
             new = replace(new, errors=every_error[: self.gene_count])
         # The transfer fills in place, so these are found first.
         known = [] if self._recall is None else self._recall.find(new.values)
+        troubles = self._in_unseen_genes(new)
         if self.transfer is not None:
             self.transfer.fill(new, run)
-        troubles = self._fill_the_rest(aligned, new, known, run)
+        troubles |= self._fill_the_rest(aligned, new, known, run)
         for (category, what), by_sample in troubles.items():
             names = [aligned.given.sample(at) for at in by_sample]
             cautions.append(category(f"{len(names)} sample(s) {what}: {some_of(names)}"))
@@ -236,7 +235,7 @@ class Model(Saveable):
         gaps[: self.gene_count][~new.wanted] = False
         for (category, _), by_sample in troubles.items():
             for at, cells in by_sample.items() if category is FallbackWarning else ():
-                fallback[: self.gene_count, at] = cells & gaps[: self.gene_count, at]
+                fallback[: self.gene_count, at] |= cells & gaps[: self.gene_count, at]
         details = {
             "runs": (self.transfer and self.transfer.runs) or self.method.name,
             "cohort_samples": self.summary.samples,
@@ -279,11 +278,21 @@ class Model(Saveable):
             units=self.units,
         )
 
+    def _in_unseen_genes(self, new: NewSamples) -> Troubles:
+        """The cohort tells nothing of those, so any fill there is a fallback."""
+        rows = self.summary.never_seen[new.wanted[self.summary.never_seen]]
+        if not rows.size:
+            return {}
+        genes = np.bincount(rows, minlength=self.gene_count) > 0
+        samples = np.flatnonzero(np.isnan(new.values[rows]).any(axis=0)).tolist()
+        trouble = f"got a simple estimate in {rows.size} gene(s) that had no value in the cohort"
+        return {(FallbackWarning, trouble): dict.fromkeys(samples, genes)}
+
     def _fill_the_rest(
         self, aligned: Aligned, new: NewSamples, known: list[tuple[int, int]], run: Runtime
-    ) -> dict[tuple[type[Warning], str], dict[int, Mask]]:
+    ) -> Troubles:
         """Training samples, empty ones, and those that the transfer left. Returns the troubles."""
-        troubles: dict[tuple[type[Warning], str], dict[int, Mask]] = {}
+        troubles: Troubles = {}
         rows, constant = np.flatnonzero(new.wanted), self.method.constant
         for at in np.flatnonzero(new.counts == 0).tolist():
             new.values[rows, at] = self.summary.means[rows] if constant is None else constant
@@ -303,7 +312,7 @@ class Model(Saveable):
                 sample = np.where(new.measured, sample[aligned.rows], np.nan)
             # With the training cells complete, a method that goes gene by gene does little work.
             values = np.column_stack([self.filled, sample.astype(np.float64)])
-            problem = Problem(values, run.quiet(), settled_units=self.units)
+            problem = Problem(values, run.quiet(), known_units=self.units)
             fill = self.method.complete(problem, self.method.settings(self.parameters), self.clip)
             new.values[rows, at] = fill.values[rows, -1]
             if fill.fallback is not None and fill.fallback[rows, -1].any():

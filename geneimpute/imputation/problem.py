@@ -16,7 +16,10 @@ from ..core.scale import Scale
 from ..core.survey import Survey, survey
 from ..core.units import Units
 from ..errors import InputError
+from ..options import Option
 from .transfer.limit import Limit
+
+CLIP = Option("clip", bool)
 
 
 @dataclass(frozen=True)
@@ -26,14 +29,14 @@ class Problem:
     In a `Method.fill`, every gene and sample has a value and there is a gap, so both sides are at
     least 2. `Method.complete` takes any matrix, and that of auto and gaussian takes float32 too.
     `design` has the samples' groups and batches. A method may skip the genes that are not `named`.
-    A user's matrix brings its `settled_units`.
+    A user's matrix brings its `known_units`.
     """
 
     values: Doubles
     run: Runtime
     design: Design | None = None
     named: Mask | None = None
-    settled_units: Units | None = None
+    known_units: Units | None = None
 
     @cached_property
     def survey(self) -> Survey:
@@ -42,7 +45,7 @@ class Problem:
     @cached_property
     def units(self) -> Units:
         extremes = self.survey.lowest, self.survey.highest
-        return self.settled_units or Units.of_values(self.values, *extremes)
+        return self.known_units or Units.of_values(self.values, *extremes)
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,7 @@ class Fill:
 
     values: a new C-contiguous matrix, or a broadcast column of the genes' means. Only its gaps are
         read; one left NaN gets its sample's mean and counts as a fallback.
-    chosen: the options that were None and were chosen from the data. Passing them back skips
-        the tuning.
+    chosen: the options that were None and were chosen from the data.
     fallback: cells that the method itself filled by a simpler rule.
     details: further facts for the report, as JSON would hold them.
     per_cell: further arrays for the report, shaped like `values`.
@@ -63,7 +65,7 @@ class Fill:
     scale, limit: those of the method's model, which new samples are filled on and under.
     """
 
-    values: Doubles
+    values: Doubles = field(default_factory=lambda: np.empty((0, 0)))
     chosen: dict[str, Any] = field(default_factory=dict)
     fallback: Mask | None = None
     converged: bool = True
@@ -105,13 +107,12 @@ def has_inner_gaps(survey: Survey) -> bool:
     return bool(survey.sample_counts.sum() < genes * samples)
 
 
-def finished(
-    fill: Fill, values: Doubles, survey: Survey, constant: float | None, clip: bool, run: Runtime
-) -> Fill:
+def finished(fill: Fill, problem: Problem, constant: float | None, clip: bool) -> Fill:
     """Put the observed cells back, keep fills in range, and give means to those still missing.
 
     The genes' means, which are in range, may be given as a broadcast column.
     """
+    values, survey, run = problem.values, problem.survey, problem.run
     if fill.values.strides[1] == 0:
         levels = np.ascontiguousarray(fill.values[:, 0])
         return replace(fill, values=cells.fill_rows(values, levels, run.threads, run.isa))
@@ -128,11 +129,9 @@ def finished(
     return replace(fill, fallback=unfilled if fill.fallback is None else unfilled | fill.fallback)
 
 
-def on_observed_part(
-    fill_part: Callable[[Problem], Fill], problem: Problem, survey: Survey
-) -> Fill:
+def on_observed_part(fill_part: Callable[[Problem], Fill], problem: Problem) -> Fill:
     """Fill without the empty genes and samples, and leave those NaN."""
-    values = problem.values
+    values, survey = problem.values, problem.survey
     if survey.observed_shape == values.shape:
         return fill_part(problem)
 
@@ -145,7 +144,7 @@ def on_observed_part(
         return whole
 
     design = problem.design and problem.design.take(samples)
-    fill = fill_part(Problem(values[part], problem.run, design, None, problem.settled_units))
+    fill = fill_part(Problem(values[part], problem.run, design, None, problem.known_units))
     filled = expand(fill.values, np.nan)
     if fill.never_seen is not None:
         filled[np.ix_(survey.gene_counts == 0, samples)] = fill.never_seen

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Doubles, Indexes
-from ..core.alignment import Aligned, names_or_numbers
+from ..core.alignment import Aligned
 from ..core.names import examples, gene_rows
 from ..core.runtime import Runtime
+from ..core.scale import NORMAL_95
 from ..errors import OptionError, some_of
 from ..options import Option
-from .transfer.learning import REACH
 from .transfer.loadings import Loadings
 
 if TYPE_CHECKING:
@@ -44,10 +44,10 @@ def weighted_sums(
     for samples in alike.values():
         own = seen[:, samples[0]].copy(), rows, terms[:, samples]
         errors[samples] = np.sqrt(model.transfer.variances_of_sums(*own, run))
-    table = {"value": values, "se": errors, "low": values - REACH * errors}
-    table |= {"high": values + REACH * errors, "filled": gaps.sum(axis=0)}
-    names = names_or_numbers(aligned.given.samples, values.size)
-    return pd.DataFrame(table, pd.Index(names, name="sample"))
+    table = {"value": values, "se": errors, "low": values - NORMAL_95 * errors}
+    table |= {"high": values + NORMAL_95 * errors, "filled": gaps.sum(axis=0)}
+    names = range(values.size) if aligned.given.samples is None else list(aligned.given.samples)
+    return pd.DataFrame(table, pd.Index(names, name="sample", tupleize_cols=False))
 
 
 def _by_row(weights: Any, model: "Model") -> tuple[Indexes, Doubles]:

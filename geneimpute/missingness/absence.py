@@ -58,11 +58,8 @@ class _Events:
         else:
             within = gaps @ groups.T.astype(np.float32)
             # Two of the group's gaps at least must be other than structural.
-            lacked, count, fewest = (
-                (summaries.seen_in(groups) == 0) & (within > 1.5),
-                len(groups),
-                1,
-            )
+            lacked = (summaries.seen_in(groups) == 0) & (within > 1.5)
+            count, fewest = len(groups), 1
             lost, chosen = np.einsum("ij,ij->i", within, lacked), np.count_nonzero(lacked, axis=1)
             emptied, kinds = lacked @ groups, lacked @ parts.keys[:count]
         genes = np.flatnonzero((chosen >= fewest) & (summaries.observed > 0))

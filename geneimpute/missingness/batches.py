@@ -104,15 +104,11 @@ def _code_lengths(counts: np.ndarray, sizes: Indexes, strata: Indexes, complete:
     from scipy.special import gammaln
 
     starts = np.append(0, (sizes + 1).cumsum())
-    slots = np.concatenate(
-        [
-            np.bincount(row + strata * (size + 1), minlength=STRATA * (size + 1)).reshape(
-                STRATA, -1
-            )
-            for row, size in zip(counts, sizes.tolist(), strict=True)
-        ],
-        axis=1,
-    ).astype(np.float64)
+    tallies = [
+        np.bincount(row + strata * (size + 1), minlength=STRATA * (size + 1))
+        for row, size in zip(counts, sizes.tolist(), strict=True)
+    ]
+    slots = np.hstack([each.reshape(STRATA, -1) for each in tallies], dtype=np.float64)
     slots[:, starts[:-1]] += complete / STRATA
     k = sizes.repeat(sizes + 1)
     c = np.arange(starts[-1]) - starts[:-1].repeat(sizes + 1)

@@ -168,16 +168,13 @@ class Detection:
         """Each gene has a sharp limit of its own, and no gap has another cause."""
         return cls(np.full(samples, cells.quantile(0)), LEAST_SOFTNESS * cells.sd, 0, 0, True)
 
-    def chance_under(self, values: Floats) -> Floats:
-        """Of falling under the limit, in a sample whose limit is the mean."""
-        from scipy.special import ndtr
-
-        return ndtr((self.limits.mean() - values) / self.softness)
-
     def _is_steep(self, cells: CurveCells) -> bool:
         """Whether it rises steeply enough, within the range of the values."""
+        from scipy.special import ndtr
+
         lowest = cells.values[: int(LOWEST * cells.values.size) + 1]
-        return bool(self.chance_under(lowest).mean() * cells.sd > LEAST_EDGE * self.softness)
+        missed = ndtr((self.limits.mean() - lowest) / self.softness).mean()
+        return bool(missed * cells.sd > LEAST_EDGE * self.softness)
 
     def deepest_total(self, cells: CurveCells, censored: float) -> float:
         """The most by which so many censored cells can lie under their limits, all together.
@@ -192,12 +189,9 @@ class Detection:
         # Each value stands for itself and for those like it that were missed.
         counts = 1 / ndtr(heights[under:] / self.softness)
         mass = max(censored + under - (counts - 1).sum(), 0)
-        window = min(int(counts.cumsum().searchsorted(mass / 4)) + 16, counts.size)
-        return (
-            float(mass**2 * heights[under + window - 1] / counts[:window].sum())
-            if window
-            else np.inf
-        )
+        if not (window := min(int(counts.cumsum().searchsorted(mass / 4)) + 16, counts.size)):
+            return np.inf
+        return float(mass**2 * heights[under + window - 1] / counts[:window].sum())
 
     def refitted(
         self, cells: CurveCells, run: Runtime, steps: int = MOST_STEPS, bounds: Bounds = UNBOUNDED

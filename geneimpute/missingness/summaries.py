@@ -12,7 +12,7 @@ from ..core.runtime import Runtime
 
 # In central ranges, which hold 99% of the values. A value beyond this is an outlier, and is clipped
 # so that it does not set its gene's level.
-FARTHEST = 2
+OUTLIER_CLIP = 2
 # Genes and samples are fitted in turn, until no effect moves by this share of the central range.
 # Complete data need one round. The cap bounds the time where samples share few genes.
 TOLERANCE, MOST_ROUNDS = 1e-4, 8
@@ -33,7 +33,7 @@ class Additive:
         """A column's plain mean would be off by the levels of the rows that it happens to hold."""
         present = values == values
         seen = present.astype(np.float32)
-        cells = np.where(present, values.clip(-FARTHEST, FARTHEST), np.float32(0))
+        cells = np.where(present, values.clip(-OUTLIER_CLIP, OUTLIER_CLIP), np.float32(0))
         across, down = np.ones(values.shape[1], np.float32), np.ones(len(values), np.float32)
         counts = down @ seen
         by_row, by_column = (seen @ across).clip(1), counts.clip(1)
@@ -91,7 +91,7 @@ class Parts:
         return by_part == np.flatnonzero((sizes > 1) & (sizes < labels.size))[:, None]
 
     def summarise(self, values: Singles, run: Runtime) -> "Summaries":
-        arguments = self.offsets, self.part_of, self.keys, self.sizes.size, FARTHEST
+        arguments = self.offsets, self.part_of, self.keys, self.sizes.size, OUTLIER_CLIP
         return Summaries(self, *kernels.summaries(values, *arguments, run.threads, run.isa))
 
 

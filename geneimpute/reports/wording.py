@@ -79,7 +79,7 @@ def joined(words: Iterable[str]) -> str:
 
 
 def settings_phrase(settings: Mapping[str, Any]) -> str:
-    """As they would be typed to repeat the run."""
+    """Those that are set, as a methods paragraph lists them."""
     return ", ".join(f"{name} = {value}" for name, value in settings.items() if value is not None)
 
 

@@ -94,7 +94,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignor
 
     def transform(self, X: Any) -> Floats:
         check_is_fitted(self, "model_")
-        matrix = self.model_.decoded(self._as_given(X, reset=False), self.missing)
+        matrix = self.model_.codes.in_new_samples(self._as_given(X, reset=False), self.missing)
         with running(self.threads, self.report_.seed) as run:
             # An error would end a whole cross-validation over one sample on an odd scale.
             return self.model_.fill(Aligned(matrix), run, strict=False)[0].T

@@ -152,3 +152,19 @@ def test_a_pickled_model_offers_no_buffer_that_a_transport_could_misalign():
     copy = pickle.loads(pickle.dumps(model, 5, buffer_callback=apart.append))
     assert apart == []
     assert copy.fitted.precision.factor.cells.flags.aligned
+
+
+def test_the_zeros_of_sparse_counts_are_refused_before_anything_is_written():
+    counts = np.random.default_rng(0).poisson(0.4, (600, 12)).astype(float)
+    out = np.full_like(counts, -1)
+    with pytest.raises(gi.InputError, match="cannot be 0 for sparse counts"):
+        gi.impute_blocks(counts, out, missing=0, units="counts")
+    assert (out == -1).all()
+
+
+def test_the_errors_may_lie_beside_the_fills_but_not_on_them():
+    X, both = synthetic(200, 8), np.empty((200, 8, 2))
+    with pytest.raises(gi.InputError, match="errors is the same array as"):
+        gi.impute_blocks(X, both[..., 0], errors=both[..., 0])
+    gi.impute_blocks(X, both[..., 0], errors=both[..., 1])
+    assert_array_equal(both[..., 0], gi.impute(X))

@@ -75,3 +75,15 @@ def test_the_report_marks_every_cell_that_was_filled(dtype, mark, missing, turne
     values = np.where(gaps, mark, 9 * (X.T if turned else X)).astype(dtype)
     _, report = gi.impute(da.from_array(values, 500), missing=missing, return_report=True)
     assert_array_equal(report.filled.compute(), gaps)
+
+
+def test_it_can_be_the_source_of_impute_blocks():
+    out = np.empty_like(X)
+    gi.impute_blocks(da.from_array(X, (500, 4)), out)
+    assert_array_equal(out, gi.impute(X))
+
+
+def test_the_zeros_of_sparse_counts_are_refused_as_in_memory():
+    counts = np.random.default_rng(0).poisson(0.4, (600, 12)).astype(float)
+    with pytest.raises(gi.InputError, match="cannot be 0 for sparse counts"):
+        gi.impute(da.from_array(counts), missing=0, units="counts")

@@ -251,3 +251,24 @@ def test_a_layer_and_two_levels_of_names_survive_absent_genes(model):
     filled = model.transform(data, layer="log")
     assert_array_equal(filled.layers["log"], model.transform(NEW[5:]).T)
     assert_array_equal(filled.X, TRUTH.iloc[5:, 20:].reindex(X.index).T)
+
+
+@pytest.mark.parametrize("method", ["auto", "mean", "knn"])
+def test_a_fill_in_a_gene_that_the_cohort_never_saw_is_a_fallback(method):
+    cohort, new = COHORT.copy(), TRUTH.iloc[:, 20:].copy()
+    cohort.iloc[3] = new.iloc[3, 1] = new.iloc[4, 1] = np.nan
+    with pytest.warns(gi.FallbackWarning):
+        model = gi.fit(cohort, method)
+    with pytest.warns(gi.FallbackWarning, match="1 gene.s. that had no value in the cohort: 's21'"):
+        report = model.transform(new, return_report=True)[1]
+    assert np.argwhere(report.fallback).tolist() == [[3, 1]]
+
+
+def test_a_weighted_sum_keeps_the_samples_own_labels(model):
+    new = NEW.set_axis([7, 8, 9, 10], axis=1)
+    assert model.weighted_sum(new, {"g1": 1.0}).index.tolist() == [7, 8, 9, 10]
+
+
+def test_an_option_beside_a_model_is_refused_as_such():
+    with pytest.raises(gi.InputError, match="k cannot be used with a model"):
+        gi.impute(NEW, reference=gi.fit(COHORT, "knn"), k=3)

@@ -6,7 +6,7 @@ import pytest
 from geneimpute._kernels.gaps import shared_gaps
 from geneimpute._system.isa import isa_code
 from geneimpute.core.runtime import running
-from geneimpute.missingness.summaries import FARTHEST, Parts
+from geneimpute.missingness.summaries import OUTLIER_CLIP, Parts
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -31,7 +31,9 @@ def test_summaries(isa, shape, order):
     for gene, row in enumerate(X):
         seen = ~np.isnan(row)
         for part in range(parts.sizes.size):
-            own = (row - parts.offsets).clip(-FARTHEST, FARTHEST)[seen & (parts.part_of == part)]
+            own = (row - parts.offsets).clip(-OUTLIER_CLIP, OUTLIER_CLIP)[
+                seen & (parts.part_of == part)
+            ]
             moments = [own.size, own.mean(), own.var() * own.size] if own.size else 0
             sums = [each[gene, part] for each in (found.seen, found.means, found.squares)]
             np.testing.assert_allclose(sums, moments, atol=1e-4)

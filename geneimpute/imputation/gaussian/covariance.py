@@ -80,7 +80,7 @@ class Full:
             distance / m / max(1 - distance / self.weight, 0.2),
         )
 
-    def refitted(self, moments: Moments, genes: int, run: Runtime) -> "Full":
+    def refitted(self, moments: Moments) -> "Full":
         matrix = np.outer(-moments.shift, moments.shift)
         matrix += moments.products
         if len(moments.uncertainty) > 1:

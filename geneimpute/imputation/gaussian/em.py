@@ -92,7 +92,7 @@ class EM:
                     # The crude start overstates the gaps' variances, which EM is slow to forget.
                     moments.uncertainty[:] *= self.rows.gaps.size / self.rows.values.size
                     self.ridge = _usual_ridge(*self.rows.values.shape)
-                self.covariance = self.covariance.refitted(moments, genes.size, self.run)
+                self.covariance = self.covariance.refitted(moments)
             if self.limit is not None and not self.restored:
                 self.limit.refit(self.rows, self.run)
             self.current, self.iterations = self.precision(self.ridge), self.iterations + 1

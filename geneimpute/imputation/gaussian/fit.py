@@ -75,15 +75,12 @@ def fit(plan: Plan, matrix: Floats, rows: Indexes, run: Runtime) -> GaussianMode
 
 @dataclass(frozen=True)
 class _Fitting:
-    """A fit in progress. `em` holds the plan's genes in `columns`, scaled and divided by `units`.
-
-    `units` has a divisor for each gene (`Scale.gene_units`), and is unrelated to `plan.units`.
-    """
+    """A fit in progress. `em` holds the plan's genes in `columns`, scaled, over `divisors`."""
 
     plan: Plan
     columns: Indexes
     scale: Scale
-    units: Doubles | None
+    divisors: Doubles | None
     reading: Reading
     em: EM
 
@@ -95,7 +92,7 @@ class _Fitting:
         columns = np.flatnonzero(whole.sample_counts)
         columns = columns[np.argsort(whole.sample_means[columns], kind="stable")]
         scale = choose_scale(matrix, rows, columns, plan, run)
-        values, units = on_scale(matrix, rows, columns, scale, run)
+        values, divisors = on_scale(matrix, rows, columns, scale, run)
         if scale.cofactor is not None:
             # So that raw values and their logs are taken in one order.
             by_level = np.argsort(survey(values, run).sample_means, kind="stable")
@@ -120,7 +117,7 @@ class _Fitting:
         em = EM(given, order, covariance, reading.blocks(summaries), trial, run)
         em.iterate(min(FIRST_PASSES, options.max_iter))
 
-        if options.censored is not False and units is None:
+        if options.censored is not False and divisors is None:
             genes = order[: em.genes(em.iterations - 1).size]
             hidden = np.empty(0, np.intp) if trial is None else trial.among(given.gaps)
             limit = LimitFit.find(given, genes, hidden, reading, summaries, options.censored, run)
@@ -130,7 +127,7 @@ class _Fitting:
                 em.take_limit(limit, limit.reading.blocks(summaries))
         if plan.turned and em.limit is None:
             return None
-        return cls(plan, columns, scale, units, reading, em)
+        return cls(plan, columns, scale, divisors, reading, em)
 
     def result(self, local: bool, adjacent: bool) -> Fitted:
         """The model as EM has left it, with the genes that it was fitted on.
@@ -143,7 +140,7 @@ class _Fitting:
         if local or options.standard_errors:
             shrunk = em.precision(ridge + EXTRA_RIDGE * (1 + ridge))
         reading = self.reading if em.limit is None else em.limit.reading
-        pool = Conditioned.of(em.rows, genes, self.units, reading, precision, shrunk, run)
+        pool = Conditioned.of(em.rows, genes, self.divisors, reading, precision, shrunk, run)
         bounds = self.scale.bounds(self.plan.survey.lowest, self.plan.survey.highest)
         fitted = Fitted(self.columns, self.scale, bounds, ridge, precision, shrunk, pool)
         if em.limit is not None and not em.restored:

@@ -6,10 +6,10 @@ import numpy as np
 
 from ...arrays import Indexes, Singles
 from ...core.runtime import Runtime
-from ...missingness.causes import Predicted
+from ...missingness.causes import Places, Predicted
 from ...missingness.detection import Bounds, mean_under
 from ...missingness.summaries import Summaries
-from .reading import Places, Reading
+from .reading import Reading
 from .rows import Rows
 
 # The curve's likelihood is taken over about so many gaps, and twice as many cells of any kind.
@@ -82,7 +82,6 @@ class LimitFit:
         reading = replace(reading, causes=causes, evidence=causes.evidence(summaries))
         cells = rows.gaps.cells(np.arange(len(rows.values)), run)
         rows.censoring = reading.censoring(*cells, run)
-        assert rows.censoring is not None
         rows.censoring.shares[hidden] = 0
         shares = reading.curve_shares(at, columns)
         bounds = Bounds.of(predicted.cells(shares), causes.detection.limits.size)

@@ -71,7 +71,7 @@ class GaussianMethod(Method[GaussianOptions]):
     def complete(self, problem: Problem, options: GaussianOptions, clip: bool = True) -> Fill:
         return fill_gaussian(problem, options, clip)
 
-    def settled(self, problem: Problem, options: GaussianOptions) -> Fill:
+    def choose_options(self, problem: Problem, options: GaussianOptions) -> Fill:
         """New samples need only the scale, which takes no fit."""
         found, columns = problem.survey, np.flatnonzero(problem.survey.sample_counts)
         plan = Plan.of(found, Design(columns), problem.units, False, options, True)
@@ -79,10 +79,9 @@ class GaussianMethod(Method[GaussianOptions]):
             problem.values, plan.genes, columns, plan, replace(problem.run, seed=0)
         )
         lowest = float(scale.transform(np.array([found.lowest]))[0])
-        name = "linear" if scale.cofactor is None else "log"
-        chosen = {"scale": name, "censored": bool(options.censored)}
+        chosen = {"scale": scale.name, "censored": bool(options.censored)}
         limit = Limit.unknown(lowest) if options.censored else None
-        return Fill(np.empty((0, 0)), chosen, scale=scale, limit=limit)
+        return Fill(chosen=chosen, scale=scale, limit=limit)
 
 
 _EM = "a multivariate normal model fitted by expectation-maximisation (Dempster et al. 1977)"

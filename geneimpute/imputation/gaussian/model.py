@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, pairwise
-from math import log
 from typing import Any, cast
 
 import numpy as np
@@ -53,11 +52,13 @@ class Fitted:
 
     def condition(self, chunk: Floats, rows: Indexes, start: int, run: Runtime) -> Conditioned:
         """Rows outside the pool, of a chunk that begins at row `start` of the matrix."""
-        values, units = on_scale(chunk, rows, self.columns, self.scale, run)
+        values, divisors = on_scale(chunk, rows, self.columns, self.scale, run)
         reading, own = self.pool.reading.for_other_rows(values, run), Rows.of(values, run)
         if reading.causes.detection is not None:
             own.censoring = reading.censoring(*own.gaps.cells(np.arange(rows.size), run), run)
-        known = Conditioned.of(own, start + rows, units, reading, self.precision, self.shrunk, run)
+        known = Conditioned.of(
+            own, start + rows, divisors, reading, self.precision, self.shrunk, run
+        )
         if self.search is None or known.packed is None:
             return known
         return replace(known, targets=self.search.targets(known.packed, known.genes, run))
@@ -73,9 +74,9 @@ class Fitted:
         found.follow_groups(known, self.precision.spread_prior, self.columns.size)
         if self.low is not None:
             found.apply_limit(known, self.low.floor, self.low.depth)
-        if known.units is not None:
-            found.fills *= known.units[found.rows]
-            found.variances *= known.units[found.rows] ** 2
+        if known.divisors is not None:
+            found.fills *= known.divisors[found.rows]
+            found.variances *= known.divisors[found.rows] ** 2
         return found
 
     def restored(self, fills: Floats) -> Doubles:
@@ -88,7 +89,7 @@ class Fitted:
         sds = slopes * np.sqrt(found.variances, dtype=np.float64)
         if self.accuracy is None:
             return sds
-        return sds * multiples(self.accuracy.outer, found.structural, found.censored)
+        return sds * multiples(self.accuracy.on_user_scale, found.structural, found.censored)
 
     def drawn(
         self, known: Conditioned, found: Prediction, rng: np.random.Generator, run: Runtime
@@ -102,7 +103,7 @@ class Fitted:
         unit = known.spreads[found.rows] * self.precision.usual_distance
         moves *= np.sqrt(unit * found.variances / (known.variances[found.places] + 1e-30))
         if self.accuracy is not None:
-            moves *= multiples(self.accuracy.inner, found.structural, found.censored)
+            moves *= multiples(self.accuracy.on_model_scale, found.structural, found.censored)
         return self.restored(found.fills + moves)
 
 
@@ -244,7 +245,7 @@ class GaussianModel(KeepsAlignment):
     def summary(self, counts: Doubles | None, unsettled: int = 0) -> Fill:
         """What the report says of the model, with no values. `counts` are those of all chunks."""
         if (fitted := self.fitted) is None:
-            return Fill(np.empty((0, 0)), units=self.units)
+            return Fill(units=self.units)
         reading, never_seen = fitted.pool.reading, None
         if fitted.low is not None:
             never_seen = fitted.restored(
@@ -252,12 +253,11 @@ class GaussianModel(KeepsAlignment):
             )
         chosen = {
             "ridge": fitted.ridge,
-            "scale": "linear" if fitted.scale.cofactor is None else "log",
+            "scale": fitted.scale.name,
             "censored": reading.causes.detection is not None,
         }
         return Fill(
-            np.empty((0, 0)),
-            chosen,
+            chosen=chosen,
             converged=self.converged and not (unsettled or fitted.pool.unsettled),
             iterations=self.iterations,
             details=_details(fitted, counts),
@@ -277,8 +277,6 @@ def _laid_out_like(chunk: Floats, cells: Floats | np.floating[Any], run: Runtime
 
 def _details(fitted: Fitted, counts: Doubles | None) -> dict[str, Any]:
     scale, reading = fitted.scale, fitted.pool.reading
-    # Lengths on the log-like scale are given in log2 units.
-    unit = scale.unit / (1 if scale.cofactor is None else log(2))
     details: dict[str, Any] = {
         "covariance": "full" if fitted.precision.noise is None else "low-rank",
         "local": fitted.search is not None,
@@ -295,12 +293,12 @@ def _details(fitted: Fitted, counts: Doubles | None) -> dict[str, Any]:
         details["absent_cells"] = absent
     if fitted.accuracy is not None:
         details["hidden_cells"] = fitted.accuracy.cells
-        details["estimated_rmse"] = fitted.accuracy.rmse * unit
+        details["estimated_rmse"] = fitted.accuracy.rmse * scale.report_unit
         details["estimated_nrmse"] = fitted.accuracy.rmse / fitted.accuracy.sd
     if (curve := reading.causes.detection) is not None:
         details["limits"] = "by sample" if curve.by_gene != reading.as_given else "by gene"
         limits = reading.evidence.lowest if curve.by_gene else curve.limits
         details["detection_limit"] = float(scale.inverse(np.array(np.median(limits), np.float64)))
-        details["detection_softness"] = float(curve.softness * unit)
+        details["detection_softness"] = float(curve.softness * scale.report_unit)
         details["dropout_rate"] = curve.dropout
     return details

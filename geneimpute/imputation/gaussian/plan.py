@@ -39,7 +39,9 @@ class GaussianOptions:
         choices=("linear", "log"),
     )
     censored: bool | None = option(None, "Whether values go missing because they are low.")
-    max_iter: int = option(100, "Most iterations of EM.", minimum=1)
+    max_iter: int = option(
+        100, "Most iterations of EM, before it takes in the cells that it hid.", minimum=1
+    )
     standard_errors: bool = option(False, "Report a standard error for each fill.")
 
 

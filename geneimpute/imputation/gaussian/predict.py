@@ -10,7 +10,7 @@ from ..._kernels.partners import blended
 from ..._kernels.rows import looked_up
 from ...arrays import Doubles, Indexes, Singles
 from ...core.runtime import Runtime
-from ...core.scale import Scale
+from ...core.scale import NORMAL_95, Scale
 from ...missingness.absence import lowering
 from ...missingness.causes import PRIOR_FREEDOM
 from .partners import Packed, Search, Targets
@@ -27,7 +27,6 @@ MOST_EXPLAINED = 0.98
 # Noisy corrections would move the fills of a gene with few values too far. To damp them, a
 # censored gap gets so many times a lone gap's precision in addition.
 STIFFNESS = 2
-NORMAL_95 = 1.959964
 # No hidden cell can check a censored fill, and faint values are noisier than the seen ones. In
 # benchmarks/gaps.py censored errors are 1.1 to 1.8 times what the hidden cells would promise.
 CENSORED_WIDENING = 1.4
@@ -40,11 +39,11 @@ USUAL_POWERS, POWER_SD = np.array([1.0, 1.0, 0.5, 0.0]), 0.25
 class Conditioned:
     """The normal's fills and variances for the gaps of `genes`, which are rows of the matrix.
 
-    `units` is what each gene was divided by, if the scale has a `scaling_power`.
+    `divisors` is what each gene was divided by, if the scale has a `scaling_power`.
     """
 
     genes: Indexes
-    units: Doubles | None
+    divisors: Doubles | None
     gaps: Gaps
     fills: Singles
     variances: Singles
@@ -61,7 +60,7 @@ class Conditioned:
         cls,
         rows: Rows,
         genes: Indexes,
-        units: Doubles | None,
+        divisors: Doubles | None,
         reading: Reading,
         precision: Precision,
         shrunk: Precision | None,
@@ -79,7 +78,7 @@ class Conditioned:
             )
             stiffness = censoring.precisions + STIFFNESS * censoring.chances * lone
         return cls(
-            genes, units, rows.gaps, *moments, censoring, reading, packed, unsettled, stiffness
+            genes, divisors, rows.gaps, *moments, censoring, reading, packed, unsettled, stiffness
         )
 
     @property
@@ -175,8 +174,7 @@ class Prediction:
     def apply_limit(self, known: Conditioned, floor: float, depth: float) -> None:
         """Scale censored fills' depth, cap them if genes have own limits, and lower absences."""
         reading, cells = known.reading, (self.rows, self.columns)
-        if known.censoring is None or reading.causes.detection is None:
-            return
+        assert known.censoring is not None
         limits = known.censoring.limits[self.places]
         self.fills += (1 - depth) * self.censored * np.maximum(limits - self.fills, 0)
         if reading.causes.capped:
@@ -225,15 +223,14 @@ def interval_multiples(
 class Accuracy:
     """`rmse` is that expected of the real gaps, and `sd` the values', on the model's scale.
 
-    Each pair holds multiples of a gap's sd, for lone gaps and for structural ones. `inner` gives
-    intervals on the model's scale, `outer` on the user's, and `rms` the root mean squared error
-    before `powers` are applied.
+    Each pair holds multiples of a gap's sd, for lone gaps and for structural ones. The first two
+    give intervals, and `rms` the root mean squared error before `powers` are applied.
     """
 
     cells: int
     powers: Singles
-    inner: tuple[float, float]
-    outer: tuple[float, float]
+    on_model_scale: tuple[float, float]
+    on_user_scale: tuple[float, float]
     rms: tuple[float, float]
     sd: float
     rmse: float = np.nan

@@ -3,18 +3,16 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..._kernels.rows import looked_up
 from ...arrays import Indexes, Singles
 from ...core.design import Design
 from ...core.runtime import Runtime
 from ...missingness.absence import lowering
-from ...missingness.causes import Causes, Evidence
+from ...missingness.causes import Causes, Evidence, Places
 from ...missingness.summaries import Additive, Parts, Summaries
 from .rows import Censoring
 
-Places = NDArray[np.integer]
 # A block of fewer columns is solved as quickly by each gene on its own.
 SMALLEST_BLOCK = 8
 # The median step between n sorted normal values is so many sd over n.
@@ -98,10 +96,10 @@ class Reading:
             return looked_up(self.evidence.lowest, genes, run.threads)
         return looked_up(curve.limits.astype(np.float32), samples, run.threads)
 
-    def censoring(self, rows: Places, columns: Places, run: Runtime) -> Censoring | None:
-        """For gaps at these cells."""
-        if (curve := self.causes.detection) is None:
-            return None
+    def censoring(self, rows: Places, columns: Places, run: Runtime) -> Censoring:
+        """For gaps at these cells, under a limit."""
+        curve = self.causes.detection
+        assert curve is not None
         shares = 1 - self.at(self.evidence.structural, rows, columns)
         return Censoring(self.limits(rows, columns, run), shares, curve.softness, curve.dropout)
 
@@ -119,11 +117,8 @@ class Reading:
             labels, lacked = sets.argmax(axis=0), sets.any(axis=0)
         else:
             sets = summaries.seen_in(batches.sets) == 0
-            labels, lacked = (
-                np.unique(sets, axis=0, return_inverse=True)[1].ravel(),
-                sets.any(axis=1),
-            )
-        kept = np.bincount(labels, lacked) >= SMALLEST_BLOCK
-        return (
-            np.where(lacked & kept[labels], kept.cumsum()[labels] - 1, -1) if kept.any() else None
-        )
+            labels = np.unique(sets, axis=0, return_inverse=True)[1].ravel()
+            lacked = sets.any(axis=1)
+        if not (kept := np.bincount(labels, lacked) >= SMALLEST_BLOCK).any():
+            return None
+        return np.where(lacked & kept[labels], kept.cumsum()[labels] - 1, -1)

@@ -26,11 +26,11 @@ def segment_edges(genes: Indexes) -> Indexes:
 def on_scale(
     values: Floats, rows: Indexes, columns: Indexes, scale: Scale, run: Runtime
 ) -> tuple[Singles, Doubles | None]:
-    """Those cells on the scale, in float32, and each row's divisor (`Scale.gene_units`)."""
+    """Those cells on the scale, in float32, and each row's divisor (`Scale.divisors`)."""
     cells = kernels.scaled(values, rows, columns, scale, FARTHEST, run.threads, run.isa)
-    if (units := scale.gene_units(cells)) is not None:
-        cells /= units[:, None]
-    return cells, units
+    if (divisors := scale.divisors(cells)) is not None:
+        cells /= divisors[:, None]
+    return cells, divisors
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 from ...arrays import Doubles, Floats, Indexes
 from ...core.runtime import Runtime
 from ...core.scale import Scale, sorted_cells, wants_logs
+from ...errors import OptionError
 from ...missingness.summaries import Additive
 from .covariance import first_covariance
 from .em import EM
@@ -29,6 +30,8 @@ def choose_scale(
 ) -> Scale:
     """Skewed values that are no logs are tried on the log-like scale; hidden cells then decide."""
     cells, options = sorted_cells(matrix, rows, columns), plan.options
+    if options.scale == "log" and plan.survey.highest <= 0:
+        raise OptionError("scale", "can be log only if some observed value is above zero")
     logs = plan.units is not None and plan.units.is_log
     linear, logarithmic = Scale.of(cells, None), options.scale == "log"
     # Genes that were put on one scale would share no limit. A plan is turned for a limit's sake.
@@ -49,11 +52,8 @@ def choose_scale(
         for each, most in zip((rows, columns), TRIAL_SHAPE, strict=True)
     )
     part = matrix[np.ix_(*lines)]
-    return (
-        other
-        if _predicts_better(other, presumed, part[(part == part).any(axis=1)], run)
-        else presumed
-    )
+    part = part[(part == part).any(axis=1)]
+    return other if _predicts_better(other, presumed, part, run) else presumed
 
 
 def _scaling_power(values: Doubles, scale: Scale) -> float:

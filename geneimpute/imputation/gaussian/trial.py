@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import Indexes, Mask, Singles
-from ...core.holdout import Hidden
+from ...core.holdout import Hidden, distinct
 from ...core.runtime import Runtime
 from ...missingness.summaries import Summaries
 from .reading import Reading
@@ -56,8 +56,7 @@ class Trial:
         at, columns = np.divmod(np.flatnonzero(draws < cutoffs[:, None]), m)
         if at.size < FEWEST_CELLS:
             return None
-        cells = np.sort(np.append(genes[at] * m + columns, batches))
-        cells = cells[np.diff(cells, prepend=-1) > 0]
+        cells = distinct(np.append(genes[at] * m + columns, batches))
         hidden = Hidden(cells, values.take(cells))
         starts = np.diff(cells // m, prepend=-1) > 0
         genes = cells[starts] // m

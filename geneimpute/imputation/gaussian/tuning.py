@@ -56,7 +56,7 @@ def tuned(fitted: Fitted, trial: Trial, run: Runtime) -> Fitted:
         table = np.hstack([table[:-2], SHIFTS @ table[-2:]])
         fitted = replace(fitted, weights=table.astype(np.float32))
 
-    fills = fills.clip(*fitted.bounds) if pool.units is None else fills
+    fills = fills.clip(*fitted.bounds) if pool.divisors is None else fills
     misses, powers, adjusted = fills - truth, np.zeros(4, np.float32), variances
     if fitted.column_spreads is not None:
         clues, lone = found.clues(pool, explained, fitted.column_spreads).T[at], kinds[0]
@@ -70,7 +70,9 @@ def tuned(fitted: Fitted, trial: Trial, run: Runtime) -> Fitted:
         for kind, count in zip(kinds, counts, strict=True)
     ]
     inner, outer, rms = zip(by_kind[0], by_kind[-1], strict=True)
-    sd = float((truth if pool.units is None else truth * pool.units[found.rows[at]]).std() or 1)
+    sd = float(
+        (truth if pool.divisors is None else truth * pool.divisors[found.rows[at]]).std() or 1
+    )
     return replace(fitted, accuracy=Accuracy(at.size, powers, inner, outer, rms, sd))
 
 
@@ -101,8 +103,8 @@ def with_expected_error(
     genes = order[pool.gaps.counts[order] > 0][:ERROR_GENES]
     found = Prediction.of(pool, genes[pool.gaps.starts(genes)[:-1] < ERROR_GAPS], run)
     squares = multiples(accuracy.rms, found.structural, found.censored) ** 2 * found.variances
-    if pool.units is not None:
-        squares = squares * pool.units[found.rows] ** 2
+    if pool.divisors is not None:
+        squares = squares * pool.divisors[found.rows] ** 2
     squares = squares[np.isnan(matrix[rows[found.rows], fitted.columns[found.columns]])]
     rmse = float(np.sqrt(squares.mean(dtype=np.float64))) if squares.size else np.nan
     return replace(fitted, accuracy=replace(accuracy, rmse=rmse))

@@ -77,9 +77,8 @@ def _inverse_and_product(
     """The inverse of a symmetric matrix, and `tall` times it."""
     factor = linalg.inverse_factor(square, completion.run.isa)
     if factor is None:  # rounding swamped the ridge
-        return cast(Doubles, np.linalg.inv(square)), cast(
-            Doubles, np.linalg.solve(square, tall.T).T
-        )
+        product = np.linalg.solve(square, tall.T).T
+        return cast(Doubles, np.linalg.inv(square)), cast(Doubles, product)
     times = completion.times
     return times(factor, factor.T), times(times(tall, factor), factor.T)
 

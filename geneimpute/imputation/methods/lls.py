@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -87,19 +88,9 @@ class _Regressions:
             donors = index.most_correlated(some, max(ks), ordered=len(ks) > 1)
             known = ~np.isnan(self.problem.values[some])
             penalties = np.multiply(ridges, self.unit)
-            yield (
-                some,
-                np.array(
-                    [
-                        blocks.predict(
-                            *(self.filled, some, donors, known, wanted[some], k, penalties),
-                            *(run.threads, run.isa),
-                            center=self.options.center,
-                        )
-                        for k in ks
-                    ]
-                ),
-            )
+            given = self.filled, some, donors, known, wanted[some]
+            predict = partial(blocks.predict, *given, center=self.options.center)
+            yield some, np.array([predict(k, penalties, run.threads, run.isa) for k in ks])
 
 
 def fill_lls(problem: Problem, options: LlsOptions) -> Fill:

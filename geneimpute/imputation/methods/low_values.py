@@ -215,7 +215,7 @@ class OwnLowEnd(Transfer):
             first = sample[SEED_GENES]
             # One seed for all would give every sample the same random draws.
             own = replace(run, seed=run.seed ^ zlib.crc32(first[first == first].data))
-            fills[:, [at]] = fill(Problem(sample, own, settled_units=new.units), options).values
+            fills[:, [at]] = fill(Problem(sample, own, known_units=new.units), options).values
         # halfmin finds no fill in a sample of zeros.
         new.put(np.nan_to_num(fills, copy=False))
 

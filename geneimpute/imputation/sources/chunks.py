@@ -1,14 +1,20 @@
-"""Check one chunk of a matrix, and join the surveys of all."""
+"""Check one chunk of a matrix, join the surveys of all, and report on the whole."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ...arrays import Floats
+from ...arrays import Floats, Mask
 from ...core.codes import refuse_codes, with_gaps_for
 from ...core.matrix import Matrix, as_floats, as_matrix, dense_cells
+from ...core.report import Report
+from ...core.runtime import Runtime
 from ...core.survey import Survey
+from ..cautions import report_of, warn_of_cautions
+from ..gaussian.plan import Plan
+from ..named import without_others
+from ..problem import Fill
 
 
 def checked_chunk(cells: Any, start: int, transposed: bool, codes: list[float] | None) -> Floats:
@@ -42,3 +48,14 @@ def joined_surveys(parts: Sequence[Survey]) -> Survey:
         min(part.lowest for part in parts),
         max(part.highest for part in parts),
     )
+
+
+def report_of_chunks(
+    method: str, plan: Plan, options: Any, summary: Fill, named: Mask | None, run: Runtime
+) -> tuple[Report, Survey]:
+    """Warn, and give a report that has no arrays, with the survey of the matrix as it was given."""
+    whole = plan.survey.transposed() if plan.transposed else plan.survey
+    summary = summary.transposed() if plan.transposed else summary
+    unnamed = Matrix(np.empty((0, 0)))
+    cautions = warn_of_cautions(method, None, unnamed, without_others(whole, named), summary)
+    return report_of(method, options, summary, np.empty((0, 0), bool), cautions, run), whole

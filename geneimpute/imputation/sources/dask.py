@@ -24,14 +24,14 @@ from ...core.runtime import Runtime, running
 from ...core.survey import Survey, survey
 from ...core.units import Units
 from ...errors import InputError
-from ..cautions import report_of, warn_of_cautions
+from ..cautions import refuse_zeros_of_counts
 from ..gaussian.fit import fit
 from ..gaussian.model import GaussianModel
 from ..gaussian.plan import GaussianOptions, Plan, orientations, sample_size, working_bytes
 from ..gaussian.rows import SEGMENT
 from ..method import Method
-from ..named import Genes, named_rows, over_chunk, without_others
-from .chunks import checked_chunk, joined_surveys
+from ..named import Genes, named_rows, over_chunk
+from .chunks import checked_chunk, joined_surveys, report_of_chunks
 
 # Dask ships py.typed, but leaves most of these without annotations.
 lazily: Any = delayed
@@ -155,8 +155,7 @@ def impute_dask_array(
         X = X.copy().compute_chunk_sizes()
     if X.ndim != 2 or 0 in X.shape:
         raise InputError(f"expected a matrix of genes x samples, not an array of shape {X.shape}")
-    names = Matrix(np.empty((0, X.shape[1])))
-    design = Design.of(names, *labels)
+    design = Design.of(Matrix(np.empty((0, X.shape[1]))), *labels)
     named = named_rows(genes, None, X.shape[0])
     if not isinstance(settings, GaussianOptions):
         # A method that needs all the genes at once runs in this process.
@@ -169,16 +168,15 @@ def impute_dask_array(
     codes = None if missing is None else checked_codes(missing)
     for transposed, tried in orientations(X.shape, settings):
         source = _InDask(X, codes, transposed, threads, run.isa)
-        whole = source.survey(run)
-        model = source.fit(Plan.of(whole, design, Units.given(units), transposed, tried, clip), run)
+        plan = Plan.of(source.survey(run), design, Units.given(units), transposed, tried, clip)
+        model = source.fit(plan, run)
         if lazily(bool)(model).compute():
             break
     # Only filling every chunk would count the gaps by cause.
     summary = model.summary(None).compute()
     run.tick("surveying and fitting", 2, 2)
-    if source.transposed:
-        whole, summary = whole.transposed(), summary.transposed()
-    cautions = warn_of_cautions(method.name, None, names, without_others(whole, named), summary)
+    refuse_zeros_of_counts(codes or (), summary.units, plan.survey)
+    facts, whole = report_of_chunks(method.name, plan, settings, summary, named, run)
 
     chunks = (1 + settings.standard_errors,), *source.cut.chunks
     meta = np.empty((0, 0, 0), float_type(X.dtype))
@@ -193,6 +191,5 @@ def impute_dask_array(
     if named is not None:
         rows = arrays.from_array(named, (X.chunks[0],))[:, None]
         gaps, fallback = gaps & rows, fallback & rows
-    summary = replace(summary, per_cell=errors, fallback=fallback)
-    filled = layers[0].rechunk(X.chunks)
-    return filled, report_of(method.name, settings, summary, gaps, cautions, run)
+    facts = replace(facts, filled=gaps, fallback=fallback, per_cell=errors)
+    return layers[0].rechunk(X.chunks), facts

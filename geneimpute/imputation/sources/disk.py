@@ -18,14 +18,14 @@ from ...core.runtime import Progress, Runtime, running
 from ...core.survey import Survey, survey
 from ...core.units import Units
 from ...errors import InputError, OptionError
-from ...options import Option
-from ..cautions import report_of, warn_of_cautions
+from ..cautions import refuse_zeros_of_counts
 from ..gaussian.fit import fit
 from ..gaussian.plan import Plan, block_genes, orientations, sample_size, working_bytes
 from ..gaussian.rows import SEGMENT
-from ..named import Genes, named_rows, over_chunk, without_others
+from ..named import Genes, named_rows, over_chunk
+from ..problem import CLIP
 from ..table import CHUNKED_METHODS, DEFAULT_METHOD
-from .chunks import checked_chunk, joined_surveys
+from .chunks import checked_chunk, joined_surveys, report_of_chunks
 
 # A tight budget shrinks the sample that the model is fitted on, but not below this.
 FEWEST_SAMPLED_GENES = 8192
@@ -85,10 +85,9 @@ def impute_blocks(
     if settings.standard_errors and errors is None:
         raise OptionError("errors", "must be an array that can receive the standard errors")
     settings = replace(settings, standard_errors=errors is not None)
-    clip = Option("clip", bool).check(clip)
+    clip = CLIP.check(clip)
     _check_arrays(source, {"out": out} | ({} if errors is None else {"errors": errors}))
-    names = Matrix(np.empty((0, source.shape[1])))
-    design = Design.of(names, groups, batches)
+    design = Design.of(Matrix(np.empty((0, source.shape[1]))), groups, batches)
     named = named_rows(genes, None, source.shape[0])
     stated = Units.given(units)
     codes = None if missing is None else checked_codes(missing)
@@ -100,11 +99,14 @@ def impute_blocks(
             budget = _Budget(memory, length, samples, itemsize, run.threads)
             stored = _OnDisk(source, transposed, budget, codes)
             whole = stored.survey(run)
+            # The survey has looked for codes that were not named, so later passes need not.
+            stored = replace(stored, codes=codes or [])
             most = budget.sampled_genes(whole.missing_share)
             plan = Plan.of(whole, design, stated, transposed, tried, clip, most)
             if model := fit(plan, stored.gather(plan.genes, run), np.arange(plan.genes.size), run):
                 break
         assert model is not None
+        refuse_zeros_of_counts(codes or (), model.units, whole)
         counts, converged = np.zeros(4), True
         for start, chunk in stored.chunks("filling", whole.missing_share, run):
             cells = over_chunk(named, start, len(chunk), stored.transposed)
@@ -117,18 +119,13 @@ def impute_blocks(
             del fill
 
     summary = model.summary(counts, not converged)
-    if stored.transposed:
-        whole, summary = whole.transposed(), summary.transposed()
-    cautions = warn_of_cautions(chosen.name, None, names, without_others(whole, named), summary)
-    report = report_of(chosen.name, settings, summary, np.empty((0, 0), bool), cautions, run)
+    report, whole = report_of_chunks(chosen.name, plan, settings, summary, named, run)
     return report.to_dict() | _counts(whole, named)
 
 
 def _counts(found: Survey, named: Mask | None) -> dict[str, int]:
-    counts, samples = (
-        found.gene_counts[slice(None) if named is None else named],
-        found.sample_counts.size,
-    )
+    counts = found.gene_counts if named is None else found.gene_counts[named]
+    samples = found.sample_counts.size
     seen = np.count_nonzero(counts) * np.count_nonzero(found.sample_counts)
     return {
         "genes": found.gene_counts.size,
@@ -151,11 +148,17 @@ def _check_arrays(source: Any, outputs: dict[str, Any]) -> None:
             raise OptionError(name, f"holds {array.dtype}, but the values need {needed}")
         if isinstance(array, np.ndarray) and not array.flags.writeable:
             raise OptionError(name, "is read-only")
-        both = isinstance(array, np.ndarray) and isinstance(source, np.ndarray)
-        if array is source or (both and np.may_share_memory(array, source)):
+        if _overlap(array, source):
             raise OptionError(
                 name, "is the source itself, which a stopped job would leave half filled"
             )
+    if _overlap(outputs["out"], outputs.get("errors")):
+        raise OptionError("errors", "is the same array as `out`: give each its own")
+
+
+def _overlap(one: Any, other: Any) -> bool:
+    in_memory = isinstance(one, np.ndarray) and isinstance(other, np.ndarray)
+    return one is other or (in_memory and np.shares_memory(one, other))
 
 
 class _Budget:
@@ -225,13 +228,13 @@ class _OnDisk:
         """Each with its first row: all of them, or those `holding` one of these rows."""
         size, genes = self.budget.block_genes(missing), self.budget.genes
         # The store's own chunks whole, where they fit, so that none is decompressed twice.
-        both = lcm((getattr(self.array, "chunks", None) or (1, 1))[self.transposed], SEGMENT)
+        stored = (getattr(self.array, "chunks", None) or (1, 1))[self.transposed]
+        both = lcm(int(np.max(stored)), SEGMENT)
         size = size // both * both or max(size // SEGMENT, 1) * SEGMENT
-        codes = self.codes if stage == "surveying" else self.codes or []
         starts = np.arange(0, genes, size) if holding is None else np.unique(holding // size) * size
         for start in starts.tolist():
             cells = self.array[self._span(start, size)]
-            yield start, checked_chunk(cells, start, self.transposed, codes)
+            yield start, checked_chunk(cells, start, self.transposed, self.codes)
             del cells
             _release(self.array)
             run.tick(stage, min(start + size, genes), genes)

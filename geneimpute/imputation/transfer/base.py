@@ -40,7 +40,7 @@ class FilledCohort:
         return self.filled.astype(np.float64, copy=False)
 
     def problem(self, run: Runtime) -> Problem:
-        return Problem(self.observed, run, settled_units=self.units)
+        return Problem(self.observed, run, known_units=self.units)
 
     @cached_property
     def means(self) -> Doubles:

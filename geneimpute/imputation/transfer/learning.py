@@ -11,7 +11,7 @@ from ...arrays import Doubles, Indexes, Mask, Singles
 from ...core.jobs import each_result, in_bands
 from ...core.model_file import coarse
 from ...core.runtime import Runtime
-from ...core.scale import Scale, sorted_cells
+from ...core.scale import NORMAL_95, Scale, sorted_cells
 from ..gaussian.rows import on_scale
 from .base import FilledCohort, NewSamples
 from .limit import Limit
@@ -22,7 +22,7 @@ from .partners import FEWEST_GENES, SEARCHED_AXES, Partners
 USUAL_RANK, HIGHEST_RANK = 192, 512
 # A gene's row is divided by its noise's variance to this power. A half would be right were noise
 # independent and normal; on real cohorts it trusts the quietest genes too far.
-EVENING = 0.25
+WEIGHT_POWER = 0.25
 # A gene's variance is estimated as if it had this many more residuals of the typical size.
 VARIANCE_PRIOR = 4
 # A fifth of the samples is held out at a time, up to the most, until there are enough.
@@ -34,8 +34,6 @@ TRIED_GENES, MOST_TRIALS, SCORED_GENES = 512, 6, 512
 PENALTIES = 10 ** np.arange(-2, 3.1, 0.25)
 # A penalty of 10, or of a tenth, must lower the squared errors by this share.
 PENALTY_PRIOR = 0.002
-# The share of errors that intervals of so many standard errors must hold.
-COVERAGE, REACH = 0.95, 1.96
 # From so many times the wanted axes on, iteration is about as quick as a whole decomposition,
 # and unlike that it can use every thread.
 ITERATED_FROM, ITERATIONS = 2, 4
@@ -158,7 +156,7 @@ def _weigh(centred: Singles, rank: int, run: Runtime) -> Singles:
 def _evening(squares: Singles, freedom: int) -> Singles:
     typical = max(float(np.median(squares)), 1e-3 * float(squares.mean()), 1e-20)
     shrunk = (freedom * squares / typical + VARIANCE_PRIOR) / (freedom + VARIANCE_PRIOR)
-    return (shrunk**-EVENING).astype(np.float32, copy=False)
+    return (shrunk**-WEIGHT_POWER).astype(np.float32, copy=False)
 
 
 def _axes(centred: Singles, count: int, run: Runtime) -> Singles:
@@ -342,7 +340,7 @@ def _penalties(folds: list[_Fold], counts: Doubles, noise: float, run: Runtime) 
 def _multiple(
     models: list[tuple[_Fold, Loadings]], weights: Singles, run: Runtime, count: int
 ) -> float:
-    """Of the variances, for the intervals to hold their share of the errors."""
+    """Of the variances, for the intervals to hold 95% of the errors."""
     misses = [each for fold, model in models for each in fold.misses(model, weights, count, run)]
     every = np.concatenate([[], *misses])
-    return max(float(np.quantile(every, COVERAGE)) / REACH, 0.1) ** 2 if every.size else 1.0
+    return max(float(np.quantile(every, 0.95)) / NORMAL_95, 0.1) ** 2 if every.size else 1.0

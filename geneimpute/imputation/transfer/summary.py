@@ -1,6 +1,7 @@
 """What every model knows of its cohort: the genes' levels, the scale, and its own samples."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -48,15 +49,17 @@ class Summary:
             unit = theirs[1] - theirs[0]
             ratios, (lows, highs) = (own[1] - own[0]) / unit, (own - theirs) / unit
             # Rounded outward, so that they are no sample's own.
-            narrowest, widest = (
-                coarse(ratios.min(), how=np.floor),
-                coarse(ratios.max(), how=np.ceil),
-            )
-            spreads = float(narrowest), float(widest)
+            narrowest = float(coarse(ratios.min(), how=np.floor))
+            spreads = narrowest, float(coarse(ratios.max(), how=np.ceil))
             reach = float(np.floor(16 * lows.min()) / 16), float(np.ceil(16 * highs.max()) / 16)
         clip &= cohort.problem(run).units.have_a_floor(found.lowest)
         bounds = found.evident_range() if clip else (-np.inf, np.inf)
         return cls(values.shape[1], bounds, cohort.means, made_up, spreads, reach)
+
+    @cached_property
+    def never_seen(self) -> Indexes:
+        """The genes for which the cohort had no value."""
+        return np.flatnonzero(np.isnan(self.made_up))
 
     def bounds_for(self, extremes: Doubles) -> Doubles:
         """2 x samples. A sample that leaves the cohort's evident range is not held to it."""
@@ -85,7 +88,9 @@ class Summary:
 
     def check(self) -> None:
         expect_array(self.means, "the means", (None,), np.float64)
-        expect_array(np.nan_to_num(self.made_up), "the spreads", self.means.shape, np.float64)
+        expect_array(
+            np.nan_to_num(self.made_up), "the made-up sample", self.means.shape, np.float64
+        )
         expect(self.means.size > 0 and self.samples > 0, "the cohort's size")
         pairs = np.array([self.bounds, self.spreads, self.reach], np.float64)
         expect(pairs.shape == (3, 2) and not np.isnan(pairs).any(), "the cohort's range")

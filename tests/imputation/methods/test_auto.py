@@ -228,3 +228,8 @@ def test_raw_proteomics_is_logged_and_found_censored(shared):
 def test_intensities_without_a_long_tail_are_still_raw():
     logs = np.random.default_rng(0).uniform(0, 1, (300, 1)) ** 0.3 * 20 + synthetic(300, 6) / 20 + 8
     assert gi.impute(2 ** np.minimum(logs, 26), return_report=True)[1].parameters["scale"] == "log"
+
+
+def test_the_log_scale_is_refused_where_no_value_is_positive():
+    with pytest.raises(gi.InputError, match="scale can be log only if some"):
+        gi.impute(-np.abs(synthetic(100, 6)), scale="log")

@@ -95,7 +95,7 @@ def test_direct_fills_variances_and_moments_match_plain_conditioning(columns, ru
         spread = (SPREAD_PRIOR + distance) / (SPREAD_PRIOR + seen)
         uncertainty[np.ix_(lacks, lacks)] += weights[-1] * spread * left
     values[gaps] = fills
-    following = normal.refitted(moments, columns, run)
+    following = normal.refitted(moments)
     scatter = np.cov(values, rowvar=False, aweights=weights, bias=True)
     assert_allclose(following.mean, np.average(values, 0, weights), atol=1e-3)
     assert_allclose(np.triu(following.matrix - scatter - uncertainty / sum(weights)), 0, atol=5e-3)
