@@ -8,10 +8,10 @@ import numpy as np
 
 from .._kernels import abundance as kernels
 from ..arrays import Doubles, Indexes, Mask
+from ..core.jobs import in_bands
 from ..core.runtime import Runtime
 from .detection import GapEvidence, gaps_lie_low
 from .genes import Genes
-from .pieces import in_pieces
 from .plan import KernelLayout
 from .variances import Prior, Trend, group_ratios
 
@@ -144,7 +144,7 @@ class Engine:
                 typical[part, layer] = self._typical(prior, genes.take(part))
             return [part.start + rows for rows in _by_effort(genes.take(part), wanted[part])]
 
-        complete, gappy = map(np.concatenate, zip(*in_pieces(prepare, count, 4, run), strict=True))
+        complete, gappy = map(np.concatenate, zip(*in_bands(prepare, (count, 4), run), strict=True))
         data = genes.values, genes.weights, typical
         for rows, detection in (complete, None), (gappy, self.detection):
             model = self.layout, self.priors, detection, stacked, starts, threshold

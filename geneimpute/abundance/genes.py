@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Doubles, Indexes, Mask, Singles
+from ..core.jobs import in_bands, sorted_runs
 from ..core.matrix import Matrix
 from ..core.runtime import Runtime
 from ..errors import InputError
-from .pieces import in_pieces, sorted_bands
 from .plan import StudyPlan, indicators
 from .preparation import LogScale, sample_levels
 
@@ -62,7 +62,7 @@ class Genes:
             spreads[rows] = np.einsum("ij,ij->i", under, under) / numbers.clip(1) - means**2
             return present.sum(axis=0)
 
-        missing = 1 - np.sum(in_pieces(describe, count, samples.size, run), axis=0) / count
+        missing = 1 - np.sum(in_bands(describe, (count, samples.size), run), axis=0) / count
         for group in np.flatnonzero(plan.compared.any(axis=0) & ((1 - missing) @ members == 0)):
             raise InputError(f"every value of the group '{plan.group_names[group]}' is missing")
         return cls(values, None, seen, sums, levels, spreads, gaps, lacks_group), missing
@@ -73,7 +73,7 @@ class Genes:
 
 def even_sample(levels: Doubles, among: Mask, samples: int, run: Runtime) -> Indexes:
     """Rows that cover the levels evenly, and are the same in any order of the genes."""
-    rows = np.concatenate(sorted_bands(levels, among, run))
+    rows = np.concatenate(sorted_runs(levels, among, run))
     count = min(int(np.clip(SAMPLED_CELLS // samples, *SAMPLED_GENES)), rows.size)
     return rows[(2 * np.arange(count) + 1) * rows.size // max(2 * count, 1)]
 
@@ -94,7 +94,7 @@ def low_counts_and_depths(matrix: Matrix, plan: StudyPlan, run: Runtime) -> tupl
     def add_up(rows: slice) -> Doubles:
         return np.fmax(_cells(matrix, rows, samples), 0).sum(axis=0)
 
-    totals = np.sum(in_pieces(add_up, count, samples.size, run), axis=0)
+    totals = np.sum(in_bands(add_up, (count, samples.size), run), axis=0)
     for sample in samples[totals == 0].tolist():
         raise InputError(f"sample {matrix.sample(sample)} has no reads: leave it out")
     smallest = np.bincount(plan.groups).min()
@@ -110,7 +110,7 @@ def low_counts_and_depths(matrix: Matrix, plan: StudyPlan, run: Runtime) -> tupl
         # Ties in the reads are common, so the first sample's share breaks them.
         keys[rows] = reads[rows] + cells[:, 0] / (reads[rows] + 1)
 
-    in_pieces(count_reads, count, samples.size, run)
+    in_bands(count_reads, (count, samples.size), run)
     if (too_low := reads < LEAST_TOTAL).all():
         raise InputError(
             f"no gene has {LEAST_COUNT} reads in as many samples as the smallest group has. If the "

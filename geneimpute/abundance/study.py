@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import fdtrc
 
 from ..arrays import Doubles, Indexes, Mask
+from ..core.jobs import in_bands, side_by_side, sorted_runs
 from ..core.matrix import Matrix
 from ..core.runtime import Runtime
 from ..core.units import log_counts
@@ -16,7 +17,6 @@ from ..options import option
 from .detection import found_batches
 from .engine import Engine
 from .genes import Genes, even_sample, low_counts_and_depths
-from .pieces import in_pieces, on_threads, sorted_bands
 from .plan import StudyPlan, indicators
 from .preparation import LogScale
 from .variances import Trend
@@ -124,7 +124,7 @@ class Study:
         fits = self.engine.fit(self.genes, run, self.usable, self.plan.tests, threshold)
         # As in limma, a t has no more freedom than all genes together.
         pooled = sum(
-            in_pieces(lambda rows: fits.scatter[rows, ..., 1].sum(), self.usable.size, 8, run)
+            in_bands(lambda rows: fits.scatter[rows, ..., 1].sum(), (self.usable.size, 8), run)
         )
         return [
             pd.DataFrame(self._columns(at, fits.results[:, at], pooled, run), index, copy=False)
@@ -161,7 +161,7 @@ class Study:
             for name, column in columns.items():
                 column[part] = found.get(name, np.nan)
 
-        in_pieces(finish, count, 8, run)
+        in_bands(finish, (count, 8), run)
         reasons = np.array(REASONS, object)[columns["reason"]]
         return columns | {"q": q_values(columns["p"], run), "reason": reasons}
 
@@ -186,7 +186,7 @@ def _without_lost_batches(genes: Genes, batches: Mask, run: Runtime) -> Genes:
         lost = (genes.values[rows] == genes.values[rows]) @ members.T == 0
         weights[rows] = lost @ members == 0
 
-    in_pieces(weigh, len(weights), genes.values.shape[1], run)
+    in_bands(weigh, (len(weights), genes.values.shape[1]), run)
     return replace(genes, weights=weights)
 
 
@@ -204,7 +204,7 @@ def _with_count_weights(
         fitted = np.where(values == values, values, levels) @ basis @ basis.T
         weights[rows] = trend.typical(prior, levels) / trend.typical(prior, fitted + offsets)
 
-    in_pieces(weigh, len(weights), genes.values.shape[1], run)
+    in_bands(weigh, (len(weights), genes.values.shape[1]), run)
     return replace(genes, weights=weights)
 
 
@@ -226,7 +226,7 @@ def p_values(near: Doubles, far: Doubles, freedom: Doubles, rows: int, bounded: 
 
 def q_values(p: Doubles, run: Runtime = ONE_THREAD) -> Doubles:
     """Benjamini and Hochberg's adjustment, over the p that are not NaN."""
-    q, bands = np.full(p.size, np.nan), sorted_bands(p, p == p, run)
+    q, bands = np.full(p.size, np.nan), sorted_runs(p, p == p, run)
     starts = np.cumsum([0, *map(len, bands)])
 
     def adjusted(at: int) -> Doubles:
@@ -234,9 +234,9 @@ def q_values(p: Doubles, run: Runtime = ONE_THREAD) -> Doubles:
         return np.minimum.accumulate(p[bands[at][::-1]] * (starts[-1] / ranks))[::-1]
 
     # A q is the least adjusted p from its own rank up, within its band and in those above.
-    within = on_threads(adjusted, range(len(bands)), run)
+    within = side_by_side(adjusted, range(len(bands)), run)
     least = np.array([each[0] if each.size else 1.0 for each in within])
     above = np.minimum.accumulate(least[::-1])[::-1]
     caps = np.append(above[1:], 1.0)
-    on_threads(lambda at: q.put(bands[at], within[at].clip(max=caps[at])), range(len(bands)), run)
+    side_by_side(lambda at: q.put(bands[at], within[at].clip(max=caps[at])), range(len(bands)), run)
     return q

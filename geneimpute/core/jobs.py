@@ -10,14 +10,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..arrays import KeepsAlignment
+from ..arrays import Doubles, Indexes, KeepsAlignment, Mask
 from ..errors import OptionError
 from .runtime import Runtime
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 # A band of this size and its temporaries stay in the cache.
-BAND_CELLS, FEWEST_BAND_ROWS = 1 << 18, 16
+BAND_CELLS, FEWEST_BAND_ROWS = 1 << 17, 16
+# Threads take short jobs in so many shares each: waking one for each job would cost as much again.
+SHARES_PER_THREAD = 4
+# Keys are sorted in runs of about so many, whose bounds come from every so many keys.
+RUN_KEYS, BOUND_STEP = 1 << 15, 101
 
 
 @dataclass
@@ -86,17 +90,14 @@ def each_result(
 def side_by_side(
     job: Callable[[Item], Result], items: Sequence[Item], run: Runtime
 ) -> list[Result]:
-    """job(item) for each, for many short jobs of NumPy's. Each thread takes a run of them."""
-    workers = min(run.threads, len(items))
-
-    def in_turn(_: Runtime, worker: int) -> list[Result]:
-        own = items[len(items) * worker // workers : len(items) * (worker + 1) // workers]
-        return [job(item) for item in own]
-
-    if workers <= 1:
-        return [job(item) for item in items]
-    shares = each_result(in_turn, (), [(worker,) for worker in range(workers)], run)
-    return [result for share in shares for result in share]
+    """job(item) for each, in order, for short jobs of NumPy's, which lets go of the GIL."""
+    # Starting threads takes longer than a few such jobs do.
+    if run.threads == 1 or len(items) < SHARES_PER_THREAD:
+        return list(map(job, items))
+    size = -(-len(items) // (SHARES_PER_THREAD * run.threads))
+    shares = [(items[at : at + size],) for at in range(0, len(items), size)]
+    results = each_result(lambda _, share: list(map(job, share)), (), shares, run)
+    return [result for share in results for result in share]
 
 
 def in_bands(job: Callable[[slice], Result], shape: tuple[int, ...], run: Runtime) -> list[Result]:
@@ -135,3 +136,21 @@ def run_job(*call: Any) -> Any:
     """Taking the job as an argument lets it be shared, with any data that is bound to it."""
     job, *arguments = (item.content if isinstance(item, _Parcel) else item for item in call)
     return job(*arguments)
+
+
+def sorted_runs(keys: Doubles, among: Mask, run: Runtime) -> list[Indexes]:
+    """The places `among` in the order of their keys, in consecutive runs: a sample sort."""
+    step = RUN_KEYS // BOUND_STEP
+    bounds = np.sort(keys[::BOUND_STEP][among[::BOUND_STEP]])[step::step]
+
+    def deal(part: slice) -> list[Indexes]:
+        rows = part.start + np.flatnonzero(among[part])
+        runs = bounds.searchsorted(keys[rows]).astype(np.min_scalar_type(bounds.size))
+        ends = np.bincount(runs, minlength=bounds.size + 1).cumsum()
+        return np.split(rows[runs.argsort(kind="stable")], ends[:-1])
+
+    def sort(parts: Sequence[Indexes]) -> Indexes:
+        rows = np.concatenate(parts)
+        return rows[keys[rows].argsort()]
+
+    return side_by_side(sort, list(zip(*in_bands(deal, (keys.size, 4), run), strict=True)), run)

@@ -7,10 +7,10 @@ from scipy.stats import false_discovery_control
 from geneimpute.abundance.detection import GapEvidence
 from geneimpute.abundance.engine import Engine
 from geneimpute.abundance.genes import Genes
-from geneimpute.abundance.pieces import sorted_bands
 from geneimpute.abundance.plan import Basis, KernelLayout, indicators
 from geneimpute.abundance.study import q_values
 from geneimpute.abundance.variances import Prior
+from geneimpute.core.jobs import sorted_runs
 from geneimpute.core.runtime import running
 from references import differential as reference
 from tests.studies import halves
@@ -139,7 +139,7 @@ def test_bands_are_in_order_and_the_same_on_any_threads(distinct):
     orders = []
     for threads in 1, 3:
         with running(threads) as run:
-            orders.append(np.concatenate(sorted_bands(keys, among, run)))
+            orders.append(np.concatenate(sorted_runs(keys, among, run)))
     np.testing.assert_array_equal(*orders)
     np.testing.assert_array_equal(np.sort(orders[0]), np.flatnonzero(among))
     assert (np.diff(keys[orders[0]]) >= 0).all()
