@@ -250,21 +250,18 @@ class Grid:
         def find(start: int) -> tuple[NDArray[np.int64], int]:
             return kernels.lines(self.text, start, start + BYTES_AT_ONCE, self.run.isa)
 
-        pieces, count, number = [], 0, 0
+        lines, count, number = np.empty((0, 4), np.int64), 0, 0
         starts = range(0, len(unpadded(self.text)), BYTES_AT_ONCE)
-        for found, passed in in_threads(find, starts, self.run.threads):
-            pieces.append((found, count, number))
-            count, number = count + len(found), number + passed
-            self._check_count(count, _LINE_BYTES, "lines")
-        lines = np.empty((count, 4), np.int64)
-
-        def join(piece: tuple[NDArray[np.int64], int, int]) -> None:
-            found, row, number = piece
+        for done, (found, passed) in enumerate(in_threads(find, starts, self.run.threads), 1):
+            self._check_count(end := count + len(found), _LINE_BYTES, "lines")
+            if end > len(lines):
+                # Room for the rest at this rate, and to spare: pages that stay unused are free.
+                room = min(1.25 * end * len(starts) / done, self.options.max_gb * 1e9 / _LINE_BYTES)
+                lines, full = np.empty((max(int(room), end), 4), np.int64), lines
+                lines[:count] = full[:count]
             found[:, NUMBER] += number
-            lines[row : row + len(found)] = found
-
-        list(in_threads(join, pieces, self.run.threads))
-        return lines
+            lines[count:end], count, number = found, end, number + passed
+        return lines[:count]
 
     def _check_count(self, count: int, bytes_each: int, what: str) -> None:
         if count * bytes_each > BYTES_AT_ONCE:  # Less than that is the cost of any reading.
