@@ -165,21 +165,68 @@ def weigh_gaps(
     return result
 
 
-def repeats_a_position(const int32_t[::1] positions, const Py_ssize_t[::1] starts, Py_ssize_t length):
+def repeats_a_position(
+    const int32_t[::1] positions, const Py_ssize_t[::1] starts, Py_ssize_t length, int threads,
+):
     """Whether any compressed line has a position twice. They need not be in order."""
+    cdef Py_ssize_t line, e, lines = starts.shape[0] - 1
+    cdef int unordered = 0, repeated = 0
+    if positions.shape[0] < PARALLEL_WORK:
+        threads = 1
+    for line in prange(lines, nogil=True, num_threads=threads, schedule="static"):
+        for e in range(starts[line] + 1, starts[line + 1]):
+            unordered |= positions[e] <= positions[e - 1]
+    if not unordered:
+        return False
     cdef int32_t[::1] last_line = np.full(length, -1, np.int32)
-    cdef Py_ssize_t line, e
-    cdef int unordered, repeated = 0
     with nogil:
-        for line in range(starts.shape[0] - 1):
-            unordered = 0
-            for e in range(starts[line] + 1, starts[line + 1]):
-                unordered |= positions[e] <= positions[e - 1]
-            if unordered:
-                for e in range(starts[line], starts[line + 1]):
-                    repeated |= last_line[positions[e]] == line
-                    last_line[positions[e]] = <int32_t>line
+        for line in range(lines):
+            for e in range(starts[line], starts[line + 1]):
+                repeated |= last_line[positions[e]] == line
+                last_line[positions[e]] = <int32_t>line
     return bool(repeated)
+
+
+def column_sizes(const floating[::1] data, const Py_ssize_t[::1] starts, int threads):
+    """Of a CSC matrix with no NaN and no negative value: each column's highest, and its squares."""
+    result = np.empty((2, starts.shape[0] - 1))
+    cdef double[:, ::1] out = result
+    cdef Py_ssize_t column, e, end
+    cdef double a, b, highest, even, odd
+    if data.shape[0] < PARALLEL_WORK:
+        threads = 1
+    for column in prange(out.shape[1], nogil=True, num_threads=threads, schedule="static"):
+        highest, even, odd, end = 0, 0, 0, starts[column + 1]
+        # Two sums, so that an addition need not wait for the last.
+        for e in range(starts[column], end, 2):
+            a, b = data[e], data[e + 1] if e + 1 < end else 0
+            highest, even, odd = max(highest, max(a, b)), even + a * a, odd + b * b
+        out[0, column], out[1, column] = highest, even + odd
+    return result
+
+
+def renumbered(
+    const floating[::1] data, const int32_t[::1] positions, const Py_ssize_t[::1] starts,
+    const int32_t[::1] numbers,
+):
+    """The three arrays of a CSC matrix whose rows get new `numbers`, or are dropped at -1."""
+    # Every value is written, and then passed over or not: a branch would often be mispredicted.
+    kept_data = np.empty(data.shape[0], "f8" if floating is double else "f4")
+    kept_positions = np.empty(data.shape[0], np.int32)
+    kept_starts = np.zeros(starts.shape[0], np.intp)
+    cdef floating[::1] values = kept_data
+    cdef int32_t[::1] rows = kept_positions
+    cdef Py_ssize_t[::1] ends = kept_starts[1:]
+    cdef Py_ssize_t column, e, count = 0
+    cdef int32_t number
+    with nogil:
+        for column in range(ends.shape[0]):
+            for e in range(starts[column], starts[column + 1]):
+                number = numbers[positions[e]]
+                values[count], rows[count] = data[e], number
+                count += number >= 0
+            ends[column] = count
+    return kept_data[:count], kept_positions[:count], kept_starts
 
 
 cdef class Columns:

@@ -1,6 +1,7 @@
 """Non-negative least squares for many samples, by Lawson and Hanson's active sets."""
 
 from cython.parallel cimport prange, threadid
+from libc.math cimport sqrt
 from libc.string cimport memcpy
 
 from .dense cimport GI_ACCUMULATE, GI_TRANSPOSE_A, gi_dense, gi_dense_kernels
@@ -33,12 +34,12 @@ def nnls(
     cdef double[:, ::1] scratch = np.empty((threads, rank * (2 * rank + BAND + 1) + 8))
     cdef Py_ssize_t[:, ::1] indexes = np.empty((threads, rank + 8), np.intp)
     cdef double *own
-    for sample in prange(samples, nogil=True, num_threads=threads, schedule="dynamic"):
+    for sample in prange(samples, nogil=True, num_threads=threads, schedule="guided"):
         own = &scratch[threadid(), 0]
         memcpy(own, &gram[0, 0], rank * rank * sizeof(double))
         if gappy:
             _leave_out(dense, basis, gaps, sample, own, own + rank * rank)
-        _solve(dense, rank, own, &targets[sample, 0], &out[sample, 0], own + rank * rank,
+        _solve(rank, own, &targets[sample, 0], &out[sample, 0], own + rank * rank,
                &indexes[threadid(), 0])
     return result
 
@@ -61,12 +62,18 @@ cdef void _leave_out(
 
 
 cdef void _solve(
-    const gi_dense_kernels *dense, Py_ssize_t rank, const double *gram, const double *target,
-    double *h, double *scratch, Py_ssize_t *free,
+    Py_ssize_t rank, const double *gram, const double *target, double *h, double *scratch,
+    Py_ssize_t *free,
 ) noexcept nogil:
-    """The basis has columns of length 1 or 0, so one threshold serves all. h starts at zero."""
-    cdef Py_ssize_t count = 0, entering, leaving, k, kept, _
-    cdef double *trial = scratch + rank * rank
+    """The basis has columns of length 1 or 0, so one threshold serves all. h starts at zero.
+
+    The Cholesky factor of the free coefficients' Gram matrix is kept from step to step: one that
+    enters adds a row, and one that leaves spoils only the rows from its own on.
+    """
+    cdef Py_ssize_t count = 0, factored = 0, entering, leaving, a, k, kept, _
+    cdef double *factor = scratch
+    cdef double *forward = factor + rank * rank
+    cdef double *trial = forward + rank
     cdef double least_slope = 0, best, slope, step, reach
     for k in range(rank):
         least_slope = max(least_slope, NEGLIGIBLE * target[k])
@@ -74,7 +81,9 @@ cdef void _solve(
         entering, best = -1, least_slope
         for k in range(rank):
             if h[k] == 0 and gram[k * rank + k] > NEGLIGIBLE:
-                slope = target[k] - dense.dot_f64(rank, gram + k * rank, h)
+                slope = target[k]
+                for a in range(count):
+                    slope -= gram[k * rank + free[a]] * h[free[a]]
                 if slope > best:
                     entering, best = k, slope
         if entering < 0:
@@ -82,8 +91,15 @@ cdef void _solve(
         free[count] = entering
         count += 1
         while count:
-            if not _solve_free(dense, rank, gram, target, free, count, scratch, trial):
-                return
+            for a in range(factored, count):
+                if not _add_row(rank, gram, target, free, a, factor, forward):
+                    return
+            factored = count
+            for a in reversed(range(count)):
+                step = forward[a]
+                for k in range(a + 1, count):
+                    step -= factor[k * rank + a] * trial[k]
+                trial[a] = step * factor[a * rank + a]
             # Go toward the free solution, as far as the first coefficient that reaches zero.
             leaving, step = -1, 1
             for k in range(count):
@@ -95,7 +111,7 @@ cdef void _solve(
             for k in range(count):
                 h[free[k]] += step * (trial[k] - h[free[k]])
                 if k == leaving or h[free[k]] <= 0:
-                    h[free[k]] = 0
+                    h[free[k]], factored = 0, min(factored, kept)
                 else:
                     free[kept] = free[k]
                     kept += 1
@@ -104,17 +120,23 @@ cdef void _solve(
                 break
 
 
-cdef bint _solve_free(
-    const gi_dense_kernels *dense, Py_ssize_t rank, const double *gram, const double *target,
-    const Py_ssize_t *free, Py_ssize_t count, double *factor, double *solution,
+cdef inline bint _add_row(
+    Py_ssize_t rank, const double *gram, const double *target, const Py_ssize_t *free,
+    Py_ssize_t a, double *factor, double *forward,
 ) noexcept nogil:
-    cdef Py_ssize_t a, b
-    for a in range(count):
-        solution[a] = target[free[a]]
-        for b in range(count):
-            factor[a * count + b] = gram[free[a] * rank + free[b]]
-    if dense.cholesky_f64(count, 0, factor, count):
+    """Row a of L, with 1 / L[a, a] on the diagonal, and of L^-1 target. False if it is singular."""
+    cdef double *row = factor + a * rank
+    cdef double pivot = gram[free[a] * rank + free[a]], rest = target[free[a]], entry
+    cdef Py_ssize_t b, c
+    for b in range(a):
+        entry = gram[free[a] * rank + free[b]]
+        for c in range(b):
+            entry -= row[c] * factor[b * rank + c]
+        row[b] = entry * factor[b * rank + b]
+        pivot -= row[b] * row[b]
+        rest -= row[b] * forward[b]
+    if not pivot > 0:
         return False
-    dense.forward_f64(count, factor, count, solution)
-    dense.backward_f64(count, factor, count, solution)
+    row[a] = 1 / sqrt(pivot)
+    forward[a] = rest * row[a]
     return True

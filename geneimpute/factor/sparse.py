@@ -97,7 +97,9 @@ def sparse_matrix(
     data = as_floats(values.data[: values.nnz], None, None)
     positions = np.require(values.indices[: values.nnz], np.int32, ["C", "A"])
     starts = np.require(values.indptr, np.int32 if values.nnz <= LARGEST_COUNT else np.intp)
-    repeated = kernel.repeats_a_position(positions, starts.astype(np.intp), values.shape[0])
+    repeated = kernel.repeats_a_position(
+        positions, starts.astype(np.intp), values.shape[0], threads
+    )
     values = csc_array((data, positions, starts), values.shape, copy=repeated)
     if repeated:
         values.sum_duplicates()
@@ -144,7 +146,18 @@ def with_values(values: Any, data: Any) -> Any:
 
 
 def with_rows(values: Any, rows: Indexes) -> Any:
-    return values[rows]
+    """values[rows], for distinct rows. SciPy takes several times as long over a CSC matrix."""
+    if not is_sparse(values):
+        return values[rows]
+    numbers = np.full(values.shape[0], -1, np.int32)
+    numbers[rows] = np.arange(len(rows))
+    positions = values.indices.astype(np.int32, copy=False)
+    data, positions, starts = kernel.renumbered(
+        values.data, positions, values.indptr.astype(np.intp), numbers
+    )
+    return type(values)(
+        (data, positions, starts.astype(values.indptr.dtype)), (len(rows), values.shape[1])
+    )
 
 
 def each_band(

@@ -47,9 +47,8 @@ class Target:
     def _measure(self, values: Any, run: Runtime) -> float:
         """Note the gaps, the zero samples and the squares, and return the highest value."""
         if self.sparse:
-            highests, used = np.zeros(values.shape[1]), np.diff(values.indptr) > 0
-            highests[used] = np.maximum.reduceat(values.data, values.indptr[:-1][used])
-            squares = np.einsum("i,i", values.data, values.data, dtype=np.float64)
+            starts = values.indptr.astype(np.intp)
+            highests, squares = kernel.column_sizes(values.data, starts, run.threads)
             self.has_gaps, self.zero_samples, self.squares = False, highests == 0, squares.sum()
             return highests.max(initial=0)
         self.has_gaps = bool(np.isnan(highest := values.max(initial=0)))

@@ -11,6 +11,7 @@ from scipy.special import kl_div
 import geneimpute as gi
 from geneimpute.core.runtime import running
 from geneimpute.factor import regularised
+from geneimpute.factor.projection import least_squares
 from references import factorisation as reference
 
 METHODS = ["hals", "mu", "kl", "gnmf", "mrcnmf"]
@@ -341,3 +342,14 @@ def test_the_graph_breaks_ties_as_its_reference_does(monkeypatch, cells):
     with running(1) as run:
         joined = regularised.Graph.of(x, 4, run).joined
     assert_array_equal(joined.toarray(), reference.adjacency(x, 4))
+
+
+@pytest.mark.parametrize("rank", [1, 3, 12, 40])
+def test_least_squares_equal_scipys_where_coefficients_enter_and_leave(isa, rank):
+    rng = np.random.default_rng(0)
+    basis = rng.random((60, rank)) + 2 * rng.random((60, 1))
+    basis /= np.linalg.norm(basis, axis=0)
+    x = basis @ rng.normal(0.3, 1, (rank, 200)) + 0.01 * rng.normal(size=(60, 200))
+    with running(2) as run:
+        h = least_squares(basis, x.T @ basis, None, run)
+    assert_allclose(h.T, [nnls(basis, column)[0] for column in x.T], atol=1e-8)

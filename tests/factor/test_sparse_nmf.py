@@ -11,7 +11,9 @@ from scipy import sparse
 from scipy.special import kl_div
 
 import geneimpute as gi
+from geneimpute.core.runtime import running
 from geneimpute.factor import solvers
+from geneimpute.factor.sparse import with_rows
 from geneimpute.factor.start import merged
 from geneimpute.factor.target import Target
 from references import factorisation as reference
@@ -245,3 +247,22 @@ def test_exchanges_hold_no_more_than_two_fits(monkeypatch):
     gi.nmf(sparse.random(200, 300, 0.1, "csc", random_state=0), 6)
     assert len(most) == 1 + 2 * solvers.MOST_EXCHANGES
     assert max(most) == 2
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("rows", [[], [89], [40, 3, 7], range(90)])
+def test_rows_are_taken_as_scipy_takes_them(dtype, rows):
+    x, rows = counts().astype(dtype), np.array(rows, np.intp)
+    taken = with_rows(sparse.csc_array(x), rows)
+    assert taken.dtype == dtype
+    assert_array_equal(taken.toarray(), x[rows])
+
+
+@pytest.mark.parametrize("scale", [1, 1e200])
+def test_a_sparse_target_knows_its_squares_and_its_zero_samples(scale):
+    x = counts(400, 700)
+    x[:, [0, 5, 699]] = 0
+    with running(2) as run:
+        target = Target(sparse.csc_array(x * scale), run)
+    assert_allclose(target.squares, np.sum(np.ldexp(x * scale, -target.exponent) ** 2))
+    assert np.flatnonzero(target.zero_samples).tolist() == [0, 5, 699]
