@@ -63,7 +63,7 @@ static void pack_residuals(const gi_precision *p, const gi_rows *rows, const flo
     const ptrdiff_t gaps = gi_list_gaps(rows->missing, m, gene, w->gaps);
     pulls += first * GI_OWN_PULLS;
     for (ptrdiff_t i = 0; i < gaps; i++)
-        pulls[i * GI_OWN_PULLS + GI_BLUNTED] = (forces ? forces[first + i] : 0) - e[w->gaps[i]],
+        pulls[i * GI_OWN_PULLS + GI_SHRUNK] = (forces ? forces[first + i] : 0) - e[w->gaps[i]],
                                  e[w->gaps[i]] = 0;
     for (ptrdiff_t j = 0; j < m; j += VF) vf_store(e + j, vf_load(e + j) * vf_load(w->roots + j));
     const float squares = gi_dot(m, e, e) + p->spread_prior * p->usual_distance;

@@ -15,7 +15,7 @@ enum {
 
 /* Pulls on a gap that come from the gene's own cells. */
 enum {
-    GI_BLUNTED,  /* toward its fill under this normal, which has a larger ridge */
+    GI_SHRUNK,   /* toward its fill under this normal, which has a larger ridge */
     GI_OUTLIERS, /* by the part of the observed cells that lies far from their predictions */
     GI_OWN_PULLS
 };

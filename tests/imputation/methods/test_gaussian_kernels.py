@@ -16,7 +16,7 @@ from geneimpute.imputation.gaussian.rows import Censoring, Rows, on_scale
 from references import gaussian as reference
 
 # The places among a gap's pulls of those of csrc/partners.h.
-BLUNTED, OUTLIERS, PARTNERS, COLUMNS, LIKENESS, ADJACENT = 0, 1, 2, 3, slice(4, 8), slice(8, 14)
+SHRUNK, OUTLIERS, PARTNERS, COLUMNS, LIKENESS, ADJACENT = 0, 1, 2, 3, slice(4, 8), slice(8, 14)
 both_forms = pytest.mark.parametrize("form", [Full, LowRank])
 
 
@@ -217,7 +217,7 @@ def test_the_pool_holds_residuals_likenesses_and_own_pulls(form, columns, run):
         np.linalg.inv(covariance),
     )
     roots = np.sqrt(precision.diagonal())
-    assert_allclose(packed.pulls[:, BLUNTED], -(residuals * roots)[gaps], atol=2e-3)
+    assert_allclose(packed.pulls[:, SHRUNK], -(residuals * roots)[gaps], atol=2e-3)
     residuals[gaps] = 0
     assert_allclose((packed.residuals[:, :70] * packed.steps).T, residuals, atol=0.02)
     sizes = np.sqrt(((residuals**2).sum(1) + SPREAD_PRIOR) / ((~gaps).sum(1) + SPREAD_PRIOR))
