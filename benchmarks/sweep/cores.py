@@ -27,6 +27,8 @@ from .analyses import JOBS, alternate
 from .inputs import WARM_UP, Case
 from .interfaces import command, labelled
 
+# Each side counts with its quickest run, since a shared host only ever adds time.
+ROUNDS = 3
 # Given its input and a folder, makes the call, which takes the threads.
 Maker = Callable[[Case, Path], Callable[..., Any]]
 
@@ -74,9 +76,9 @@ LARGE_JOBS: dict[str, tuple[Case, Maker]] = {
     ),
     "fit": (Case(20_000, 600, 0.05), lambda case, _: partial(gi.fit, case.X)),
     "the command, gzip to gzip": (Case(200_000, 200, 0.05), gzip_to_gzip),
-    "transform": (Case(30_000, 2100, 0.05), transforming),
+    "transform": (Case(40_000, 2100, 0.05), transforming),
     "knn": (Case(80_000, 60, 0.03), imputing("knn")),
-    "knn, by region": (Case(150_000, 60, 0.03), imputing("knn", search_genes=4000)),
+    "knn, by region": (Case(150_000, 60, 0.03), imputing("knn", search_genes=8192)),
     "mknn": (Case(4000, 600, 0.03), imputing("mknn")),
     "svd": (Case(30_000, 600, 0.1), imputing("svd")),
     "bpca": (Case(120_000, 200, 0.1), imputing("bpca")),
@@ -84,6 +86,7 @@ LARGE_JOBS: dict[str, tuple[Case, Maker]] = {
     "bisa": (Case(12_000, 60, 0.03), imputing("bisa")),
     "nmf": (Case(100_000, 200, 0.1), imputing("nmf")),
     "differential": (Case(850_000, 12, 0.05), as_swept("differential")),
+    "differential, 100 samples": (Case(850_000, 100, 0.05), as_swept("differential")),
     "nmf hals": (Case(20_000, 200, 0), factorising("hals", max_iter=700)),
     "nmf mrcnmf": (Case(20_000, 200, 0), factorising("mrcnmf", max_iter=120)),
     "sparse hals, clear programmes": (Case(6000, 60_000, 0), on_programmes(gi.nmf)),
@@ -123,7 +126,8 @@ def _measure(name: str, folder: Path) -> dict[str, float]:
         return [now - then for now, then in zip(clocks(), before, strict=True)]
 
     run(2)  # which loads modules, and has the system find the memory
-    (slow, seconds, _), (quick, total, serial) = run(1), run(2)
+    rounds = [(run(1), run(2)) for _ in range(ROUNDS)]
+    (slow, seconds, _), (quick, total, serial) = map(min, zip(*rounds, strict=True))
     return {"seconds": seconds, "gain": slow / quick, "serial": serial / total}
 
 

@@ -217,7 +217,9 @@ class Prepared(OfMatrix):
             if not kept.any():
                 raise OptionError("min_valid", "leaves no gene")
             least = self.min_valid
-            amount = f"{least} values" if isinstance(least, int) else f"{100 * least:g}% of values"
+            amount = (
+                f"{least} value(s)" if isinstance(least, int) else f"{100 * least:g}% of values"
+            )
             steps.append(
                 f"Of {kept.size:,} genes, the {kept.sum():,} with at least {amount} "
                 f"{_PLACES[within]} were kept."

@@ -61,6 +61,22 @@ class RankChoice:
         return self.errors.mean(axis=1)
 
     @property
+    def stability(self) -> Doubles:
+        """At each rank; NaN where there is no consensus. So are `chance` and `cophenetic`."""
+        return self._by_rank("stability")
+
+    @property
+    def chance(self) -> Doubles:
+        return self._by_rank("chance")
+
+    @property
+    def cophenetic(self) -> Doubles:
+        return self._by_rank("cophenetic")
+
+    def _by_rank(self, name: str) -> Doubles:
+        return np.array([getattr(self.consensus.get(rank), name, np.nan) for rank in self.ranks])
+
+    @property
     def subtypes(self) -> int | None:
         supported = (found for found in self.consensus.values() if found.rank <= self.rank)
         stable = {found.rank: found.reliability for found in supported if found.stable}
@@ -78,10 +94,7 @@ class RankChoice:
     def table(self) -> pd.DataFrame:
         """By rank: the held-out error and any consensus's scores, which rank 1 lacks."""
         index = pd.Index(self.ranks, name="rank")
-        scores = {
-            name: [getattr(self.consensus.get(rank), name, np.nan) for rank in self.ranks]
-            for name in SCORES * bool(self.consensus)
-        }
+        scores = {name: self._by_rank(name) for name in SCORES * bool(self.consensus)}
         return pd.DataFrame({"held_out_error": self.held_out_error, **scores}, index)
 
     def to_dict(self) -> dict[str, Any]:

@@ -66,6 +66,9 @@ def test_held_out_cells_pick_the_true_rank(seed, noise):
 
 def test_both_criteria_find_three_groups():
     choice = gi.choose_rank(three_groups(), range(1, 6), runs=8, tol=1e-4)
+    for name in "stability", "chance", "cophenetic":
+        assert np.isnan(getattr(choice, name)[0])
+        assert getattr(choice, name)[2] == getattr(choice.consensus[3], name)
     assert choice.rank == 3
     assert choice.table()["cophenetic"].iloc[2] == pytest.approx(1)
     assert json.loads(json.dumps(choice.to_dict(), allow_nan=False))["cophenetic"][0] is None
