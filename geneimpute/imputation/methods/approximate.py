@@ -36,10 +36,10 @@ def is_approximate(search_genes: int, genes: int, k: int) -> bool:
 
 
 def region_bytes(genes: int, samples: int, size: int, depth: int, threads: int) -> int:
-    """The most that finding regions of that size holds, or searching them side by side."""
+    """Beyond one copy of the matrix: to find regions of that size, or to search them at once."""
     searching = 17 * size * samples + search_bytes(size, samples, depth, 1)
     at_once = min(threads, -(-OVERLAP * genes // size))
-    return genes * (samples + 60) + max(genes * (12 * samples + 16 * at_once), at_once * searching)
+    return genes * (samples + 140) + max(genes * (4 * samples + 32 * at_once), at_once * searching)
 
 
 def fill_by_region(

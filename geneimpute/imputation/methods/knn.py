@@ -62,13 +62,13 @@ def require_search_memory(
 ) -> None:
     """Refuse a matrix whose fills cannot fit beside its search, or beside `later` bytes."""
     genes, samples = problem.values.shape
-    search = search_bytes(genes, samples, depth, problem.run.threads)
-    by_region = 0 < region < genes
-    working = (
-        region_bytes(genes, samples, region, depth, problem.run.threads) if by_region else search
-    )
+    threads = problem.run.threads
+    if 0 < region < genes:
+        working = region_bytes(genes, samples, region, depth, threads)
+    else:
+        working = search_bytes(genes, samples, depth, threads)
     require_memory(
-        max(problem.values.nbytes + max(working, later), search),
+        problem.values.nbytes + max(working, later),
         f"{method} on {genes:,} genes x {samples:,} samples",
         "ask for more memory, or use auto, which needs less",
     )

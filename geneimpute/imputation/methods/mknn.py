@@ -155,7 +155,7 @@ def fill_mknn(problem: Problem, options: MknnOptions) -> Fill:
         problem,
         k + SPARE_ENTRIES,
         size,
-        later=(values.nbytes * (2 if approximate else 1) + 60 * genes)
+        later=genes * ((13 if approximate else 8) * samples + 60)
         + axes_bytes(searched, samples, axes)
         + run.threads * scratch,
     )
