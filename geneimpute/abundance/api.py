@@ -133,7 +133,7 @@ def differential(
     settings = checked_options(Settings, given, "differential")
     if pairs is not None and subjects is not None:
         raise OptionError("pairs", "is another name for `subjects`: give only one of them")
-    scale, matrix = LogScale.of(X, units, settings.log, missing, layer)
+    scale, matrix = LogScale.of(X, units, settings.log, missing, layer, threads)
     with running(threads, 0, progress) as run:
         sheet = Sheet.of(matrix, design)
         model = LinearModel.of(sheet, formula, groups, batches, covariates, labels_in(contrast))

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Doubles, Indexes
-from ..core.design import looked_up, numbered
+from ..core.design import annotation_named, numbered
 from ..core.matrix import Matrix
 from ..core.names import as_text, match_samples
 from ..errors import InputError, OptionError, some_of
@@ -77,12 +77,12 @@ class Sheet:
 
     def _looked_up(self, given: Any, option: str) -> Any:
         if not isinstance(given, str) or self.columns is None:
-            return looked_up(given, self.matrix, option)
+            return annotation_named(given, self.matrix, option)
         for same in str, str.lower:
             if found := [each for name, each in self.columns.items() if same(name) == same(given)]:
                 return found[0]
         if self.matrix.sample_notes():
-            return looked_up(given, self.matrix, option)
+            return annotation_named(given, self.matrix, option)
         offered = some_of([f"'{name}'" for name in self.columns], 12)
         has = f"the sheet's columns are {offered}" if offered else "the label file has no columns"
         raise OptionError(option, f"names '{given}', but {has}")

@@ -42,10 +42,16 @@ class LogScale:
 
     @classmethod
     def of(
-        cls, X: Any, units: str | None, log: bool | None, missing: Missing, layer: str | None
+        cls,
+        X: Any,
+        units: str | None,
+        log: bool | None,
+        missing: Missing,
+        layer: str | None,
+        threads: int | None = 1,
     ) -> tuple["LogScale", Matrix]:
         """The scale, and the matrix as taken in."""
-        matrix = intake(X, units_by_log(units, log), missing, layer)
+        matrix = intake(X, units_by_log(units, log), missing, layer, threads)
         known, (lowest, highest, _) = matrix.units.certain(), matrix.extremes
         check_scale(max(-lowest, highest, 0))
         too_high = known.name == "proportion" and highest > 1

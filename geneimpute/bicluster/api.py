@@ -221,7 +221,7 @@ def biclusters(
     """
     method, delta, count = METHOD.check(method), DELTA.check(delta), COUNT.check(count)
     settings = METHODS[method].settings(options)
-    matrix = intake(X, units, missing)
+    matrix = intake(X, units, missing, threads=threads)
     normalisation = Normalisation.learn(matrix)
     least = f"at least {settings.min_genes} genes and {settings.min_samples} samples"
     found: list[Bicluster] = []

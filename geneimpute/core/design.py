@@ -29,7 +29,7 @@ def is_no_label(label: Any) -> bool:
 
 def labels_of(given: Any, matrix: Matrix, option: str) -> list[Any]:
     """A plain Python value for each sample, or None where it has no label."""
-    given = looked_up(given, matrix, option)
+    given = annotation_named(given, matrix, option)
     if not hasattr(given, "__iter__") or getattr(given, "ndim", 1) != 1:
         raise OptionError(option, f"must hold one label for each sample, not be {given!r:.60}")
     if hasattr(given, "keys") and matrix.samples is not None:
@@ -44,7 +44,7 @@ def labels_of(given: Any, matrix: Matrix, option: str) -> list[Any]:
     return [None if is_no_label(label) else label for label in plain]
 
 
-def looked_up(given: Any, matrix: Matrix, option: str) -> Any:
+def annotation_named(given: Any, matrix: Matrix, option: str) -> Any:
     """The sample annotation that a text names, in any letter case. Anything else as it is."""
     if not isinstance(given, str):
         return given

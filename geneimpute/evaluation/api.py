@@ -91,7 +91,7 @@ def compare(
     ways = dict.fromkeys(map(HIDE.check, as_list("hide", hide)))
     rates = dict.fromkeys(map(RATE.check, as_list("rates", rates)))
     repeats = REPEATS.check(repeats)
-    matrix = intake(X, units, missing)
+    matrix = intake(X, units, missing, threads=threads)
     values = matrix.values.astype(np.float64, copy=False)
 
     with running(threads, seed, progress) as run:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..arrays import Doubles, Floats, Indexes
-from ..core.design import looked_up
+from ..core.design import annotation_named
 from ..core.matrix import Matrix, as_matrix
 from ..core.runtime import running
 from ..errors import InputError
@@ -141,7 +141,7 @@ def bicluster(X: Any, block: "Bicluster", ax: Axes = None, *, labels: Any = None
     ax.axvline(len(block.columns) - 0.5, color=INK, linewidth=1.5)
     name_ticks(ax.xaxis, matrix.samples, order)
     name_ticks(ax.yaxis, matrix.genes, rows)
-    label_strips(ax, looked_up(labels, matrix, "labels"), matrix.samples, order)
+    label_strips(ax, annotation_named(labels, matrix, "labels"), matrix.samples, order)
     return ax.figure
 
 

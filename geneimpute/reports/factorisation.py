@@ -5,7 +5,7 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from .. import plot
-from ..core.design import looked_up
+from ..core.design import annotation_named
 from ..core.matrix import Matrix, as_matrix
 from ..errors import some_of
 from ..plot.factors import program_scores
@@ -234,7 +234,7 @@ def bicluster_report(
     }
     for number, block in enumerate(found[:MOST_DRAWN], 1):
         sections[f"Bicluster {number}"] = _bicluster_parts(
-            matrix, block, looked_up(labels, matrix, "labels")
+            matrix, block, annotation_named(labels, matrix, "labels")
         )
     settings = {"delta": found.delta, **found.parameters, "seed": found.seed}
     sections["Details"] = [fact_listing("Settings", settings)]

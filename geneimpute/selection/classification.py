@@ -306,7 +306,10 @@ def classify(
     >>> found.predict(X[:, [0, 29]]).tolist()
     ['a', 'b']
     """
-    matrix, paper = intake(X, units, missing), pipeline_options(genes, rank, options, "classify")
+    matrix, paper = (
+        intake(X, units, missing, threads=threads),
+        pipeline_options(genes, rank, options, "classify"),
+    )
     folds, repeats = FOLDS.check(folds), REPEATS.check(repeats)
     with running(threads, seed, progress) as run:
         cohort = Cohort.of(matrix, labels, patients, class_weight, normalise, run)

@@ -341,7 +341,7 @@ def rank_genes(
     """
     options = checked_options(ScoreOptions, {"score": score, "keep": keep}, "rank_genes")
     count = GENES.check(genes)
-    matrix, labels, _ = only_labelled(intake(X, units, missing), labels)
+    matrix, labels, _ = only_labelled(intake(X, units, missing, threads=threads), labels)
     classes, normalisation = Classes.of(labels, matrix), Normalisation.learn(matrix)
     if count is None:
         count = USUAL_CLUSTERS if options.score == "clustered_s2n" else len(matrix.values)
