@@ -134,7 +134,10 @@ def test_a_terminal_gets_a_bar_and_ctrl_c_stops_the_work():
     save_matrix("large.npy", 200_000, 30)
     ours, theirs = os.openpty()
     pytest.importorskip("termios").tcsetwinsize(theirs, (24, 80))
-    process = start("impute", "large.npy", "-o", "out.npy", "--method", "knn", stderr=theirs)
+    # A shell that runs the tests in the background has them ignore Ctrl-C.
+    heeding = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    arguments = "impute", "large.npy", "-o", "out.npy", "--method", "knn"
+    process = start(*arguments, before=heeding, stderr=theirs)
     os.close(theirs)
     shown = b""
     while b"% |" not in shown:
