@@ -151,8 +151,8 @@ class Classifier(Saveable):
         names = [None if np.isnan(row[0]) else self.classes[row.argmax()] for row in chances]
         index = pd.Index(names_or_numbers(matrix.samples, len(names)), name="sample")
         table = {
-            # Beside a None, pandas would turn classes that are whole numbers into floats.
-            "class": pd.Series(names, index, object if None in names else None).array,
+            # Beside a None, pandas would turn whole numbers into floats, and the None into NaN.
+            "class": pd.Series(names, index, object if None in names else None),
             "genes_observed": (~np.isnan(values[self.model.rows])).mean(axis=0),
         }
         return pd.DataFrame(table | by_class(self.classes, chances) | {"reason": reasons}, index)

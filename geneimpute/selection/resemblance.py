@@ -57,9 +57,11 @@ class Profile:
         usual = np.median(self.variances[self.variances > 0]) if self.variances.any() else 1.0
         unit = np.sqrt(usual)
         m, v = (self.means - self.means.mean()) / unit, self.variances / usual
-        d = np.clip((x - self.means[:, None]) / unit, -1e100, 1e100)
+        d = np.clip((x - self.means[:, None]) / unit, -1e300, 1e300)
         gaps = np.isnan(d)
         d[gaps], seen = 0, 1.0 - gaps
+        # A huge sample is shrunk whole, so that its squares are finite and it keeps its spread.
+        d /= np.maximum(np.abs(d).max(axis=0) / 1e100, 1)
         count, *sums = np.array([np.ones(len(m)), m, m * m, v]) @ seen
         sums += [*(np.array([np.ones(len(m)), m]) @ d)]
         sums += [*(np.array([np.ones(len(m)), 1 / (v + 1)]) @ (d * d))]

@@ -86,7 +86,7 @@ def test_a_tool_s_columns_and_gaps(tmp_path, name, ending):
 
 
 def read(tmp_path, text, **options):
-    (tmp_path / "x.txt").write_text(text.replace("|", "\t"))
+    (tmp_path / "x.txt").write_text(text.replace("|", "\t"), "utf-8")
     return gi.read_table(tmp_path / "x.txt", **options)
 
 

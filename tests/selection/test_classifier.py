@@ -167,6 +167,12 @@ def test_unlike_samples_are_left_without_a_class(classifier, change, reason):
     assert table.loc["ordinary", ["class", "reason"]].tolist() == ["sick", ""]
 
 
+def test_no_class_is_none_where_pandas_infers_a_type_for_text(classifier):
+    new = cohort(2, seed=1)[0].set_axis(["twin", "twin"], axis=1) * [1, np.nan]
+    with pd.option_context("future.infer_string", True), pytest.warns(gi.FallbackWarning):
+        assert classifier.predict(new)["class"].tolist()[1] is None
+
+
 def test_a_refusal_can_be_overridden(classifier):
     new, truth = cohort(10, seed=1)
     with pytest.warns(gi.FallbackWarning, match="is a guess"):
