@@ -79,16 +79,20 @@ def _local_cluster(workers: int) -> Iterator[Any]:
     names = {*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"}
     before = {name: os.environ.get(name) for name in names}
     try:
-        with distributed.LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            # Without an address, the status pages would listen on every interface.
-            dashboard_address="127.0.0.1:0",
-            worker_dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.ERROR,
-        ) as cluster:
+        with (
+            # Dask gives up on a killed worker whose successor takes over 15 seconds to start.
+            dask.config.set({"distributed.deploy.lost-worker-timeout": "1 day"}),
+            distributed.LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                # Without an address, the status pages would listen on every interface.
+                dashboard_address="127.0.0.1:0",
+                worker_dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.ERROR,
+            ) as cluster,
+        ):
             _restore(before)
             yield cluster
     finally:

@@ -107,6 +107,17 @@ def test_a_dask_array_gets_the_single_machine_fills_even_if_a_worker_is_killed(c
     assert victim not in worker_ids(cluster)
 
 
+def test_a_killed_worker_comes_back_however_impatient_dask_is():
+    import dask
+
+    impatient = dask.config.set({"distributed.deploy.lost-worker-timeout": "1 ms"})
+    with impatient, connect(workers=1) as alone:
+        (victim,) = alone.client.run(os.getpid).values()
+        os.kill(victim, signal.SIGKILL)
+        assert alone.client.submit(os.getpid).result(timeout=60) != victim
+        assert len(alone.client.cluster.workers) == 1
+
+
 def test_the_matrix_is_sent_once(cluster, monkeypatch):
     sent, share = [], cluster.share
     monkeypatch.setattr(cluster, "share", lambda parcel: sent.append(parcel) or share(parcel))
