@@ -57,7 +57,7 @@ def advance(
     cdef double[:, :, ::1] scratch = aligned_empty((threads, 2, BAND * n), "f8")
     cdef double *model
     cdef double *work
-    for part in prange(parts, nogil=True, num_threads=threads, schedule="static"):
+    for part in prange(parts, nogil=True, num_threads=threads, schedule="dynamic"):
         model, work = &scratch[threadid(), 0, 0], &scratch[threadid(), 1, 0]
         memset(&sums[part, 0], 0, rank * n * sizeof(double))
         stop = rows * (part + 1) // parts

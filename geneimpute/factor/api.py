@@ -151,6 +151,8 @@ class Prepared:
         w, h = with_unit_columns(solution.w, solution.h)
         h[:, self.target.zero_samples] = 0  # a graph or an anchor would lend them others' values
         outliers, noise = solution.outliers, solution.noise
+        if outliers is not None and exponent:
+            outliers = np.ldexp(outliers, exponent)
         with np.errstate(over="ignore"):
             losses = np.ldexp([*solution.losses.values()], fitter.solver.degree * exponent)
         return Factorisation(
@@ -161,7 +163,7 @@ class Prepared:
             loss_history=losses,
             loss_iterations=np.array([*solution.losses], np.intp),
             converged=solution.converged,
-            outlier_values=None if outliers is None else np.ldexp(outliers.astype(dtype), exponent),
+            outlier_values=None if outliers is None else outliers.astype(dtype, copy=False),
             noise=None if noise is None else float(np.ldexp(noise, exponent)),
             details=solution.details,
             genes=self.matrix.genes,
