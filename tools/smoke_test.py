@@ -5,6 +5,7 @@ It needs no extra. If scikit-learn is installed, that package's own OpenMP runs 
 
 import hashlib
 import importlib.util
+import os
 import subprocess
 import sysconfig
 import tempfile
@@ -19,7 +20,8 @@ package = Path(gi.__file__).parent
 assert package.is_relative_to(sysconfig.get_path("platlib")), f"{package} is not an installed copy"
 assert (package / "py.typed").exists()
 assert (package / "_kernels" / "cpu.pyi").exists()
-assert has_openmp(), "the kernels were built without OpenMP, and would use one thread"
+unwanted = os.environ.get("GENEIMPUTE_OPENMP") == "0"
+assert has_openmp() or unwanted, "the kernels were built without OpenMP, and would use one thread"
 
 rng = np.random.default_rng(0)
 truth = rng.normal(size=(3000, 4)) @ rng.normal(size=(4, 30)) + 0.1 * rng.normal(size=(3000, 30))
