@@ -1,12 +1,12 @@
 """The genes as the test takes them: log2 values, and what is known of each before any fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..arrays import Doubles, Indexes, Mask, Singles
-from ..core.jobs import in_bands, sorted_runs
+from ..core.jobs import in_bands, side_by_side
 from ..core.matrix import Matrix
 from ..core.runtime import Runtime
 from ..errors import InputError
@@ -19,6 +19,8 @@ SAMPLED_CELLS, SAMPLED_GENES = 200_000, (1000, 6000)
 # smallest group has; and so many in all. Of a group's samples past the tenth, 70% suffice.
 LEAST_COUNT, LEAST_TOTAL = 10, 15
 LARGE_GROUP, SHARE_OF_LARGE = 10, 0.7
+# Keys are sorted in runs of about so many, whose bounds come from every so many keys.
+RUN_KEYS, BOUND_STEP = 1 << 15, 101
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,24 @@ class Genes:
 
     def take(self, rows: Indexes | slice) -> "Genes":
         return Genes(*(None if each is None else each[rows] for each in vars(self).values()))  # type: ignore[arg-type]
+
+
+def sorted_runs(keys: Doubles, among: Mask, run: Runtime) -> list[Indexes]:
+    """The places `among` in the order of their keys, in consecutive runs: a sample sort."""
+    step = RUN_KEYS // BOUND_STEP
+    bounds = np.sort(keys[::BOUND_STEP][among[::BOUND_STEP]])[step::step]
+
+    def deal(part: slice) -> list[Indexes]:
+        rows = part.start + np.flatnonzero(among[part])
+        runs = bounds.searchsorted(keys[rows]).astype(np.min_scalar_type(bounds.size))
+        ends = np.bincount(runs, minlength=bounds.size + 1).cumsum()
+        return np.split(rows[runs.argsort(kind="stable")], ends[:-1])
+
+    def sort(parts: Sequence[Indexes]) -> Indexes:
+        rows = np.concatenate(parts)
+        return rows[keys[rows].argsort()]
+
+    return side_by_side(sort, list(zip(*in_bands(deal, (keys.size, 4), run), strict=True)), run)
 
 
 def even_sample(levels: Doubles, among: Mask, samples: int, run: Runtime) -> Indexes:

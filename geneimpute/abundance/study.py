@@ -9,14 +9,14 @@ import pandas as pd
 from scipy.special import fdtrc
 
 from ..arrays import Doubles, Indexes, Mask
-from ..core.jobs import in_bands, side_by_side, sorted_runs
+from ..core.jobs import in_bands, side_by_side
 from ..core.matrix import Matrix
 from ..core.runtime import Runtime
 from ..core.units import log_counts
 from ..options import option
 from .detection import found_batches
 from .engine import Engine
-from .genes import Genes, even_sample, low_counts_and_depths
+from .genes import Genes, even_sample, low_counts_and_depths, sorted_runs
 from .plan import StudyPlan, indicators
 from .preparation import LogScale
 from .variances import Trend

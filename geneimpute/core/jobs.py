@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..arrays import Doubles, Indexes, KeepsAlignment, Mask
+from ..arrays import KeepsAlignment
 from ..errors import OptionError
 from .runtime import Runtime
 
@@ -20,8 +20,6 @@ Result = TypeVar("Result")
 BAND_CELLS, FEWEST_BAND_ROWS = 1 << 17, 16
 # Threads take short jobs in so many shares each: waking one for each job would cost as much again.
 SHARES_PER_THREAD = 4
-# Keys are sorted in runs of about so many, whose bounds come from every so many keys.
-RUN_KEYS, BOUND_STEP = 1 << 15, 101
 
 
 @dataclass
@@ -100,12 +98,18 @@ def side_by_side(
     return [result for share in results for result in share]
 
 
-def in_bands(job: Callable[[slice], Result], shape: tuple[int, ...], run: Runtime) -> list[Result]:
+def in_bands(
+    job: Callable[[slice], Result],
+    shape: tuple[int, ...],
+    run: Runtime,
+    fewest: int = FEWEST_BAND_ROWS,
+) -> list[Result]:
     """job(some rows), side by side, for NumPy's passes over a large matrix of that shape.
 
     The bands follow from the shape alone, so a sum over them is the same on any number of threads.
+    Each has at least the `fewest` rows, which by default fill a transposed matrix's cache lines.
     """
-    rows = max(BAND_CELLS // max(shape[1], 1), FEWEST_BAND_ROWS)
+    rows = max(BAND_CELLS // max(shape[1], 1), fewest)
     bands = [slice(top, top + rows) for top in range(0, max(shape[0], 1), rows)]
     return side_by_side(job, bands, run)
 
@@ -136,21 +140,3 @@ def run_job(*call: Any) -> Any:
     """Taking the job as an argument lets it be shared, with any data that is bound to it."""
     job, *arguments = (item.content if isinstance(item, _Parcel) else item for item in call)
     return job(*arguments)
-
-
-def sorted_runs(keys: Doubles, among: Mask, run: Runtime) -> list[Indexes]:
-    """The places `among` in the order of their keys, in consecutive runs: a sample sort."""
-    step = RUN_KEYS // BOUND_STEP
-    bounds = np.sort(keys[::BOUND_STEP][among[::BOUND_STEP]])[step::step]
-
-    def deal(part: slice) -> list[Indexes]:
-        rows = part.start + np.flatnonzero(among[part])
-        runs = bounds.searchsorted(keys[rows]).astype(np.min_scalar_type(bounds.size))
-        ends = np.bincount(runs, minlength=bounds.size + 1).cumsum()
-        return np.split(rows[runs.argsort(kind="stable")], ends[:-1])
-
-    def sort(parts: Sequence[Indexes]) -> Indexes:
-        rows = np.concatenate(parts)
-        return rows[keys[rows].argsort()]
-
-    return side_by_side(sort, list(zip(*in_bands(deal, (keys.size, 4), run), strict=True)), run)

@@ -82,9 +82,8 @@ class Scale:
         return self.unit / (1 if self.cofactor is None else log(2))
 
     def transform(self, values: Doubles) -> Doubles:
-        inner = (
-            values if self.cofactor is None else np.arcsinh(values / self.cofactor)
-        ) - self.centre
+        inner = values if self.cofactor is None else np.arcsinh(values / self.cofactor)
+        inner = inner - self.centre
         inner *= 1 / self.unit
         return np.clip(inner, -FARTHEST, FARTHEST, out=inner)
 

@@ -17,20 +17,20 @@ from ..core.codes import Missing
 from ..core.intake import intake
 from ..core.jobs import each_result
 from ..core.runtime import Progress, Runtime, running
+from ..core.scale import NORMAL_95
 from ..errors import InputError
 from ..options import Option
 from .classifier import Classifier, Fitted, by_class, fit_model
 from .cohort import NORMALISE, Cohort, draw_folds
 from .pipeline import Hyperparameters, Pipeline, Tuner, pipeline_options
 
-Z_95 = 1.959964
 FOLDS = Option("folds", int, 5, "Outer folds.", minimum=2)
 REPEATS = Option("repeats", int, 3, "Draws of the folds.", minimum=1, maximum=1000)
 
 
 def wilson_interval(share: float, trials: float) -> tuple[float, float]:
     """The 95% interval of a proportion. Unlike SciPy's, it takes a fractional number of trials."""
-    pull = Z_95**2 / trials
+    pull = NORMAL_95**2 / trials
     half = (pull * (share * (1 - share) + pull / 4)) ** 0.5
     low, high = ((share + pull / 2 + sign * half) / (1 + pull) for sign in (-1, 1))
     return max(low, 0.0), min(high, 1.0)
@@ -306,10 +306,8 @@ def classify(
     >>> found.predict(X[:, [0, 29]]).tolist()
     ['a', 'b']
     """
-    matrix, paper = (
-        intake(X, units, missing, threads=threads),
-        pipeline_options(genes, rank, options, "classify"),
-    )
+    matrix = intake(X, units, missing, threads=threads)
+    paper = pipeline_options(genes, rank, options, "classify")
     folds, repeats = FOLDS.check(folds), REPEATS.check(repeats)
     with running(threads, seed, progress) as run:
         cohort = Cohort.of(matrix, labels, patients, class_weight, normalise, run)

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from ..core.codes import Codes, Missing
 from ..core.intake import intake
-from ..core.matrix import Matrix, as_matrix
+from ..core.matrix import Matrix, as_floats, as_matrix
 from ..core.units import Declared
 from ..factor.sparse import SparseMatrix, is_sparse, sparse_matrix
 from ..options import declared_options
@@ -113,9 +113,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         samples = X.index if is_frame else None
         genes = getattr(self, "feature_names_in_", None)
         declared = Declared.from_attrs(X.attrs) if is_frame else None
-        return as_matrix(
-            _Transposed(np.ascontiguousarray(values.T), genes, samples, declared=declared)
-        )
+        turned = as_floats(values.T, genes, samples, self.threads)
+        return as_matrix(_Transposed(turned, genes, samples, declared=declared))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -6,11 +6,10 @@ from scipy.stats import false_discovery_control
 
 from geneimpute.abundance.detection import GapEvidence
 from geneimpute.abundance.engine import Engine
-from geneimpute.abundance.genes import Genes
+from geneimpute.abundance.genes import Genes, sorted_runs
 from geneimpute.abundance.plan import Basis, KernelLayout, indicators
 from geneimpute.abundance.study import q_values
 from geneimpute.abundance.variances import Prior
-from geneimpute.core.jobs import sorted_runs
 from geneimpute.core.runtime import running
 from references import differential as reference
 from tests.studies import halves

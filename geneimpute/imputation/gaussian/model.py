@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import count, pairwise
 from typing import Any, cast
 
@@ -11,7 +10,7 @@ import numpy as np
 from ..._kernels import rows as kernels
 from ..._kernels.cells import copied
 from ...arrays import Doubles, Floats, Indexes, KeepsAlignment, Mask, Singles
-from ...core.jobs import side_by_side
+from ...core.jobs import each_result
 from ...core.runtime import Runtime
 from ...core.scale import Scale
 from ...core.survey import Survey, survey
@@ -165,19 +164,19 @@ class GaussianModel(KeepsAlignment):
             for known, found in self._predictions(chunk, 0, own, None, True, run.quiet())
             for span in pairwise(segment_edges(known.genes[found.rows]))
         ]
-        alone = replace(run, threads=max(run.threads // max(len(parts), 1), 1))
 
-        def draw(turn: int, filled: Floats, part: tuple[Conditioned, Prediction]) -> None:
+        def draw(
+            turn: int, filled: Floats, run: Runtime, known: Conditioned, found: Prediction
+        ) -> None:
             assert self.fitted is not None
-            known, found = part
             cells = known.genes[found.rows], self.fitted.columns[found.columns]
             rng = run.random(7, turn, cells[0][0] // SEGMENT)
-            values = self._in_range(self.fitted.drawn(known, found, rng, alone))
-            kernels.put(filled, *cells, values, alone.threads)
+            values = self._in_range(self.fitted.drawn(known, found, rng, run))
+            kernels.put(filled, *cells, values, run.threads)
 
         for turn in count():
             filled = _laid_out_like(chunk, chunk, run)
-            side_by_side(partial(draw, turn, filled), parts, run)
+            list(each_result(draw, (turn, filled), parts, run))
             fallback = self._fill_empty_lines(filled, own, None)
             yield replace(self.summary(None), values=cast(Doubles, filled), fallback=fallback)
 

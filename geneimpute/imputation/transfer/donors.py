@@ -85,8 +85,9 @@ class LocalRegression(Transfer):
             lists = nearest_genes(values, k, run)[0]
         ridge = USUAL_RIDGE if options.get("ridge") is None else options["ridge"]
         ridge = (ridge + 1e-6) * typical_variance(values) + 1e-12 * values.var() + 1e-300
+        # A gene gathers all of its donors' values, so one may be a band's worth.
         shape = len(values), k * values.shape[1]
-        bands = in_bands(lambda at: _slopes(values[at], values[lists[at]], ridge), shape, run)
+        bands = in_bands(lambda at: _slopes(values[at], values[lists[at]], ridge), shape, run, 1)
         first = learn_loadings(replace(cohort, given={}, chosen={}), run)
         return cls(first, lists.astype(np.int32), np.concatenate(bands))
 

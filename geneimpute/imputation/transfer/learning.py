@@ -246,9 +246,8 @@ class _Fold:
         def left_out(at: slice) -> tuple[Singles, Indexes]:
             misses = (some[at] - linalg.product(basis[at], scores, 1, run.isa)) * some_seen[at]
             leverages = np.einsum("ij,ij->i", basis[at], basis[at]).clip(max=0.999)
-            return np.einsum("ij,ij->i", misses, misses) / (1 - leverages) ** 2, some_seen[at].sum(
-                1
-            )
+            squares = np.einsum("ij,ij->i", misses, misses) / (1 - leverages) ** 2
+            return squares, some_seen[at].sum(axis=1)
 
         squares, counts = map(
             np.concatenate, zip(*in_bands(left_out, basis.shape, run), strict=True)
